@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(shardwise VERSION 0.1.0 LANGUAGES CXX)
+
+option(SHARDWISE_TESTS "Build the C++ tests and examples" OFF)
+option(SHARDWISE_PYTHON "Build the Python extension" OFF)
+option(SHARDWISE_WERROR "Treat warnings as errors" OFF)
+set(SHARDWISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+if(SHARDWISE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SHARDWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardwise/array.hpp"
+#include "shardwise/execution.hpp"
+
+namespace shardwise {
+
+struct OpenOptions {
+  /// Cast to this type. Shards may then differ in their numeric types.
+  std::optional<DType> dtype{};
+  /// What data saved as void really is, such as bfloat16.
+  std::optional<DType> stored_as{};
+  /// Accept a numbered series of files that has holes.
+  bool allow_gaps = false;
+  Execution execution{};
+};
+
+/// Reads the headers of a source: an .npy file, a folder of shards, a glob, `FILE.npz:KEY` or
+/// `FILE.safetensors:KEY`.
+Array open(const std::string& source, const OpenOptions& options = {});
+
+/// Joins several sources along the first axis, in the order given.
+Array open_all(const std::vector<std::string>& sources, const OpenOptions& options = {});
+
+}  // namespace shardwise

@@ -1,0 +1,44 @@
+# Each folder here is a layer that may include only itself and the layers declared before it. To
+# enforce that, src/ is on nobody's include path: a layer exports a folder that holds one link, to
+# its own sources, and inherits the folders of the layers below.
+
+add_library(shardwise STATIC)
+add_library(shardwise::shardwise ALIAS shardwise)
+target_include_directories(shardwise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(shardwise PUBLIC cxx_std_20)
+
+set(layer_below "")
+
+# add_layer(NAME [LIBRARY...])
+macro(add_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  set(exported ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${exported})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${exported}/${name} SYMBOLIC)
+
+  add_library(shardwise_${name} OBJECT ${sources})
+  target_include_directories(shardwise_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${exported})
+  target_link_libraries(shardwise_${name} PUBLIC ${layer_below} fmt::fmt PRIVATE ${ARGN})
+  target_sources(shardwise PRIVATE $<TARGET_OBJECTS:shardwise_${name}>)
+  target_link_libraries(shardwise PRIVATE fmt::fmt ${ARGN})
+  set(layer_below shardwise_${name})
+endmacro()
+
+add_layer(core nlohmann_json::nlohmann_json)
+add_layer(os Threads::Threads)
+add_layer(kernels PkgConfig::highway)
+add_layer(random)
+add_layer(io PkgConfig::isal)
+add_layer(format)
+add_layer(transfer PkgConfig::xxhash)
+add_layer(compare)
+add_layer(api)
+
+set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                        SHARDWISE_VERSION="${PROJECT_VERSION}")
+
+# The library with its private headers, for the command, the Python extension and the tests.
+add_library(shardwise_internal INTERFACE)
+target_include_directories(shardwise_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(shardwise_internal INTERFACE shardwise fmt::fmt)
