@@ -1,0 +1,74 @@
+# Every target installs what it is missing. The lists are scripts/system-packages.txt and
+# scripts/requirements/.
+#
+#   make lint FILES="a.cpp b.py"   check (or format) only these
+#   make test PYTEST="-k mmap"     arguments for pytest
+#   make bench BENCH=...           arguments for the benchmarks
+#   make SHARDWISE_WERROR=ON ...   treat compiler warnings as errors
+#   make PYTHON=python3.12 ...     the interpreter that a new .venv is made from
+
+PYTHON ?= python3
+export PYTHON
+
+VENV_PYTHON := .venv/bin/python
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING \
+	$(if $(SHARDWISE_WERROR),-DSHARDWISE_WERROR=$(SHARDWISE_WERROR))
+WITH_PYTHON := -DSHARDWISE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV_PYTHON)"
+WITH_TESTS := -DSHARDWISE_TESTS=ON
+
+# The targets share build/, and Ninja already uses every core.
+.NOTPARALLEL:
+.PHONY: build demo python test test-all sanitize lint format bench clean
+
+# An option stays on once a target has turned it on, since Ninja forgets what it has compiled for
+# targets that go away. The exception is an extension whose .venv has been deleted.
+build:
+	@scripts/install-system.sh build
+	@$(CONFIGURE) -B build $(if $(wildcard $(VENV_PYTHON)),,-DSHARDWISE_PYTHON=OFF) >/dev/null
+	@cmake --build build --target bin/shardwise
+
+demo: build
+	build/bin/shardwise demo
+
+python:
+	@scripts/install-system.sh build python
+	@scripts/install-python.sh test
+	@$(CONFIGURE) -B build $(WITH_PYTHON) >/dev/null
+	@cmake --build build --target bin/shardwise shardwise_python
+
+test:
+	@scripts/install-system.sh build python test
+	@scripts/install-python.sh test
+	@$(CONFIGURE) -B build $(WITH_PYTHON) $(WITH_TESTS) >/dev/null
+	@cmake --build build
+	ctest --test-dir build --output-on-failure --no-tests=error
+	$(VENV_PYTHON) -m pytest -m "not large" $(PYTEST)
+
+test-all: test
+	@scripts/install-python.sh large
+	$(VENV_PYTHON) -m pytest -m large $(PYTEST)
+
+sanitize:
+	@scripts/install-system.sh build test
+	@$(CONFIGURE) -B build/sanitize $(WITH_TESTS) -DSHARDWISE_SANITIZE=address,undefined \
+		-DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS_SANITIZE="-O1 -g1" >/dev/null
+	@cmake --build build/sanitize --target shardwise_tests
+	UBSAN_OPTIONS=print_stacktrace=1 build/sanitize/bin/shardwise_tests --gtest_brief=1
+
+lint:
+	@scripts/install-system.sh build python test lint
+	@scripts/install-python.sh test lint
+	@$(CONFIGURE) -B build $(WITH_PYTHON) $(WITH_TESTS) >/dev/null
+	@$(VENV_PYTHON) scripts/lint.py $(FILES)
+
+format:
+	@scripts/install-system.sh python lint
+	@scripts/install-python.sh lint
+	@$(VENV_PYTHON) scripts/lint.py --format $(FILES)
+
+# An inherited choice of OpenBLAS kernel would slow NumPy, and so flatter the ratios.
+bench: python
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(VENV_PYTHON) -m bench $(BENCH)
+
+clean:
+	rm -rf build dist python/shardwise/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache

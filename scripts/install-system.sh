@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Usage: install-system.sh GROUP...
+# Installs the packages of these groups in system-packages.txt that are missing. Where there is no
+# apt, it lists them instead, and fails.
+set -euo pipefail
+
+table="$(dirname "$0")/system-packages.txt"
+
+has_program() { command -v "$1" >/dev/null; }
+has_apt() { has_program apt-get && has_program dpkg-query; }
+
+is_present() {
+  local package=$1 kind=${2%%:*} name=${2#*:}
+  if has_apt; then
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$package") =~ (^|$'\n')installed ]]
+    return
+  fi
+  case $kind in
+    program) has_program "$name" ;;
+    header) "${CXX:-c++}" -std=c++20 -x c++ -E - <<<"#include <$name>" ;;
+    module) "${PYTHON:-python3}" -c "import $name" ;;
+    *) return 1 ;;
+  esac
+}
+
+missing=()
+described=()
+while read -r group package probe; do
+  if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$package" "$probe" &>/dev/null; then
+    missing+=("$package")
+    described+=("$package (${probe/:/ })")
+  fi
+done <"$table"
+((${#missing[@]})) || exit 0
+
+if ! has_apt; then
+  echo "error: these are missing. Install what your system has in place of each Debian package:" >&2
+  printf '       %s\n' "${described[@]}" >&2
+  exit 1
+fi
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+  if ! has_program sudo; then
+    echo "error: packages are missing, and there is no sudo. Run this as root, then try again:" >&2
+    echo "       apt-get update && apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo "${as_root[@]}")
+fi
+
+echo "Installing with apt: ${missing[*]}"
+# One unreachable third-party source fails the update, but need not stop the installation.
+"${as_root[@]}" apt-get update -qq || echo "warning: apt-get update failed; trying anyway." >&2
+"${as_root[@]}" apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=120 \
+  "${missing[@]}" >/dev/null
