@@ -1,0 +1,112 @@
+#include "random/numpy_generator.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "random/normal.hpp"
+#include "shardwise/error.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Lemire's method: the high half of draw * n is uniform on [0, n), once the draws whose low half
+/// is under 2^width mod n are rejected.
+template <int width, class Next>
+std::uint64_t scaled_draw(std::uint64_t n, Next next) {
+  constexpr __uint128_t range = __uint128_t{1} << width;
+  while (true) {
+    const __uint128_t product = __uint128_t{next()} * n;
+    const __uint128_t low = product % range;
+    if (low >= n || low >= range % n) return static_cast<std::uint64_t>(product >> width);
+  }
+}
+
+/// Uniform on [0, n). NumPy draws no more bits than it needs, and none at all for n = 1.
+std::uint64_t next_below(Pcg64& bits, std::uint64_t n) {
+  if (n == 1) return 0;
+  if (n - 1 <= std::numeric_limits<std::uint32_t>::max()) {
+    return scaled_draw<32>(n, [&] { return bits.next32(); });
+  }
+  return scaled_draw<64>(n, [&] { return bits.next64(); });
+}
+
+/// The last k entries of 0..n-1 after k steps of a Fisher-Yates shuffle. Only the entries that
+/// have moved are stored.
+std::vector<std::uint64_t> shuffled_tail(Pcg64& bits, std::uint64_t n, std::uint64_t k) {
+  std::unordered_map<std::uint64_t, std::uint64_t> moved(k);
+  const auto entry = [&](std::uint64_t index) {
+    const auto found = moved.find(index);
+    return found == moved.end() ? index : found->second;
+  };
+
+  std::vector<std::uint64_t> tail(k);
+  for (std::uint64_t size = n; size > n - k; --size) {
+    const std::uint64_t pick = next_below(bits, size);
+    tail[size - 1 - (n - k)] = entry(pick);
+    moved.insert_or_assign(pick, entry(size - 1));
+  }
+  return tail;
+}
+
+/// Floyd's sampling, then a shuffle, because Floyd's order is not uniform.
+std::vector<std::uint64_t> floyd_sample(Pcg64& bits, std::uint64_t n, std::uint64_t k) {
+  std::unordered_set<std::uint64_t> taken(k);
+  std::vector<std::uint64_t> sample;
+  sample.reserve(k);
+  for (std::uint64_t last = n - k; last < n; ++last) {
+    const std::uint64_t pick = next_below(bits, last + 1);
+    sample.push_back(taken.contains(pick) ? last : pick);
+    taken.insert(sample.back());
+  }
+  for (std::uint64_t size = k; size > 1; --size) {
+    std::swap(sample[size - 1], sample[next_below(bits, size)]);
+  }
+  return sample;
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> seed_words(std::string_view decimal) {
+  if (decimal.empty() || decimal.find_first_not_of("0123456789") != std::string_view::npos) {
+    throw Error(ErrorKind::invalid,
+                fmt::format("The seed must be a non-negative decimal integer, not '{}'.", decimal));
+  }
+  std::vector<std::uint32_t> words = {0};
+  for (const char digit : decimal) {
+    auto carry = static_cast<std::uint64_t>(digit - '0');
+    for (std::uint32_t& word : words) {
+      carry += std::uint64_t{word} * 10;
+      word = static_cast<std::uint32_t>(carry);
+      carry >>= 32;
+    }
+    if (carry != 0) words.push_back(static_cast<std::uint32_t>(carry));
+  }
+  return words;
+}
+
+// A high word of zero changes nothing: seeds are padded with zeros to four words.
+NumpyGenerator::NumpyGenerator(std::uint64_t seed)
+    : bits_(std::array{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)}) {}
+
+NumpyGenerator::NumpyGenerator(std::span<const std::uint32_t> seed_words) : bits_(seed_words) {}
+
+void NumpyGenerator::fill_normal(std::span<float> out) { ziggurat::fill(bits_, out); }
+
+void NumpyGenerator::fill_normal(std::span<double> out) { ziggurat::fill(bits_, out); }
+
+std::vector<std::uint64_t> NumpyGenerator::choice_without_replacement(std::uint64_t n,
+                                                                      std::uint64_t k) {
+  if (k > n) {
+    throw Error(ErrorKind::invalid,
+                fmt::format("Cannot choose {} different values out of {}.", k, n));
+  }
+  // NumPy's rule. The two methods give different samples, so it is part of the stream.
+  return n > 10000 && k > n / 50 ? shuffled_tail(bits_, n, k) : floyd_sample(bits_, n, k);
+}
+
+}  // namespace shardwise
