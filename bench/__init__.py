@@ -1,0 +1,1 @@
+"""Benchmarks of shardwise beside its peers. Run `python -m bench --help`."""
