@@ -7,8 +7,9 @@
 #include <array>
 #include <cstring>
 
+#include "core/fail.hpp"
+#include "core/scalars.hpp"
 #include "kernels/cast_step.hpp"
-#include "shardwise/error.hpp"
 
 namespace shardwise::kernels {
 namespace {
@@ -31,7 +32,7 @@ Scalar part_of(Scalar scalar) noexcept {
 
 bool is_complex(Scalar scalar) noexcept { return part_of(scalar) != scalar; }
 
-std::size_t size_of(Scalar scalar) { return DType(scalar).itemsize(); }
+std::size_t size_of(Scalar scalar) { return info(scalar).size; }
 
 CastStep direct_step(Scalar from, Scalar to) {
   const CastStep step = vector_step(from, to);
@@ -101,9 +102,7 @@ bool can_cast(Scalar from, Scalar to) noexcept {
 }
 
 std::size_t cast(Scalar from, const std::byte* in, Scalar to, std::byte* out, std::size_t count) {
-  if (!can_cast(from, to)) {
-    throw Error(ErrorKind::invalid, "Only numbers can be cast, and complex ones only to complex.");
-  }
+  if (!can_cast(from, to)) fail("Cannot cast {} to {}.", info(from).name, info(to).name);
   if (count == 0) return 0;
   if (!is_complex(to)) return cast_real(from, in, to, out, count);
 

@@ -22,25 +22,35 @@ T load_value(const std::byte* from) {
   }
 }
 
+/// The number of values, from the first on, that `Integer` can hold once they are truncated.
 template <class Integer, class Real>
-bool fits_once_truncated(Real value) {
+std::size_t count_fitting(const std::byte* in, std::size_t count) {
   using Limits = std::numeric_limits<Integer>;
   constexpr auto lowest = static_cast<Real>(Limits::min());
   constexpr auto past_highest = 2 * static_cast<Real>(std::uint64_t{1} << (Limits::digits - 1));
-  // `lowest - 1` may round to `lowest`, but this difference is exact wherever it is near -1.
-  return value - lowest > -1 && value < past_highest;
+  const auto fits = [in](std::size_t i) {
+    const auto value = load<Real>(in + i * sizeof(Real));
+    // `lowest - 1` may round to `lowest`, but this difference is exact wherever it is near -1.
+    return static_cast<int>(value - lowest > -1) & static_cast<int>(value < past_highest);
+  };
+
+  // With no branch and no early exit, the compiler can use vectors.
+  int all_fit = 1;
+  for (std::size_t i = 0; i < count; ++i) all_fit &= fits(i);
+  if (all_fit != 0) return count;
+  std::size_t first = 0;
+  while (first < count && fits(first) != 0) ++first;
+  return first;
 }
 
 template <class From, class To>
 std::size_t convert(const std::byte* __restrict in, std::byte* __restrict out, std::size_t count) {
-  constexpr bool truncates =
-      std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    count = count_fitting<To, From>(in, count);
+  }
   for (std::size_t i = 0; i < count; ++i) {
-    const auto value = load_value<From>(in + i * sizeof(From));
-    if constexpr (truncates) {
-      if (!fits_once_truncated<To>(value)) return i;
-    }
-    store(static_cast<To>(value), out + i * sizeof(To));
+    store(static_cast<To>(load_value<From>(in + i * sizeof(From))), out + i * sizeof(To));
   }
   return count;
 }

@@ -72,12 +72,38 @@ HWY_INLINE Square riffle(D d, const Square& square, std::index_sequence<i...> in
   }
 }
 
+/// Asks for the output lines of a tile, a few at a time, while the tile is being filled. They
+/// then arrive from memory during the shuffles, and not after them.
+class Prefetcher {
+ public:
+  Prefetcher(const std::byte* corner, std::size_t stride, std::size_t rows, std::size_t row_bytes)
+      : corner_(corner), stride_(stride), end_(rows * stride), row_bytes_(row_bytes) {}
+
+  HWY_INLINE void next_line() {
+    if (row_ == end_) return;
+    __builtin_prefetch(corner_ + row_ + offset_, 1);
+    offset_ += line_bytes;
+    if (offset_ >= row_bytes_) {
+      offset_ = 0;
+      row_ += stride_;
+    }
+  }
+
+ private:
+  const std::byte* corner_;
+  std::size_t stride_;
+  std::size_t end_;
+  std::size_t row_bytes_;
+  std::size_t row_ = 0;
+  std::size_t offset_ = 0;
+};
+
 /// Transposes `side` columns, of which those after `last_column` repeat it, into rows `pitch` bytes
 /// apart. Rows are written in order, so each may spill into the next.
 template <class T, std::size_t... i>
 HWY_INLINE void transpose_strip(const std::byte* in, std::size_t in_stride, std::size_t last_column,
                                 std::size_t rows, std::byte* out, std::size_t pitch,
-                                std::index_sequence<i...> indices) {
+                                Prefetcher& prefetcher, std::index_sequence<i...> indices) {
   const hn::Full128<T> d;
   using Square = std::array<hn::Vec<decltype(d)>, side<T> >;
   for (std::size_t next = 0; next < rows; next += side<T>) {
@@ -86,6 +112,7 @@ HWY_INLINE void transpose_strip(const std::byte* in, std::size_t in_stride, std:
     const Square columns = {load_vector(d, from + std::min(i, last_column) * in_stride)...};
     const Square square = riffle<side<T> >(d, columns, indices);
     (store_vector(square[i], d, out + (r + i) * pitch), ...);
+    for (std::size_t done = 0; done < sizeof(Square); done += line_bytes) prefetcher.next_line();
   }
 }
 
@@ -93,17 +120,17 @@ HWY_INLINE void transpose_strip(const std::byte* in, std::size_t in_stride, std:
 /// overlaps the one before.
 template <class T>
 void fill_tile(const std::byte* in, std::size_t in_stride, std::size_t rows, std::size_t columns,
-               std::byte* tile) {
+               std::byte* tile, Prefetcher prefetcher) {
   const std::size_t pitch = columns * sizeof(T);
   constexpr auto indices = std::make_index_sequence<side<T> >();
   if (columns < side<T>) {
-    transpose_strip<T>(in, in_stride, columns - 1, rows, tile, pitch, indices);
+    transpose_strip<T>(in, in_stride, columns - 1, rows, tile, pitch, prefetcher, indices);
     return;
   }
   for (std::size_t next = 0; next < columns; next += side<T>) {
     const std::size_t c = std::min(next, columns - side<T>);
     transpose_strip<T>(in + c * in_stride, in_stride, side<T> - 1, rows, tile + c * sizeof(T),
-                       pitch, indices);
+                       pitch, prefetcher, indices);
   }
 }
 
@@ -121,17 +148,17 @@ void transpose_tiles(const Transposition shape, const std::byte* in, std::byte* 
     const std::size_t rows = std::min(tile_rows, shape.rows - top);
     for (std::size_t left = 0; left < shape.columns; left += tile_columns) {
       const std::size_t columns = std::min(tile_columns, shape.columns - left);
-      fill_tile<T>(in + left * shape.in_stride + top * sizeof(T), shape.in_stride,
-                   std::max(rows, side<T>), columns, tile.data());
-
       const std::size_t pitch = columns * sizeof(T);
+      // Rows that touch in the output are copied as one.
+      const std::size_t runs = pitch == shape.out_stride ? 1 : rows;
+      const std::size_t run_bytes = pitch == shape.out_stride ? rows * pitch : pitch;
       std::byte* corner = out + top * shape.out_stride + left * sizeof(T);
-      if (pitch == shape.out_stride) {
-        std::memcpy(corner, tile.data(), rows * pitch);
-      } else {
-        for (std::size_t r = 0; r < rows; ++r) {
-          std::memcpy(corner + r * shape.out_stride, tile.data() + r * pitch, pitch);
-        }
+
+      fill_tile<T>(in + left * shape.in_stride + top * sizeof(T), shape.in_stride,
+                   std::max(rows, side<T>), columns, tile.data(),
+                   Prefetcher(corner, shape.out_stride, runs, run_bytes));
+      for (std::size_t r = 0; r < runs; ++r) {
+        std::memcpy(corner + r * shape.out_stride, tile.data() + r * pitch, run_bytes);
       }
     }
   }

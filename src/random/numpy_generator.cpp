@@ -1,15 +1,13 @@
 #include "random/numpy_generator.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "core/fail.hpp"
 #include "random/normal.hpp"
-#include "shardwise/error.hpp"
 
 namespace shardwise {
 namespace {
@@ -73,8 +71,7 @@ std::vector<std::uint64_t> floyd_sample(Pcg64& bits, std::uint64_t n, std::uint6
 
 std::vector<std::uint32_t> seed_words(std::string_view decimal) {
   if (decimal.empty() || decimal.find_first_not_of("0123456789") != std::string_view::npos) {
-    throw Error(ErrorKind::invalid,
-                fmt::format("The seed must be a non-negative decimal integer, not '{}'.", decimal));
+    fail("The seed must be a non-negative decimal integer, not '{}'.", decimal);
   }
   std::vector<std::uint32_t> words = {0};
   for (const char digit : decimal) {
@@ -102,8 +99,7 @@ void NumpyGenerator::fill_normal(std::span<double> out) { ziggurat::fill(bits_, 
 std::vector<std::uint64_t> NumpyGenerator::choice_without_replacement(std::uint64_t n,
                                                                       std::uint64_t k) {
   if (k > n) {
-    throw Error(ErrorKind::invalid,
-                fmt::format("Cannot choose {} different values out of {}.", k, n));
+    fail("Cannot choose {} different values out of {}.", k, n);
   }
   // NumPy's rule. The two methods give different samples, so it is part of the stream.
   return n > 10000 && k > n / 50 ? shuffled_tail(bits_, n, k) : floyd_sample(bits_, n, k);
