@@ -1,0 +1,18 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# A domain of its own keeps our exception translator away from other nanobind modules.
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(shardwise_python NB_DOMAIN shardwise NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(shardwise_python PRIVATE shardwise_internal)
+set_target_properties(shardwise_python PROPERTIES OUTPUT_NAME _native)
+
+if(SKBUILD)
+  install(TARGETS shardwise_python LIBRARY DESTINATION shardwise)
+else()
+  # Beside the Python sources, so that a checkout is importable without an installation.
+  set_target_properties(shardwise_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                                    ${CMAKE_CURRENT_SOURCE_DIR}/shardwise)
+endif()

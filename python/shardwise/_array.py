@@ -1,0 +1,156 @@
+"""`Array`: rows on demand."""
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _dtypes, _indexing, _native, _rows
+from ._errors import InvalidError, WrongTypeError
+
+# Enough for a parallel read, and little enough that the first row comes at once.
+_ITERATION_BYTES = 8 << 20
+
+
+class Shard(NamedTuple):
+    """One file of an array."""
+
+    name: str
+    rows: int
+
+
+def to_shards(pairs: list[tuple[bytes, int]]) -> tuple[Shard, ...]:
+    return tuple(Shard(os.fsdecode(name), rows) for name, rows in pairs)
+
+
+def absolute(source: bytes) -> bytes:
+    """A source that means the same from any working directory."""
+    if os.path.isabs(source):
+        return source
+    folder = os.getcwdb()
+    before_keys = [source[: colon.start()] for colon in re.finditer(b":", source)]
+    is_literal = os.path.lexists(source) or any(map(os.path.isfile, before_keys))
+    if not is_literal and glob.escape(source) != source:
+        folder = glob.escape(folder).replace(b"\\", b"\\\\")
+    # Not abspath, which would resolve ".." before symbolic links and rewrite slashes in a key.
+    return os.path.join(folder, source)
+
+
+class Origin(NamedTuple):
+    """All that another process needs to open the same array."""
+
+    sources: tuple[bytes, ...]
+    dtype: str | None
+    stored_as: str | None
+    allow_gaps: bool
+    later_casts: tuple[str, ...] = ()
+
+    def open(self, threads: int, progress: bool = False) -> _native.Array:
+        dtype = _native.DType.parse(self.dtype) if self.dtype else None
+        stored_as = _native.DType.parse(self.stored_as) if self.stored_as else None
+        array = _native.open(self.sources, dtype, stored_as, self.allow_gaps, threads, progress)
+        for name in self.later_casts:
+            array = array.cast(_native.DType.parse(name))
+        return array
+
+    def __str__(self) -> str:
+        first, others = repr(os.fsdecode(self.sources[0])), len(self.sources) - 1
+        return f"{first} and {others} more" if others else first
+
+
+class Array:
+    """An array on disk whose rows are read when they are indexed. `shardwise.open` makes one.
+
+    It takes any index that NumPy does, and gives what NumPy would, in new memory. It holds no file
+    open, and may be shared by threads, inherited through a fork, and pickled.
+    """
+
+    __slots__ = ("__weakref__", "_handle", "_origin", "_threads")
+    _handle: _native.Array
+    _origin: Origin
+    _threads: int
+
+    def __init__(self, *_args: object, **_kwargs: object) -> None:
+        raise WrongTypeError("An Array is made by shardwise.open(source).")
+
+    @classmethod
+    def _make(cls, handle: _native.Array, origin: Origin, threads: int) -> "Array":
+        self = cls.__new__(cls)
+        self._handle, self._origin, self._threads = handle, origin, threads
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._handle.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtypes.to_numpy(self._handle.dtype.name)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._handle.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._handle.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that loading all of it takes."""
+        return self.size * self._handle.dtype.itemsize
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        """The files, in order."""
+        return to_shards(self._handle.shards())
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise WrongTypeError("A 0-d array has no length.")
+        return self._handle.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        return _indexing.index(self._handle, key, self._threads)
+
+    def __iter__(self) -> Iterator[Any]:
+        step = _indexing.rows_per_block(self._handle, _ITERATION_BYTES)
+        return (row for begin in range(0, len(self), step) for row in self[begin : begin + step])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InvalidError(
+                "A shardwise.Array is on disk, so copy=False cannot be honoured. "
+                "shardwise.load(source, mmap=True) gives an array without copying."
+            )
+        return np.asarray(_rows.read(self._handle, self._threads), dtype)
+
+    def __repr__(self) -> str:
+        return (
+            f"<shardwise.Array {self._origin}: shape={self.shape}, "
+            f"dtype={self._handle.dtype.name}, shards={len(self._handle.shards())}>"
+        )
+
+    def __copy__(self) -> "Array":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Array":
+        return self
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return tuple(self._origin), self._threads, self.shape, self._handle.dtype.name
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        origin, self._threads, shape, dtype = state
+        self._origin = Origin(*origin)
+        self._handle = self._origin.open(self._threads)
+        if (self.shape, self._handle.dtype.name) != (shape, dtype):
+            raise InvalidError(
+                f"{self._origin} has changed since it was opened: it was {dtype} of shape {shape}, "
+                f"and is now {self._handle.dtype.name} of shape {self.shape}. Open it again."
+            )

@@ -1,0 +1,81 @@
+"""Element types between NumPy and the library. They cross as the text that `DType.parse` takes."""
+
+import ast
+import functools
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._errors import InvalidError, MissingPackageError, WrongTypeError
+
+_NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
+
+@functools.lru_cache(maxsize=256)
+def to_numpy(name: str) -> np.dtype[Any]:
+    if name.startswith("["):
+        return np.lib.format.descr_to_dtype(ast.literal_eval(name))
+    if name not in _NOT_IN_NUMPY:
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise MissingPackageError(
+            f"NumPy has no {name} without the package ml_dtypes. Run `pip install ml_dtypes`, or "
+            'convert while loading with dtype="float32", or load into a PyTorch tensor with out=.'
+        ) from None
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
+
+
+def is_from_ml_dtypes(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__.partition(".")[0] == "ml_dtypes"
+
+
+def describe(dtype: np.dtype[Any]) -> str:
+    """The text for a NumPy type, with its byte order."""
+    if dtype.hasobject:
+        raise InvalidError(
+            f"Arrays of dtype {dtype} hold objects or references, not plain values. "
+            "Convert them with astype() to numbers or fixed-width strings."
+        )
+    if is_from_ml_dtypes(dtype):
+        return dtype.name
+    if dtype.subdtype is not None or not issubclass(dtype.type, np.generic):
+        raise InvalidError(f"{dtype} cannot be the type of an array's elements in an .npy file.")
+    if dtype.names is None:
+        return dtype.str
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="metadata on a dtype")
+            return repr(np.lib.format.dtype_to_descr(dtype))
+    except ValueError:
+        raise InvalidError(
+            f"The fields of {dtype} overlap or are out of order. "
+            "Use numpy.lib.recfunctions.repack_fields() first."
+        ) from None
+
+
+def torch_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def parse(name: str, value: Any) -> _native.DType | None:
+    """An argument that names a type: whatever `np.dtype` takes, "bfloat16" or a `torch.dtype`."""
+    if value is None:
+        return None
+    if isinstance(value, str) and value in _NOT_IN_NUMPY:
+        return _native.DType.parse(value)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.dtype):
+        return _native.DType.parse(torch_name(value))
+    try:
+        dtype = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        raise WrongTypeError(
+            f'{name}={value!r} is not a data type. Examples are "float32" and "bfloat16".'
+        ) from None
+    return _native.DType.parse(describe(dtype))

@@ -1,0 +1,69 @@
+"""`Error`, and the subclasses that make each error one of Python's own as well."""
+
+import errno
+import os
+
+
+class Error(Exception):
+    """The base of every error that shardwise raises."""
+
+
+class InvalidError(Error, ValueError):
+    """Bad data or a bad argument."""
+
+
+class WrongTypeError(InvalidError, TypeError):
+    """An argument of the wrong type."""
+
+
+class BadIndexError(InvalidError, IndexError):
+    """An index that is out of range, or is no index at all."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The work needs more memory than there is."""
+
+
+class MissingPackageError(Error, ImportError):
+    """An optional package is needed and not installed."""
+
+
+class FileError(Error, OSError):
+    """The system refused a call, or a file changed while it was read."""
+
+    def __str__(self) -> str:
+        # The message already names the file and the cause, which OSError would repeat around it.
+        return self.strerror or super().__str__()
+
+
+class NotFoundError(FileError, FileNotFoundError):
+    """A path, a shard or a key is missing."""
+
+
+class ExistsError(FileError, FileExistsError):
+    """The output is there already."""
+
+
+class AccessError(FileError, PermissionError):
+    """The user may not read or write the file."""
+
+
+def from_native(kind: str, message: bytes, path: bytes, error_number: int) -> Error:
+    """The Python form of the C++ library's error. The extension calls this."""
+    # Surrogates would make print(error) fail in turn.
+    text = message.decode(errors="backslashreplace")
+    filename = os.fsdecode(path) or None
+    match kind:
+        case "invalid":
+            return InvalidError(text)
+        case "out_of_memory":
+            return OutOfMemoryError(text)
+        case "not_found":
+            return NotFoundError(error_number or errno.ENOENT, text, filename)
+        case "exists":
+            return ExistsError(error_number or errno.EEXIST, text, filename)
+        case "io" if error_number in (errno.EACCES, errno.EPERM):
+            return AccessError(error_number, text, filename)
+        case "io":
+            return FileError(error_number or errno.EIO, text, filename)
+    return Error(text)

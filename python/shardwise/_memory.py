@@ -1,0 +1,139 @@
+"""The caller's own memory: arrays and tensors to read from, and `out=` to write to."""
+
+import sys
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dtypes, _native
+from ._arguments import type_name
+from ._errors import InvalidError, WrongTypeError
+
+_DLPACK_HOST_DEVICES = (1, 3, 11)  # the CPU, and memory pinned by CUDA or ROCm
+_DLPACK_TYPES = {
+    0: "int{bits}",
+    1: "uint{bits}",
+    2: "float{bits}",
+    4: "bfloat{bits}",
+    5: "complex{bits}",
+    6: "bool",
+    10: "float8_e4m3fn",
+    12: "float8_e5m2",
+}
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+def _is_instance(value: object, module_name: str, class_name: str) -> bool:
+    """Without importing the module: if nobody has, the value cannot be one of its."""
+    module = sys.modules.get(module_name)
+    return module is not None and isinstance(value, getattr(module, class_name))
+
+
+def _refuse_masked(value: object) -> None:
+    if _is_instance(value, "numpy.ma", "MaskedArray"):
+        raise InvalidError(
+            "A masked array cannot be used, because its mask would be lost. "
+            "Pass its .filled(value) or its .data."
+        )
+
+
+def _require_dense_on_cpu(tensor: Any) -> None:
+    if tensor.device.type != "cpu":
+        raise InvalidError(f"The tensor is on {tensor.device}. It must be on the CPU.")
+    if str(tensor.layout) != "torch.strided" or tensor.is_quantized or tensor.is_nested:
+        raise InvalidError("The tensor is sparse, quantized or nested. It must be a dense one.")
+
+
+def _view_numpy(array: NDArray[Any]) -> _native.Array:
+    if _dtypes.is_from_ml_dtypes(array.dtype) and not array.dtype.isnative:
+        # These cross by name, and a name has no byte order.
+        array = array.byteswap().view(array.dtype.newbyteorder())
+    text = _dtypes.describe(array.dtype)
+    return _native.view(array.ctypes.data, text, array.shape, array.strides, array)
+
+
+def _view_dlpack(producer: Any) -> _native.Array:
+    try:
+        tensor = _native.Tensor(producer)
+    except TypeError:
+        raise InvalidError(
+            f"The {type_name(producer)} did not export its data through DLPack as a CPU array."
+        ) from None
+    code, bits, lanes = tensor.type
+    if code not in _DLPACK_TYPES or lanes != 1:
+        raise InvalidError(f"DLPack's type {code} ({lanes} x {bits} bits) is not supported.")
+    strides = [stride * bits // 8 for stride in tensor.strides]
+    text = _DLPACK_TYPES[code].format(bits=bits)
+    return _native.view(tensor.address, text, tensor.shape, strides, tensor)
+
+
+def view(value: Any) -> _native.Array:
+    """The library's view of an array, a tensor, or anything that `np.asarray` takes."""
+    _refuse_masked(value)
+    if _is_instance(value, "torch", "Tensor"):
+        _require_dense_on_cpu(value)
+        return _view_dlpack(value.detach().resolve_conj().resolve_neg())
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        if value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+            raise InvalidError(f"The {type_name(value)} is on a device. It must be on the CPU.")
+        return _view_dlpack(value)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidError(f"The {type_name(value)} is not an array: {error}") from None
+    if array.dtype.hasobject and array.ndim == 0 and not isinstance(value, np.ndarray):
+        raise WrongTypeError(f"Expected an array, a tensor or a path, not {type_name(value)}.")
+    return _view_numpy(array)
+
+
+def _check_out(
+    array: _native.Array, shape: tuple[int, ...], dtype: str, *, contiguous: bool
+) -> None:
+    if shape != tuple(array.shape):
+        raise InvalidError(f"out has shape {shape}, but the result has {tuple(array.shape)}.")
+    if dtype != array.dtype.name:
+        raise InvalidError(
+            f"out has dtype {dtype}, but the result has {array.dtype.name}. "
+            "To convert while loading, pass dtype= as well."
+        )
+    if not contiguous:
+        raise InvalidError("out must be contiguous in C order.")
+
+
+def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.uint8]:
+    name = _native.DType.parse(_dtypes.describe(out.dtype)).name
+    _check_out(array, out.shape, name, contiguous=out.flags.c_contiguous)
+    if not out.flags.writeable:
+        raise InvalidError("out is read-only.")
+    if out.dtype != out.dtype.newbyteorder("="):
+        raise InvalidError(f"out must be in native byte order, but its dtype is {out.dtype}.")
+    return np.ndarray(out.nbytes, np.uint8, buffer=out)
+
+
+def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
+    torch = sys.modules["torch"]
+    _require_dense_on_cpu(out)
+    name = _dtypes.torch_name(out.dtype)
+    _check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
+    if out.requires_grad:
+        raise InvalidError("out requires a gradient. Pass out.detach(), which shares its memory.")
+    if out.is_conj() or out.is_neg():
+        raise InvalidError("out is a conjugated or negated view. Pass a plain tensor.")
+    # Not view(-1): an axis of length 1 may have any stride, and would keep it.
+    flat: NDArray[np.uint8] = out.as_strided((out.numel(),), (1,)).view(torch.uint8).numpy()
+    return flat
+
+
+def destination(out: object, array: _native.Array) -> NDArray[np.uint8]:
+    """The bytes of `out`, once it is known to be fit to take `array`."""
+    _refuse_masked(out)
+    if isinstance(out, np.ndarray):
+        return _numpy_destination(out, array)
+    if _is_instance(out, "torch", "Tensor"):
+        return _torch_destination(out, array)
+    raise WrongTypeError(f"out must be a NumPy array or a PyTorch tensor, not {type_name(out)}.")

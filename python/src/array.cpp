@@ -1,0 +1,82 @@
+#include "shardwise/array.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bindings.hpp"
+#include "format/strided.hpp"
+#include "shardwise/open.hpp"
+#include "shardwise/views.hpp"
+#include "work.hpp"
+
+namespace shardwise::python {
+namespace {
+
+using RowNumbers = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+Array open_sources(const std::vector<nb::bytes>& sources, const std::optional<DType>& dtype,
+                   const std::optional<DType>& stored_as, bool allow_gaps, unsigned threads,
+                   bool progress) {
+  std::vector<std::string> names;
+  names.reserve(sources.size());
+  for (const auto& source : sources) names.push_back(from_bytes(source));
+
+  const Work work(threads, progress);
+  const OpenOptions options{.dtype = dtype,
+                            .stored_as = stored_as,
+                            .allow_gaps = allow_gaps,
+                            .execution = work.execution()};
+  return names.size() == 1 ? open(names.front(), options) : open_all(names, options);
+}
+
+// Python objects hold the last reference to every Array, so `owner` is dropped with the GIL held.
+Array view_memory(std::uintptr_t address, const std::string& type, Shape shape,
+                  std::vector<std::int64_t> strides, nb::object owner) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
+  return strided_view(reinterpret_cast<const void*>(address), type, std::move(shape),
+                      std::move(strides), std::make_shared<nb::object>(std::move(owner)));
+}
+
+}  // namespace
+
+nb::list to_list(const std::vector<ShardInfo>& shards) {
+  nb::list list;
+  for (const auto& shard : shards) list.append(nb::make_tuple(to_bytes(shard.name), shard.rows));
+  return list;
+}
+
+void bind_array(nb::module_& module) {
+  nb::class_<DType>(module, "DType")
+      .def_static("parse", [](const std::string& text) { return DType::parse(text); })
+      .def_prop_ro("name", &DType::name)
+      .def_prop_ro("itemsize", &DType::itemsize);
+
+  nb::class_<Array>(module, "Array")
+      .def_prop_ro("dtype", [](const Array& array) { return array.spec().dtype; })
+      .def_prop_ro("shape", [](const Array& array) { return array.spec().shape; })
+      .def("shards", [](const Array& array) { return to_list(array.shards()); })
+      .def("cast", [](const Array& array, const DType& dtype) { return cast(array, dtype); })
+      .def("slice",
+           [](const Array& array, std::uint64_t begin, std::uint64_t end) {
+             return slice(array, {begin, end});
+           })
+      .def("take", [](const Array& array, const RowNumbers& rows) {
+        return take(array, {rows.data(), rows.data() + rows.size()});
+      });
+
+  module.def("open", open_sources, nb::arg("sources"), nb::arg("dtype").none(),
+             nb::arg("stored_as").none(), nb::arg("allow_gaps"), nb::arg("threads"),
+             nb::arg("progress"));
+  module.def("view", view_memory);
+}
+
+}  // namespace shardwise::python

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardwise/array.hpp"
+
+// The private module shardwise._native. Its arguments have been checked by the Python package.
+
+namespace shardwise::python {
+
+namespace nb = nanobind;
+
+void bind_array(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_verbs(nb::module_& module);
+void translate_errors();
+
+// Paths and messages cross as bytes, because a file's name need not be UTF-8.
+inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+inline std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// Pairs of a name and a number of rows.
+nb::list to_list(const std::vector<ShardInfo>& shards);
+
+}  // namespace shardwise::python

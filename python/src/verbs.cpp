@@ -1,0 +1,78 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include "bindings.hpp"
+#include "shardwise/digest.hpp"
+#include "shardwise/load.hpp"
+#include "shardwise/save.hpp"
+#include "work.hpp"
+
+namespace shardwise::python {
+namespace {
+
+using Destination = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+/// A NumPy array of the bytes, which shares in owning them, and is read-only if they are const.
+template <class Byte>
+auto to_numpy(const Contiguous<Byte>& array) {
+  using Share = std::shared_ptr<Byte>;
+  using Element = std::conditional_t<std::is_const_v<Byte>, const std::uint8_t, std::uint8_t>;
+  const nb::capsule owner(new Share(array.data),
+                          [](void* share) noexcept { delete static_cast<Share*>(share); });
+  return nb::ndarray<nb::numpy, Element>(array.data.get(), {array.spec.bytes()}, owner);
+}
+
+// In these, the GIL is back by the end of the statement that makes the temporary Work.
+
+auto load_bytes(const Array& array, unsigned threads, bool progress) {
+  const LoadedArray loaded = load(array, Work(threads, progress).execution());
+  return to_numpy(loaded);
+}
+
+auto map_bytes(const Array& array, unsigned threads, bool progress) {
+  const MappedArray mapped = map(array, Work(threads, progress).execution());
+  return to_numpy(mapped);
+}
+
+void load_bytes_into(const Array& array, const Destination& out, unsigned threads, bool progress) {
+  load_into(array, std::as_writable_bytes(std::span(out.data(), out.size())),
+            Work(threads, progress).execution());
+}
+
+nb::tuple save_array(const Array& array, const nb::bytes& folder,
+                     std::optional<std::uint64_t> num_shards, bool overwrite, unsigned threads,
+                     bool progress) {
+  const std::string path = from_bytes(folder);
+  const SaveReport report = save(array, path,
+                                 {.num_shards = num_shards,
+                                  .overwrite = overwrite,
+                                  .execution = Work(threads, progress).execution()});
+  return nb::make_tuple(to_list(report.shards), report.digest);
+}
+
+std::string digest_array(const Array& array, unsigned threads, bool progress) {
+  return digest(array, Work(threads, progress).execution());
+}
+
+}  // namespace
+
+void bind_verbs(nb::module_& module) {
+  module.def("load", load_bytes);
+  module.def("map", map_bytes);
+  // A converted `out` would be a copy, and the caller's memory would stay as it was.
+  module.def("load_into", load_bytes_into, nb::arg("array"), nb::arg("out").noconvert(),
+             nb::arg("threads"), nb::arg("progress"));
+  module.def("save", save_array, nb::arg("array"), nb::arg("folder"), nb::arg("num_shards").none(),
+             nb::arg("overwrite"), nb::arg("threads"), nb::arg("progress"));
+  module.def("digest", digest_array);
+}
+
+}  // namespace shardwise::python
