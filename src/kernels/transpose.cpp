@@ -203,7 +203,7 @@ void deinterleave(const Transposition shape, const std::byte* in, std::byte* out
       hn::StoreU(load_vector(d, in + c * shape.in_stride + i * vector_bytes), d,
                  &mixed[i * side<T>]);
     }
-    std::array<hn::Vec<decltype(d)>, rows> row;
+    std::array<hn::Vec<decltype(d)>, rows> row = {};
     if constexpr (rows == 2) {
       hn::LoadInterleaved2(d, mixed.data(), row[0], row[1]);
     } else if constexpr (rows == 3) {

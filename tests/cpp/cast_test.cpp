@@ -129,7 +129,7 @@ std::optional<Exact> expected_value(Scalar from, Exact x, Scalar to) {
   if (from == long_double && to == float16) x = static_cast<float>(x);  // NumPy rounds twice.
   if (const SmallFormat* format = small_format(to)) return format->nearest(x);
 
-  if (!(x > -0x1p64L && x < 0x1p64L)) return std::nullopt;
+  if (std::isnan(x) || std::abs(x) >= 0x1p64L) return std::nullopt;
   const auto magnitude = static_cast<std::uint64_t>(std::abs(x));
   const Exact result = wrapped(x < 0 ? 0 - magnitude : magnitude, to);
   if (!is_integer(from) && result != std::trunc(x)) return std::nullopt;
