@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "format/strided.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/views.hpp"
+#include "views/strided.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

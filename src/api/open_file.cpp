@@ -1,0 +1,44 @@
+#include "api/open_file.hpp"
+
+#include "core/fail.hpp"
+#include "core/scalars.hpp"
+#include "format/archive.hpp"
+#include "format/npy.hpp"
+#include "format/sniff.hpp"
+#include "io/file_source.hpp"
+
+namespace shardwise {
+
+Stored open_file(const Location& location, const std::string& current_folder) {
+  const OpenFile file(location.path, current_folder);
+  FileFormat format = format_by_name(location.path);
+  if (format == FileFormat::unknown) format = format_by_content(file);
+  if (format == FileFormat::unknown) fail_for_content(file, "an .npy, .npz or safetensors file");
+  if (format == FileFormat::npy) {
+    Stored stored{file.lasting(), read_npy_header(file)};
+    if (location.key) fail_on(location.path, "is an .npy file, which has no keys.");
+    return stored;
+  }
+  const auto archive =
+      format == FileFormat::npz ? open_npz(file.lasting()) : open_safetensors(file.lasting());
+  return archive->member(find_member(*archive, location.path, location.key));
+}
+
+void reinterpret(Stored& stored, const DType& stored_as) {
+  DType& dtype = stored.layout.type.dtype;
+  if (dtype == stored_as) return;
+  // PyTorch users get bfloat16 into NumPy through .view(torch.int16) or the like.
+  const char letter = info(dtype.scalar()).letter;
+  const bool carried_as_integer = (letter == 'i' || letter == 'u') &&
+                                  stored_as.scalar() != Scalar::opaque &&
+                                  info(stored_as.scalar()).letter == 'V';
+  if (dtype.itemsize() != stored_as.itemsize() || !(is_void(dtype) || carried_as_integer)) {
+    fail_on(stored.source->name(),
+            "has dtype {}, so it cannot be stored as {}.\nstored_as names the type of void data of "
+            "the same size. To convert values, give a dtype.",
+            dtype.name(), stored_as.name());
+  }
+  dtype = stored_as;
+}
+
+}  // namespace shardwise

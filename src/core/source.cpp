@@ -1,0 +1,22 @@
+#include "core/source.hpp"
+
+#include "core/fail.hpp"
+
+namespace shardwise {
+
+void Source::read_at(std::uint64_t offset, std::span<std::byte> out) const {
+  const ByteRequest request{offset, out};
+  read({&request, 1});
+}
+
+std::string Source::read_text(std::uint64_t offset, std::uint64_t length) const {
+  if (offset > size() || length > size() - offset) {
+    fail_on(name(), "is cut short: it has {} bytes, but {} are needed at offset {}.", size(),
+            length, offset);
+  }
+  std::string text(length, '\0');
+  read_at(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "shardwise/array.hpp"
+
+namespace shardwise {
+
+/// As Python prints a tuple: "()", "(184,)", "(3, 4)".
+std::string format_shape(const Shape& shape);
+/// "512 B", "128.0 MB": decimal units, like those of the speeds beside them.
+std::string format_bytes(std::uint64_t bytes);
+/// "1 shard", "2 shards".
+std::string format_count(std::uint64_t count, std::string_view noun);
+/// Text from a file, fit for a message: quoted, cut short, and with control characters escaped.
+std::string excerpt(std::string_view text);
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+/// Empty unless the whole text is decimal digits that fit.
+std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base = 10);
+/// The same as people type it, and as Python's `int` takes it: " +4_000_000".
+std::optional<std::uint64_t> parse_typed_number(std::string_view text);
+std::string to_lower(std::string_view text);
+std::string_view trim(std::string_view text);
+/// `extension` is given in lower case, and matches in any.
+bool has_extension(std::string_view name, std::string_view extension);
+
+void append_utf8(std::string& text, char32_t code_point);
+/// A text file's bytes as UTF-8: drops a byte-order mark, and converts UTF-16.
+std::string decode_text(std::string bytes);
+
+}  // namespace shardwise

@@ -1,0 +1,99 @@
+#include "format/npy.hpp"
+
+#include <array>
+
+#include "core/arithmetic.hpp"
+#include "core/literal.hpp"
+#include "core/little_endian.hpp"
+#include "core/text.hpp"
+#include "format/sniff.hpp"
+
+namespace shardwise {
+namespace {
+
+constexpr std::uint64_t max_header_bytes = MiB;
+/// Nearly every header fits, apart from its padding.
+constexpr std::size_t first_read_bytes = 512;
+
+Layout parse_header(std::string_view text, Encoding encoding) {
+  const Literal header = parse_literal(text, encoding);
+  if (header.kind != Literal::Kind::dict) fail("its header is not a dictionary.");
+  constexpr std::array<std::string_view, 3> keys{"descr", "fortran_order", "shape"};
+  std::array<const Literal*, keys.size()> values{};
+  for (std::size_t i = 0; i < header.items.size(); i += 2) {
+    const auto* key = std::ranges::find(keys, header.items[i].text);
+    if (key == keys.end())
+      fail("its header has the unknown key {}.", excerpt(header.items[i].text));
+    values.at(static_cast<std::size_t>(key - keys.begin())) = &header.items[i + 1];
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (values.at(i) == nullptr) fail("its header lacks the key '{}'.", keys.at(i));
+  }
+  const auto [descr, fortran_order, shape] = values;
+  if (fortran_order->kind != Literal::Kind::boolean) fail("'fortran_order' is not True or False.");
+  return {parse_descr(*descr), parse_shape(*shape), 0, fortran_order->number != 0};
+}
+
+}  // namespace
+
+Layout read_npy_header(const Source& source) {
+  std::string head = source.read_text(0, std::min<std::uint64_t>(source.size(), first_read_bytes));
+  if (!head.starts_with(npy_magic)) fail_for_content(source, "an .npy file");
+  const auto read_up_to = [&](std::uint64_t size) {
+    if (size > source.size()) {
+      fail_on(source.name(), "is cut short: it has {} bytes, but its header needs {}.",
+              source.size(), size);
+    }
+    if (size > head.size()) head += source.read_text(head.size(), size - head.size());
+  };
+
+  read_up_to(10);
+  const auto major = static_cast<unsigned char>(head[6]);
+  const auto minor = static_cast<unsigned char>(head[7]);
+  if (major < 1 || major > 3 || minor != 0) {
+    fail_on(source.name(), "has .npy format version {}.{}, but only 1.0, 2.0 and 3.0 exist.", major,
+            minor);
+  }
+  const std::size_t start = major == 1 ? 10 : 12;
+  read_up_to(start);
+  const std::uint64_t length = major == 1 ? load_little_endian<std::uint16_t>(&head[8])
+                                          : load_little_endian<std::uint32_t>(&head[8]);
+  if (length > max_header_bytes) {
+    fail_on(source.name(), "has a header of {} bytes, and the limit is 1 MiB.", length);
+  }
+  read_up_to(start + length);
+
+  std::string_view text = std::string_view(head).substr(start, length);
+  // Padding may be kilobytes long, so it is dropped a word at a time.
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  while (text.ends_with("        ")) text.remove_suffix(8);
+  Layout layout = within(source.name(), "cannot be read", [&] {
+    return parse_header(text, major == 3 ? Encoding::utf8 : Encoding::latin1);
+  });
+  layout.offset = start + length;
+  return layout;
+}
+
+std::string make_npy_header(const ArraySpec& spec, HeaderPadding padding) {
+  const std::string text = fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}",
+                                       format_descr(spec.dtype), format_shape(spec.shape));
+  const auto padded_size = [&](std::uint64_t start) {
+    std::uint64_t size = padding.modulus + padding.remainder;
+    while (size < start + text.size() + 1) size += padding.modulus;
+    return size;
+  };
+  const bool version_1 = padded_size(10) - 10 <= 0xFFFF;
+  const std::size_t start = version_1 ? 10 : 12;
+  const std::uint64_t length = padded_size(start) - start;
+  if (length > max_header_bytes) fail("the dtype needs a header over the limit of 1 MiB.");
+
+  std::string header(npy_magic);
+  header += {version_1 ? '\1' : '\2', '\0'};
+  for (int shift = 0; header.size() < start; shift += 8)
+    header += static_cast<char>(length >> shift);
+  header += text;
+  header.resize(start + length - 1, ' ');
+  return header + '\n';
+}
+
+}  // namespace shardwise

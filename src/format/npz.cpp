@@ -1,0 +1,47 @@
+#include "core/fail.hpp"
+#include "format/archive.hpp"
+#include "format/npy.hpp"
+#include "format/zip.hpp"
+
+namespace shardwise {
+namespace {
+
+class Npz final : public Archive {
+ public:
+  explicit Npz(std::shared_ptr<const Source> file) : file_(std::move(file)) {
+    for (ZipEntry& entry : read_zip_directory(*file_)) {
+      if (entry.name.ends_with('/') || entry.name.starts_with("__MACOSX/")) continue;
+      keys_.push_back(
+          entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0)));
+      entries_.push_back(std::move(entry));
+    }
+  }
+
+  [[nodiscard]] const std::vector<std::string>& keys() const override { return keys_; }
+
+  [[nodiscard]] Stored member(std::size_t index) const override {
+    const std::string name = fmt::format("{}:{}", file_->name(), keys_[index]);
+    auto bytes = open_zip_member(file_, entries_[index], name);
+    Layout layout = read_npy_header(*bytes);
+    // Loading would never reach bytes after the payload, so the CRC would go unchecked; and damage
+    // to a digit of the shape is one way to get them.
+    const std::uint64_t payload = within(name, "has an impossible shape", [&] {
+      return ArraySpec{layout.type.dtype, layout.shape}.bytes();
+    });
+    if (layout.offset + payload < bytes->size()) bytes->check_now();
+    return {std::move(bytes), std::move(layout)};
+  }
+
+ private:
+  std::shared_ptr<const Source> file_;
+  std::vector<std::string> keys_;
+  std::vector<ZipEntry> entries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Archive> open_npz(std::shared_ptr<const Source> file) {
+  return std::make_unique<Npz>(std::move(file));
+}
+
+}  // namespace shardwise

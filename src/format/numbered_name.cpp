@@ -1,0 +1,117 @@
+#include "format/numbered_name.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace shardwise {
+namespace {
+
+std::string_view pop_digits(std::string_view& text) {
+  std::size_t length = 0;
+  while (length < text.size() && is_digit(text[length])) ++length;
+  const std::string_view digits = text.substr(0, length);
+  text.remove_prefix(length);
+  return digits;
+}
+
+std::string_view without_zeros(std::string_view digits) {
+  return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
+}
+
+bool is_year(std::string_view run) {
+  return run.size() == 4 && (run.starts_with("19") || run.starts_with("20"));
+}
+
+bool is_day(std::string_view run, std::uint64_t highest = 31) {
+  const std::uint64_t value = parse_unsigned(run).value_or(0);
+  return run.size() <= 2 && value >= 1 && value <= highest;
+}
+
+}  // namespace
+
+int compare_naturally(std::string_view a, std::string_view b) {
+  while (!a.empty() && !b.empty()) {
+    if (is_digit(a.front()) && is_digit(b.front())) {
+      const std::string_view x = without_zeros(pop_digits(a));
+      const std::string_view y = without_zeros(pop_digits(b));
+      if (x.size() != y.size()) return x.size() < y.size() ? -1 : 1;
+      if (const int order = x.compare(y); order != 0) return order;
+    } else if (a.front() != b.front()) {
+      return static_cast<unsigned char>(a.front()) - static_cast<unsigned char>(b.front());
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return static_cast<int>(!a.empty()) - static_cast<int>(!b.empty());
+}
+
+NumberedName::NumberedName(std::string_view text) : text_(text) {
+  while (!text.empty()) {
+    if (is_digit(text.front())) {
+      runs_.push_back(pop_digits(text));
+    } else {
+      text.remove_prefix(1);
+    }
+  }
+}
+
+std::size_t NumberedName::start_of(std::size_t run) const {
+  return run == runs_.size() ? text_.size()
+                             : static_cast<std::size_t>(runs_[run].data() - text_.data());
+}
+
+std::string_view NumberedName::after(std::size_t run) const {
+  const std::size_t end = start_of(run) + runs_[run].size();
+  return text_.substr(end, start_of(run + 1) - end);
+}
+
+std::string NumberedName::replace_run(std::size_t run, std::string_view filler) const {
+  return std::string(text_).replace(start_of(run), runs_[run].size(), filler);
+}
+
+std::string NumberedName::replace_runs(std::string_view filler) const {
+  std::string result(text_.substr(0, start_of(0)));
+  for (std::size_t run = 0; run < runs_.size(); ++run) result.append(filler).append(after(run));
+  return result;
+}
+
+std::optional<std::size_t> NumberedName::index_of_total() const {
+  for (std::size_t run = runs_.size(); run >= 2; --run) {
+    for (const std::string_view word : {"-of-", "_of_", "of", " of ", ".of."}) {
+      if (after(run - 2) == word) return run - 2;
+    }
+  }
+  return std::nullopt;
+}
+
+bool NumberedName::is_in_date(std::size_t run) const {
+  for (std::size_t first = run - std::min<std::size_t>(run, 2); first <= run; ++first) {
+    if (first + 1 >= runs_.size() || after(first).size() != 1) continue;
+    const std::string_view a = runs_[first];
+    const std::string_view b = runs_[first + 1];
+    if (run <= first + 1 && is_year(a) && after(first) == "-" && b.size() == 2 && is_day(b, 12)) {
+      return true;
+    }
+    if (first + 2 >= runs_.size() || after(first + 1) != after(first)) continue;
+    const std::string_view c = runs_[first + 2];
+    if (is_year(a) ? is_day(b, 12) && is_day(c) : is_year(c) && is_day(a) && is_day(b)) return true;
+  }
+  return false;
+}
+
+bool NumberedName::has_hash() const {
+  constexpr std::string_view hex = "0123456789abcdefABCDEF";
+  for (std::size_t at = text_.find_first_of(hex); at != std::string_view::npos;) {
+    const std::size_t end = std::min(text_.find_first_not_of(hex, at), text_.size());
+    const std::string_view word = text_.substr(at, end - at);
+    // A letter after a digit: "data0000001" ends in hex digits too, but is numbered.
+    const auto* digit = std::ranges::find_if(word, is_digit);
+    if (word.size() >= 8 && !std::all_of(digit, word.end(), is_digit)) return true;
+    at = text_.find_first_of(hex, end);
+  }
+  return false;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,55 @@
+#include "format/sample_meta.hpp"
+
+#include <cmath>
+
+#include "core/arithmetic.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
+#include "random/numpy_generator.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Tools that pass JSON through may turn an integer into 7.0 or "7".
+std::string seed_text(const Json& seed) {
+  if (const auto* integer = seed.get_if<Json::Integer>()) return integer->digits;
+  if (const auto* text = seed.get_if<std::string>()) return std::string(trim(*text));
+  const auto* real = seed.get_if<double>();
+  if (real != nullptr && *real < 0x1p53 && std::trunc(*real) == *real) {
+    return fmt::format("{:.0f}", *real);
+  }
+  return seed.dump();
+}
+
+}  // namespace
+
+std::string format_sample_meta(const std::string& seed, const ArraySpec& spec,
+                               const std::vector<std::uint64_t>& per_shard_rows) {
+  const std::string digits = seed.substr(std::min(seed.find_first_not_of('0'), seed.size() - 1));
+  return Json(Json::Object{{"seed", Json::Integer{digits}},
+                           {"num_shards", per_shard_rows.size()},
+                           {"per_shard_rows", per_shard_rows},
+                           {"trailing_shape", Shape(spec.shape.begin() + 1, spec.shape.end())},
+                           {"dtype", spec.dtype.name()}})
+      .dump_file();
+}
+
+SampleMeta parse_sample_meta(const std::string& path, std::string text) {
+  return within(path, "cannot be read", [&] {
+    const Json root = Json::parse(std::move(text));
+    SampleMeta meta{seed_text(root.at("seed"))};
+    seed_words(meta.seed);  // Throws unless it is a seed.
+    const Json* rows = root.find("per_shard_rows");
+    const Json* trailing = root.find("trailing_shape");
+    if (rows != nullptr && trailing != nullptr) {
+      std::uint64_t total = 0;
+      for (const std::uint64_t count : rows->as_unsigned_list()) total = checked_add(total, count);
+      meta.shape = trailing->as_unsigned_list();
+      meta.shape->insert(meta.shape->begin(), total);
+    }
+    if (const Json* dtype = root.find("dtype")) meta.dtype = DType::parse(dtype->as_string());
+    return meta;
+  });
+}
+
+}  // namespace shardwise

@@ -1,0 +1,200 @@
+#include "format/shard_order.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "format/numbered_name.hpp"
+#include "format/shard_names.hpp"
+#include "os/path.hpp"
+
+namespace shardwise {
+namespace {
+
+using Exists = std::function<bool(const std::string&)>;
+/// Names that differ only in their numbers, in order.
+using Series = std::vector<NumberedName>;
+
+[[noreturn]] void fail_for_gap(const std::string& path, std::string_view evidence) {
+  fail_on(ErrorKind::not_found, path,
+          "is missing: {}.\nRestore it, or read what is there with --allow-gaps (allow_gaps=True).",
+          evidence);
+}
+
+[[noreturn]] void fail_for_twins(const std::string& folder, const std::string& first,
+                                 const std::string& second) {
+  // The two differ in the width of a number, so a glob of that width tells them apart.
+  std::string glob;
+  for (const char c : escape_glob(first)) glob += is_digit(c) ? "[0-9]" : std::string(1, c);
+  fail_on(os::join(folder, first),
+          "and {} have the same number, so their order is ambiguous.\nRemove one, or choose with a "
+          "glob such as '{}'.",
+          os::join(folder, second), os::join(escape_glob(folder), glob));
+}
+
+void sort_naturally(const std::string& folder, std::vector<std::string>& names) {
+  std::ranges::sort(names,
+                    [](const auto& a, const auto& b) { return compare_naturally(a, b) < 0; });
+  for (std::size_t i = 1; i < names.size(); ++i) {
+    if (compare_naturally(names[i - 1], names[i]) == 0) {
+      fail_for_twins(folder, std::min(names[i - 1], names[i]), std::max(names[i - 1], names[i]));
+    }
+  }
+}
+
+/// Keyed by a glob that matches the series.
+std::map<std::string, Series> group_into_series(const std::vector<std::string>& names) {
+  std::map<std::string, Series> all;
+  for (const std::string& text : names) {
+    NumberedName name(text);
+    const auto index = name.index_of_total();
+    if (name.runs().empty()) continue;
+    // No path holds a NUL, so it can stand for a number until the rest is escaped.
+    const std::string_view mark("\0", 1);
+    std::string glob =
+        escape_glob(index ? name.replace_run(*index, mark) : name.replace_runs(mark));
+    std::ranges::replace(glob, '\0', '*');
+    if (has_extension(glob, ".npy")) glob.replace(glob.size() - 3, 3, "npy");
+    all[glob].push_back(std::move(name));
+  }
+  return all;
+}
+
+std::optional<std::size_t> only_varying_run(const Series& series) {
+  std::optional<std::size_t> found;
+  for (std::size_t run = 0; run < series.front().runs().size(); ++run) {
+    const auto differs = [&](const NumberedName& name) {
+      return compare_naturally(name.runs().at(run), series.front().runs()[run]) != 0;
+    };
+    if (std::ranges::none_of(series, differs)) continue;
+    if (found) return std::nullopt;
+    found = run;
+  }
+  return found;
+}
+
+void require_no_gap(const std::string& folder, const Series& series, const Exists& exists) {
+  const NumberedName& first = series.front();
+  const auto index = first.index_of_total();
+  const bool is_ours = shard_number(os::file_name(first.text())).has_value();
+  auto run = index ? index : only_varying_run(series);
+  if (is_ours && series.size() == 1) run = first.runs().size() - 1;
+  if (!run) return;
+
+  std::vector<std::uint64_t> numbers;
+  for (const NumberedName& name : series) {
+    const auto number = parse_unsigned(name.runs()[*run]);
+    if (!number) return;
+    numbers.push_back(*number);
+  }
+  const auto path_of = [&](std::uint64_t number) {
+    const std::string_view digits = first.runs()[*run];
+    const std::size_t width = digits.starts_with('0') ? digits.size() : 1;
+    return os::join(folder, first.replace_run(*run, fmt::format("{:0{}}", number, width)));
+  };
+  const auto require_range = [&](std::uint64_t low, std::uint64_t high, std::string_view evidence) {
+    for (std::uint64_t number = low; number <= high; ++number) {
+      if (std::ranges::binary_search(numbers, number) || exists(path_of(number))) continue;
+      fail_for_gap(path_of(number), evidence);
+    }
+  };
+
+  if (const std::uint64_t total = index ? parse_unsigned(first.runs()[*run + 1]).value_or(0) : 0) {
+    const std::string evidence = fmt::format("the names say that there are {} files", total);
+    const auto has = [&](std::uint64_t number) {
+      return std::ranges::binary_search(numbers, number) || exists(path_of(number));
+    };
+    require_range(1, total - 1, evidence);
+    if (!has(0) && !has(total)) {  // The count may start at 0 or at 1.
+      fail_for_gap(path_of(total),
+                   fmt::format("{} (or {} is, if they count from 0)", evidence, path_of(0)));
+    }
+  } else if (is_ours && *run == first.runs().size() - 1) {
+    require_range(0, numbers.back(), fmt::format("shards count from 0 up to {}", numbers.back()));
+  } else if (numbers.front() <= 1 && !first.is_in_date(*run) &&
+             std::ranges::adjacent_find(numbers, [](auto a, auto b) { return b == a + 1; }) !=
+                 numbers.end()) {
+    require_range(numbers.front(), numbers.back(),
+                  fmt::format("the files count from {} to {}", numbers.front(), numbers.back()));
+  }
+}
+
+void require_one_series(const std::string& folder, const std::map<std::string, Series>& all) {
+  std::vector<std::string> globs;
+  for (const auto& [glob, series] : all) {
+    const bool numbered = series.size() > 1 || series.front().index_of_total();
+    if (numbered && !std::ranges::any_of(series, &NumberedName::has_hash)) {
+      globs.push_back(os::join(escape_glob(folder), glob));
+    }
+  }
+  if (globs.size() < 2) return;
+  fail_on(folder,
+          "is ambiguous: it holds {} numbered series of files.\nChoose one with a glob, such as "
+          "'{}' or '{}'.",
+          globs.size(), globs[0], globs[1]);
+}
+
+/// The usual case, and the one with the most files, so it takes no general machinery.
+void require_plain_count(const std::string& folder, const std::vector<std::string>& shards,
+                         bool allow_gaps) {
+  std::optional<std::uint64_t> previous;
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    const auto number = shard_number(shards[i]);
+    if (number == previous) {
+      fail_for_twins(folder, std::min(shards[i - 1], shards[i]),
+                     std::max(shards[i - 1], shards[i]));
+    }
+    previous = number;
+  }
+  if (allow_gaps || previous == shards.size() - 1) return;
+  require_no_gap(folder, Series(shards.begin(), shards.end()), [](const auto&) { return false; });
+}
+
+}  // namespace
+
+std::vector<std::string> order_folder(const std::string& folder, std::vector<std::string> names,
+                                      bool allow_gaps) {
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with('.') || !has_extension(name, ".npy");
+  });
+  if (std::ranges::any_of(names, [](const auto& name) { return shard_number(name).has_value(); })) {
+    auto shards = shards_among(std::move(names));
+    require_plain_count(folder, shards, allow_gaps);
+    return shards;
+  }
+  sort_naturally(folder, names);
+  const auto all = group_into_series(names);
+  require_one_series(folder, all);
+  for (const auto& [glob, series] : all) {
+    if (!allow_gaps) require_no_gap(folder, series, [](const auto&) { return false; });
+  }
+  return names;
+}
+
+std::vector<std::string> order_matches(std::vector<std::string> paths, bool allow_gaps,
+                                       const Exists& exists) {
+  sort_naturally("", paths);
+  if (allow_gaps) return paths;
+  std::map<std::string, std::vector<std::string>> by_folder;
+  for (const std::string& path : paths) {
+    const std::string_view name = os::file_name(path);
+    by_folder[path.substr(0, path.size() - name.size())].emplace_back(name);
+  }
+  for (const auto& [folder, names] : by_folder) {
+    for (const auto& [glob, series] : group_into_series(names))
+      require_no_gap(folder, series, exists);
+  }
+  return paths;
+}
+
+std::string escape_glob(const std::string& path) {
+  std::string escaped;
+  for (const char c : path) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+}  // namespace shardwise

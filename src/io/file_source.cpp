@@ -1,0 +1,72 @@
+#include "io/file_source.hpp"
+
+#include "core/fail.hpp"
+#include "os/path.hpp"
+#include "os/publication.hpp"
+
+namespace shardwise {
+namespace {
+
+os::File open_existing(const std::string& path) {
+  auto file = os::open_published(path);
+  return file ? std::move(*file) : os::File::open(path);  // The second try says what is wrong.
+}
+
+}  // namespace
+
+os::File FileSource::open_any_version() const {
+  auto file = os::open_published(path_);
+  if (!file) fail_on(ErrorKind::not_found, name(), "was removed after it was opened.");
+  return std::move(*file);
+}
+
+os::File FileSource::reopen() const {
+  os::File file = open_any_version();
+  require_unchanged(file);
+  return file;
+}
+
+void FileSource::read(std::span<const ByteRequest> requests) const {
+  const os::File file = open_any_version();
+  read_from(file, requests);
+  // One check, made afterwards, finds both a change before the reads and a change during them.
+  require_unchanged(file);
+}
+
+void FileSource::read_from(const os::File& file, std::span<const ByteRequest> requests) const {
+  for (const auto& [offset, out] : requests) {
+    const std::size_t got = file.read_at(offset, out);
+    if (got == out.size()) continue;
+    require_unchanged(file);
+    fail_on(ErrorKind::io, name(), "ends after {} bytes, but it had {} when it was opened.",
+            offset + got, size());
+  }
+}
+
+void FileSource::require_unchanged(const os::File& file) const {
+  const os::Identity now = file.status().identity;
+  if (now == identity_) return;
+  const std::string how = now.size != identity_.size
+                              ? fmt::format("it had {} bytes, and now has {}", size(), now.size)
+                          : now.inode != identity_.inode ? "another file has taken its name"
+                                                         : "it has been written to";
+  fail_on(ErrorKind::io, name(), "changed after it was opened: {}.\nOpen it again.", how);
+}
+
+OpenFile::OpenFile(const std::string& path, const std::string& current_folder)
+    : file_(open_existing(path)) {
+  const os::Status status = file_.status();
+  if (status.type != os::FileType::regular) {
+    fail_on(path, "is {}, not a regular file.",
+            status.type == os::FileType::folder ? "a folder" : "a pipe or a device");
+  }
+  std::string absolute = path.starts_with('/') ? path : os::join(current_folder, path);
+  const std::size_t name_start = absolute.size() - path.size();
+  lasting_ = std::make_shared<FileSource>(std::move(absolute), name_start, status.identity);
+}
+
+void OpenFile::read(std::span<const ByteRequest> requests) const {
+  lasting_->read_from(file_, requests);
+}
+
+}  // namespace shardwise

@@ -1,0 +1,268 @@
+#include "os/file.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "core/arithmetic.hpp"
+#include "os/path.hpp"
+
+namespace shardwise::os {
+namespace {
+
+[[noreturn]] void fail_call(std::string_view action, const std::string& path, int number = errno) {
+  const ErrorKind kind = number == ENOENT   ? ErrorKind::not_found
+                         : number == EEXIST ? ErrorKind::exists
+                                            : ErrorKind::io;
+  const std::string cause = std::generic_category().message(number);
+  throw Error(kind, fmt::format("cannot {} {}: {}.", action, path, cause), path, number);
+}
+
+template <class Call>
+auto retry(const Call& call) {
+  auto result = call();
+  while (result == -1 && errno == EINTR) result = call();
+  return result;
+}
+
+/// The system would stop at a NUL, and so act on another path than the one given.
+const char* c_path(const std::string& path) {
+  if (path.find('\0') != std::string::npos) fail("a path holds a NUL character.");
+  return path.c_str();
+}
+
+Status to_status(const struct stat& raw) {
+  const FileType type = S_ISREG(raw.st_mode)   ? FileType::regular
+                        : S_ISDIR(raw.st_mode) ? FileType::folder
+                                               : FileType::other;
+  return {type,
+          {raw.st_ino, static_cast<std::uint64_t>(raw.st_size), raw.st_mtim.tv_sec,
+           raw.st_mtim.tv_nsec}};
+}
+
+// With O_NONBLOCK, opening a named pipe returns at once. It changes nothing for a regular file.
+constexpr int reading = O_RDONLY | O_NONBLOCK;
+
+}  // namespace
+
+std::optional<File> File::try_open_with(std::string path, int flags, std::string_view action) {
+  const int descriptor = retry([&] { return ::open(c_path(path), flags | O_CLOEXEC, 0666); });
+  if (descriptor != -1) return File(descriptor, std::move(path));
+  if (errno != ENOENT) fail_call(action, path);
+  return std::nullopt;
+}
+
+File File::open_with(std::string path, int flags, std::string_view action) {
+  auto file = try_open_with(path, flags, action);
+  if (!file) fail_call(action, path, ENOENT);
+  return std::move(*file);
+}
+
+File File::open(std::string path) { return open_with(std::move(path), reading, "open"); }
+
+std::optional<File> File::try_open(std::string path) {
+  return try_open_with(std::move(path), reading, "open");
+}
+
+File File::create(std::string path) {
+  return open_with(std::move(path), O_WRONLY | O_CREAT | O_EXCL, "create");
+}
+
+File File::open_for_writing(std::string path) {
+  return open_with(std::move(path), O_WRONLY, "write to");
+}
+
+std::optional<File> File::try_open_or_create(std::string path) {
+  return try_open_with(std::move(path), O_RDWR | O_CREAT | O_NOFOLLOW, "create");
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ != -1) ::close(descriptor_);
+}
+
+void File::close() {
+  // The descriptor is gone even after EINTR, so this call is never repeated.
+  if (::close(std::exchange(descriptor_, -1)) == -1 && errno != EINTR) fail_call("write to", path_);
+}
+
+Status File::status() const {
+  struct stat raw {};
+  if (retry([&] { return ::fstat(descriptor_, &raw); }) == -1) fail_call("examine", path_);
+  return to_status(raw);
+}
+
+std::size_t File::read_at(std::uint64_t offset, std::span<std::byte> out) const {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count = retry([&] {
+      return ::pread(descriptor_, &out[done], out.size() - done, static_cast<off_t>(offset + done));
+    });
+    if (count == -1) fail_call("read", path_);
+    if (count == 0) break;
+    done += static_cast<std::size_t>(count);
+  }
+  return done;
+}
+
+void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = retry([&] {
+      return ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    });
+    if (count <= 0) fail_call("write to", path_, count == 0 ? ENOSPC : errno);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
+void File::start_writeback(std::uint64_t offset, std::uint64_t size) const {
+  // Only a hint: `sync` reports whatever goes wrong.
+  ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
+void File::sync() const {
+  if (retry([&] { return ::fsync(descriptor_); }) == -1) fail_call("sync", path_);
+}
+
+bool File::try_lock() const {
+  if (retry([&] { return ::flock(descriptor_, LOCK_EX | LOCK_NB); }) == 0) return true;
+  if (errno != EWOULDBLOCK) fail_call("lock", path_);
+  return false;
+}
+
+void File::unlock() const noexcept { ::flock(descriptor_, LOCK_UN); }
+
+std::optional<Status> status(const std::string& path) {
+  struct stat raw {};
+  if (retry([&] { return ::stat(c_path(path), &raw); }) == 0) return to_status(raw);
+  if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail_call("examine", path);
+  return std::nullopt;
+}
+
+std::vector<std::string> list_files(const std::string& folder) {
+  const auto close = [](DIR* stream) { ::closedir(stream); };
+  const std::unique_ptr<DIR, decltype(close)> stream(::opendir(c_path(folder)), close);
+  if (!stream) fail_call("list", folder);
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(stream.get());  // NOLINT(concurrency-mt-unsafe): own stream
+    if (entry == nullptr && errno == 0) return names;
+    if (entry == nullptr) fail_call("list", folder);
+    if (entry->d_type == DT_DIR) continue;
+    if (entry->d_type == DT_UNKNOWN) {
+      const auto found = status(join(folder, entry->d_name));
+      if (found && found->type == FileType::folder) continue;
+    }
+    names.emplace_back(entry->d_name);
+  }
+}
+
+std::vector<std::string> glob(const std::string& pattern) {
+  // A folder that cannot be listed must not quietly shrink the result.
+  const auto is_fatal = [](const char* /*path*/, int number) {
+    return number == ENOENT || number == ENOTDIR ? 0 : 1;
+  };
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&::globfree)> owner(&found, ::globfree);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): only its expansion of "~" is, which is off
+  const int result = ::glob(c_path(pattern), GLOB_NOSORT, is_fatal, &found);
+  if (result == GLOB_NOMATCH) return {};
+  if (result != 0) fail_call("list", pattern);
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+std::string current_folder() {
+  const std::unique_ptr<char, decltype(&std::free)> path(::getcwd(nullptr, 0), std::free);
+  if (!path) fail_call("find", "the current folder");
+  return path.get();
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+  const auto file = File::try_open(path);
+  if (!file) return std::nullopt;
+  const Status found = file->status();
+  if (found.type != FileType::regular) fail_on(path, "is not a regular file.");
+  if (found.identity.size > GiB) fail_on(path, "is over the limit of 1 GiB for a text file.");
+  std::string content;
+  for (std::size_t room = found.identity.size + 4 * KiB;; room = content.size()) {
+    const std::size_t had = content.size();
+    content.resize(had + room);
+    const std::size_t got =
+        file->read_at(had, std::as_writable_bytes(std::span(content)).subspan(had));
+    content.resize(had + got);
+    if (got < room) return content;
+  }
+}
+
+void write_new_file(const std::string& path, std::string_view content) {
+  File file = File::create(path);
+  file.write_at(0, std::as_bytes(std::span(content)));
+  file.close();
+}
+
+std::vector<std::string> make_folders(const std::string& folder) {
+  if (const auto found = status(folder)) {
+    if (found->type != FileType::folder) fail_on(folder, "is a file, but a folder is needed.");
+    return {};
+  }
+  const std::string above = parent(folder);
+  auto made = above == folder ? std::vector<std::string>() : make_folders(above);
+  if (retry([&] { return ::mkdir(c_path(folder), 0777); }) == 0) {
+    made.push_back(folder);
+  } else if (const int number = errno; number != EEXIST || !status(folder)) {
+    fail_call("create", folder, number);
+  }
+  return made;
+}
+
+std::string make_unique_folder(const std::string& prefix) {
+  std::string path = prefix + "XXXXXX";
+  if (::mkdtemp(path.data()) == nullptr) fail_call("create", path);
+  return path;
+}
+
+void sync_folder(const std::string& folder) {
+  const File file = File::open(folder);
+  // Some network file systems have nothing to sync in a folder, and say EINVAL.
+  if (retry([&] { return ::fsync(file.descriptor()); }) == -1 && errno != EINVAL) {
+    fail_call("sync", folder);
+  }
+}
+
+void rename(const std::string& from, const std::string& to) {
+  if (retry([&] { return std::rename(c_path(from), c_path(to)); }) == -1) fail_call("install", to);
+}
+
+void remove_file(const std::string& path) {
+  if (retry([&] { return ::unlink(c_path(path)); }) == -1 && errno != ENOENT) {
+    fail_call("remove", path);
+  }
+}
+
+bool remove_folder_if_empty(const std::string& folder) {
+  if (retry([&] { return ::rmdir(c_path(folder)); }) == 0) return true;
+  // It is in use, already gone, a link, a mount point, ".", or in a folder that is not ours.
+  for (const int kept : {ENOTEMPTY, EEXIST, ENOENT, ENOTDIR, EBUSY, EINVAL, EACCES, EPERM}) {
+    if (errno == kept) return false;
+  }
+  fail_call("remove", folder);
+}
+
+}  // namespace shardwise::os

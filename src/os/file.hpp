@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// Every call that the library makes to a file system is in file.cpp. Each retries on EINTR and on
+// short counts, and otherwise throws an error that names the action, the path and the cause.
+
+namespace shardwise::os {
+
+/// Tells one version of a file from the next.
+struct Identity {
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::int64_t modified_seconds = 0;
+  std::int64_t modified_nanoseconds = 0;
+
+  friend bool operator==(const Identity&, const Identity&) = default;
+};
+
+enum class FileType { regular, folder, other };
+
+struct Status {
+  FileType type = FileType::other;
+  Identity identity;
+};
+
+class File {
+ public:
+  static File open(std::string path);
+  /// Empty if there is no such file.
+  static std::optional<File> try_open(std::string path);
+  /// Fails if the file exists.
+  static File create(std::string path);
+  static File open_for_writing(std::string path);
+  /// Empty if the folder is missing.
+  static std::optional<File> try_open_or_create(std::string path);
+
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+  File& operator=(File&& other) noexcept;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] Status status() const;
+
+  /// Returns less than `out.size()` only at the end of the file.
+  [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<std::byte> out) const;
+  void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
+  /// Starts sending a range to the disk, so that `sync` has less to wait for.
+  void start_writeback(std::uint64_t offset, std::uint64_t size) const;
+  void sync() const;
+  /// Takes the exclusive lock, unless someone else has it. Closing the file releases it.
+  [[nodiscard]] bool try_lock() const;
+  void unlock() const noexcept;
+  /// After writing, call this: a network file system may report a lost write only here.
+  void close();
+
+ private:
+  File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+  static File open_with(std::string path, int flags, std::string_view action);
+  static std::optional<File> try_open_with(std::string path, int flags, std::string_view action);
+
+  int descriptor_;
+  std::string path_;
+};
+
+/// Follows symbolic links. Empty if there is nothing at the path.
+std::optional<Status> status(const std::string& path);
+/// All that is not a folder, in no order.
+std::vector<std::string> list_files(const std::string& folder);
+/// The paths that match a shell pattern, in no order.
+std::vector<std::string> glob(const std::string& pattern);
+std::string current_folder();
+
+/// The whole of a small file, even one that reports no size (as in /proc). Empty if it is missing.
+std::optional<std::string> read_file(const std::string& path);
+/// Creates a file that must not exist yet. It is not synced.
+void write_new_file(const std::string& path, std::string_view content);
+
+/// Makes the missing parents too. Returns the folders that it made, outermost first.
+std::vector<std::string> make_folders(const std::string& folder);
+/// A new private folder whose path begins with `prefix`.
+std::string make_unique_folder(const std::string& prefix);
+/// Makes the folder's entries durable.
+void sync_folder(const std::string& folder);
+void rename(const std::string& from, const std::string& to);
+/// A file that is already missing is no error.
+void remove_file(const std::string& path);
+bool remove_folder_if_empty(const std::string& folder);
+
+}  // namespace shardwise::os

@@ -1,0 +1,157 @@
+#include "os/workers.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "core/arithmetic.hpp"
+#include "os/resources.hpp"
+
+namespace shardwise::os {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto report_interval = std::chrono::milliseconds(50);
+constexpr unsigned max_threads = 1024;
+
+/// Unwinds a task whose result is no longer wanted.
+struct Abandoned {};
+
+class Job;
+
+/// What the current thread is working on.
+struct Assignment {
+  Job* job = nullptr;
+  std::size_t task = 0;
+  bool is_caller = false;
+};
+thread_local Assignment current;
+
+class Job {
+ public:
+  Job(std::size_t count, const Execution& execution, const Progress& stage,
+      const std::function<void(std::size_t)>& task)
+      : execution_(execution), stage_(stage), task_(task), limit_(count) {}
+
+  void run(std::size_t threads) {
+    std::vector<std::jthread> helpers;
+    helpers.reserve(threads - 1);
+    try {
+      while (helpers.size() + 1 < threads) helpers.emplace_back([this] { help(); });
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // The system has no more threads to give. Those that started do all the work.
+    }
+    work(true);
+
+    std::unique_lock lock(mutex_);
+    while (!idle_.wait_for(lock, report_interval, [&] { return finished_ == helpers.size(); })) {
+      lock.unlock();
+      report();
+      lock.lock();
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  void checkpoint(std::uint64_t done) {
+    if (done > 0) done_.fetch_add(done, std::memory_order_relaxed);
+    if (current.is_caller) report();
+    if (current.task >= limit_.load(std::memory_order_relaxed)) throw Abandoned{};
+  }
+
+ private:
+  void help() {
+    work(false);
+    const std::lock_guard lock(mutex_);
+    ++finished_;
+    idle_.notify_one();
+  }
+
+  void work(bool is_caller) {
+    const Assignment outer = current;
+    for (std::size_t task = next_++; task < limit_; task = next_++) {
+      current = {this, task, is_caller};
+      try {
+        task_(task);
+      } catch (...) {
+        stop_from(task);
+      }
+    }
+    current = outer;
+  }
+
+  /// Earlier tasks run on, so that the error does not depend on timing. An abandoned task is past
+  /// the limit already, and changes nothing.
+  void stop_from(std::size_t task) {
+    const std::lock_guard lock(mutex_);
+    if (task >= limit_) return;
+    limit_ = task;
+    error_ = std::current_exception();
+  }
+
+  void report() {
+    if (!execution_.on_progress || cancelled_ || Clock::now() < next_report_) return;
+    const Assignment outer = std::exchange(current, {});  // The callback may use the library.
+    try {
+      execution_.on_progress({stage_.stage, stage_.unit, done_, stage_.total});
+    } catch (...) {
+      cancelled_ = true;
+      const std::lock_guard lock(mutex_);
+      limit_ = 0;
+      error_ = std::current_exception();
+    }
+    current = outer;
+    next_report_ = Clock::now() + report_interval;
+  }
+
+  const Execution& execution_;
+  const Progress& stage_;
+  const std::function<void(std::size_t)>& task_;
+
+  std::atomic<std::size_t> next_{0};
+  std::atomic<std::size_t> limit_;  ///< Tasks from this one on are not wanted.
+  std::atomic<std::uint64_t> done_{0};
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::size_t finished_ = 0;
+  std::exception_ptr error_;
+
+  // Used by the calling thread alone.
+  Clock::time_point next_report_ = Clock::now() + report_interval;
+  bool cancelled_ = false;
+};
+
+}  // namespace
+
+unsigned thread_count(const Execution& execution) {
+  return std::min(execution.threads == 0 ? usable_cpus() : execution.threads, max_threads);
+}
+
+void parallel_for(std::size_t count, const Execution& execution, const Progress& stage,
+                  const std::function<void(std::size_t)>& task) {
+  const std::size_t threads =
+      count <= 1 ? 1 : std::min<std::size_t>(count, thread_count(execution));
+  Job(count, execution, stage, task).run(threads);
+}
+
+void for_each_file(std::size_t count, const Execution& execution, std::string_view stage,
+                   const std::function<void(std::size_t)>& item) {
+  const std::size_t batch = std::clamp<std::size_t>(count / 256, 1, 64);
+  parallel_for(divide_up(count, batch), execution, {stage, Progress::Unit::files, 0, count},
+               [&](std::size_t task) {
+                 const std::size_t end = std::min(count, (task + 1) * batch);
+                 for (std::size_t i = task * batch; i < end; ++i) item(i);
+                 checkpoint(end - task * batch);
+               });
+}
+
+void checkpoint(std::uint64_t done) {
+  if (current.job != nullptr) current.job->checkpoint(done);
+}
+
+}  // namespace shardwise::os

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/descr.hpp"
+#include "shardwise/array.hpp"
+
+namespace shardwise {
+
+/// Builds a digest from tiles that arrive in any order, from any threads, cut anywhere. The
+/// definition is in docs/formats.md.
+class Digester {
+ public:
+  static constexpr std::uint64_t block_size = 65536;
+
+  explicit Digester(ArraySpec spec);
+
+  /// Every element must be added exactly once.
+  void add(ElementRange range, std::span<const std::byte> bytes);
+  [[nodiscard]] std::string finish() const;
+
+ private:
+  __extension__ using Sum = unsigned __int128;
+
+  /// A block that tiles have cut, until all of it has come.
+  struct OpenBlock {
+    std::vector<std::byte> bytes;
+    std::uint64_t filled = 0;
+  };
+
+  void add_canonical(std::uint64_t offset, std::span<const std::byte> bytes);
+  Sum add_to_open_block(std::uint64_t offset, std::span<const std::byte> bytes,
+                        std::uint64_t size_of_block);
+
+  ArraySpec spec_;
+  std::uint64_t size_;
+  std::vector<Patch> to_canonical_;
+
+  std::mutex mutex_;
+  Sum sum_ = 0;
+  std::uint64_t added_ = 0;
+  std::map<std::uint64_t, OpenBlock> open_blocks_;
+};
+
+}  // namespace shardwise

@@ -1,0 +1,90 @@
+#include "transfer/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Less work than this is not worth starting a thread for.
+constexpr std::uint64_t smallest_task_bytes = 512 * KiB;
+/// Opening and closing a file takes about as long as copying this much.
+constexpr std::uint64_t file_cost_bytes = 16 * KiB;
+/// So that the threads finish close together.
+constexpr std::uint64_t tasks_per_thread = 8;
+
+std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned threads,
+                          TileLimits limits) {
+  const std::uint64_t itemsize = spec.dtype.itemsize();
+  const std::uint64_t worth =
+      spec.bytes() / smallest_task_bytes + access.files / (smallest_task_bytes / file_cost_bytes);
+  const std::uint64_t tasks = std::clamp<std::uint64_t>(worth, 1, threads * tasks_per_thread);
+  // A power of two, so that tiles keep to whole pages and digest blocks where the type allows.
+  const std::uint64_t bytes =
+      std::min(limits.preferred_bytes, std::bit_ceil(divide_up(spec.bytes(), tasks)));
+  const std::uint64_t tile = divide_up(bytes, itemsize);
+  if (access.batch_rows == 0) return tile;
+
+  const std::uint64_t row = spec.row_elements();
+  const std::uint64_t most_rows = limits.largest_bytes / itemsize / row;
+  if (most_rows == 0) return divide_up(limits.largest_bytes, itemsize);
+  const std::uint64_t share = divide_up(spec.rows(), access.sequential.empty() ? threads : 1);
+  return row * std::min(most_rows, std::max(tile / row, std::min(access.batch_rows, share)));
+}
+
+}  // namespace
+
+Plan plan_tiles(const ArraySpec& spec, const Access& access, unsigned threads, TileLimits limits) {
+  if (spec.bytes() == 0) return {};
+  Plan plan{.tile = choose_tile(spec, access, threads, limits)};
+  std::uint64_t at = 0;
+  const auto add_tiles_up_to = [&](std::uint64_t end) {
+    while (at < end) {
+      plan.tasks.push_back({at, std::min(end, round_down(at, plan.tile) + plan.tile)});
+      at = plan.tasks.back().end;
+    }
+  };
+  for (const ElementRange run : access.sequential) {
+    add_tiles_up_to(run.begin);
+    plan.tasks.push_back(run);
+    at = run.end;
+  }
+  add_tiles_up_to(spec.elements());
+  return plan;
+}
+
+Access combine(const Access& a, const Access& b) {
+  std::vector<ElementRange> runs;
+  std::ranges::merge(a.sequential, b.sequential, std::back_inserter(runs), {}, &ElementRange::begin,
+                     &ElementRange::begin);
+  Access both{
+      {}, std::max(a.batch_rows, b.batch_rows), a.files + b.files, a.computed || b.computed};
+  for (const ElementRange run : runs) {
+    if (both.sequential.empty() || both.sequential.back().end <= run.begin) {
+      both.sequential.push_back(run);
+    } else {
+      both.sequential.back().end = std::max(both.sequential.back().end, run.end);
+    }
+  }
+  return both;
+}
+
+std::vector<std::uint64_t> plan_cuts(const ArraySpec& spec, std::uint64_t shards,
+                                     std::uint64_t alignment) {
+  const std::uint64_t row_bytes = spec.row_elements() * spec.dtype.itemsize();
+  std::uint64_t unit = alignment / std::gcd(alignment, row_bytes);
+  if (divide_up(spec.rows(), unit) < shards) unit = 1;
+  const std::uint64_t units = divide_up(spec.rows(), unit);
+  std::vector<std::uint64_t> rows(shards);
+  std::uint64_t left = spec.rows();
+  for (std::uint64_t i = 0; i < shards; ++i) {
+    rows[i] = std::min(left, (units / shards + (i < units % shards ? 1 : 0)) * unit);
+    left -= rows[i];
+  }
+  return rows;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "core/arithmetic.hpp"
+#include "os/memory.hpp"
+#include "shardwise/execution.hpp"
+#include "transfer/plan.hpp"
+
+namespace shardwise {
+
+/// For verbs that look at each tile and let it go: small enough to be in the cache when they do.
+inline constexpr TileLimits streaming_tiles{512 * KiB, 16 * MiB};
+
+/// The one loop behind every verb: calls `visit` on each tile of an array, in parallel, with
+/// progress and cancellation.
+void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
+                   const Execution& execution, std::string_view stage,
+                   const std::function<void(ElementRange)>& visit);
+
+/// A tile's bytes: where they already are if the array is in memory, and otherwise read into
+/// scratch.
+class Tile {
+ public:
+  Tile(const Array::Impl& array, ElementRange range);
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  os::Scratch scratch_;
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace shardwise
