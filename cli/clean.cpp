@@ -1,0 +1,29 @@
+#include <fmt/core.h>
+
+#include "common.hpp"
+#include "core/text.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
+  const std::string folder = shard_dir(arguments);
+  const CleanReport report = clean(folder);
+  return {{{"shard_dir", folder},
+           {"files_removed", report.files_removed},
+           {"folder_removed", report.folder_removed}},
+          fmt::format("removed   {} {} {}\n", format_count(report.files_removed, "file"),
+                      report.folder_removed ? "and the folder" : "from", folder)};
+}
+
+}  // namespace
+
+Command clean_command() {
+  return {"clean",
+          "Remove a folder's shards, and the folder if nothing else is in it",
+          {"shardwise clean --shard-dir sample"},
+          {shard_dir_parameter()},
+          run};
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.hpp"
+#include "shardwise/execution.hpp"
+
+// A command is data: its name, its parameters and a function. Only parser.cpp knows the parser.
+
+namespace shardwise::cli {
+
+struct Parameter {
+  enum class Kind { positional, optional_positional, option, flag };
+
+  Kind kind;
+  std::string name;  ///< "SOURCE", "--seed"
+  std::string help;
+  std::string placeholder{};  ///< For an option's value in the help.
+};
+
+/// What the user typed, by parameter name. A flag has an empty value.
+class Arguments {
+ public:
+  void set(const std::string& name, std::string value) { values_[name] = std::move(value); }
+
+  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
+  /// Of a parameter that is required.
+  [[nodiscard]] const std::string& at(const std::string& name) const { return values_.at(name); }
+  [[nodiscard]] std::optional<std::string> text(const std::string& name) const;
+  [[nodiscard]] std::optional<std::uint64_t> number(const std::string& name,
+                                                    std::uint64_t least = 0) const;
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+struct Outcome {
+  Json::Object json;
+  std::string text;
+  /// False if a check failed.
+  bool passed = true;
+  std::vector<std::string> warnings{};
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<std::string> examples;
+  std::vector<Parameter> parameters;
+  std::function<Outcome(const Arguments&, const Execution&)> run;
+};
+
+Command demo_command();
+Command write_command();
+Command read_command();
+Command clean_command();
+Command info_command();
+Command digest_command();
+Command reshard_command();
+
+}  // namespace shardwise::cli

@@ -1,0 +1,56 @@
+#include "common.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "core/text.hpp"
+#include "os/path.hpp"
+
+namespace shardwise::cli {
+
+using Kind = Parameter::Kind;
+
+std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind source) {
+  others.insert(others.begin(),
+                {source, "SOURCE", "A file, a folder, a quoted glob or ARCHIVE:KEY"});
+  others.push_back({Kind::option, "--dtype", "Cast to this type, such as float16", "T"});
+  others.push_back({Kind::option, "--stored-as", "The type of void data, such as bfloat16", "T"});
+  others.push_back({Kind::flag, "--allow-gaps", "Read numbered files although some are missing"});
+  return others;
+}
+
+OpenOptions open_options(const Arguments& arguments, const Execution& execution) {
+  OpenOptions options{.allow_gaps = arguments.has("--allow-gaps"), .execution = execution};
+  if (const auto name = arguments.text("--dtype")) options.dtype = DType::parse(*name);
+  if (const auto name = arguments.text("--stored-as")) options.stored_as = DType::parse(*name);
+  return options;
+}
+
+Parameter shard_dir_parameter() {
+  return {Kind::option, "--shard-dir", "The folder (default: one in the temporary directory)", "D"};
+}
+
+std::string temporary_folder() {
+  const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): no threads yet
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+}
+
+std::string shard_dir(const Arguments& arguments) {
+  return arguments.text("--shard-dir")
+      .value_or(os::join(temporary_folder(), fmt::format("shardwise-demo-{}", ::getuid())));
+}
+
+Json::Object spec_json(const ArraySpec& spec, Json::Object more) {
+  more.insert(more.begin(),
+              {{"shape", spec.shape}, {"dtype", spec.dtype.name()}, {"bytes", spec.bytes()}});
+  return more;
+}
+
+std::string describe(const ArraySpec& spec) {
+  return fmt::format("{} {}, {}", format_shape(spec.shape), spec.dtype.name(),
+                     format_bytes(spec.bytes()));
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "command.hpp"
+#include "shardwise/open.hpp"
+#include "shardwise/sample.hpp"
+
+// Parameters and reports that several commands share.
+
+namespace shardwise::cli {
+
+/// SOURCE, then `others`, then the flags that say how to open a source.
+std::vector<Parameter> source_parameters(std::vector<Parameter> others = {},
+                                         Parameter::Kind source = Parameter::Kind::positional);
+OpenOptions open_options(const Arguments& arguments, const Execution& execution);
+
+Parameter shard_dir_parameter();
+std::string shard_dir(const Arguments& arguments);
+std::string temporary_folder();
+
+/// The keys "shape", "dtype" and "bytes", followed by `more`.
+Json::Object spec_json(const ArraySpec& spec, Json::Object more);
+/// "(4000000, 8) float32, 128.0 MB"
+std::string describe(const ArraySpec& spec);
+
+Outcome write_outcome(const std::string& folder, const WriteOptions& options,
+                      const WriteReport& report);
+Outcome read_outcome(const ReadReport& report, const Execution& execution);
+
+}  // namespace shardwise::cli

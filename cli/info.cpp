@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common.hpp"
+#include "core/text.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+std::string list_shards(const std::vector<ShardInfo>& shards) {
+  constexpr std::size_t at_each_end = 5;
+  std::string text;
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    if (i < at_each_end || i + at_each_end >= shards.size()) {
+      text += fmt::format("{:>14} rows  {}\n", shards[i].rows, shards[i].name);
+    } else if (i == at_each_end) {
+      text += fmt::format("{:>14}\n", "...");
+    }
+  }
+  return text;
+}
+
+Outcome run(const Arguments& arguments, const Execution& execution) {
+  const Array array = open(arguments.at("SOURCE"), open_options(arguments, execution));
+  const ArraySpec& spec = array.spec();
+  const auto shards = array.shards();
+  Json::List names;
+  Json::List rows;
+  for (const ShardInfo& shard : shards) {
+    names.emplace_back(shard.name);
+    rows.emplace_back(shard.rows);
+  }
+  return {spec_json(spec, {{"shards", shards.size()}, {"files", names}, {"per_shard_rows", rows}}),
+          fmt::format("shape     {}\ndtype     {}\nsize      {}\nshards    {}\n{}",
+                      format_shape(spec.shape), spec.dtype.name(), format_bytes(spec.bytes()),
+                      shards.size(), list_shards(shards))};
+}
+
+}  // namespace
+
+Command info_command() {
+  return {"info",
+          "Show a source's shape, type and shards, from the headers alone",
+          {"shardwise info emb/", "shardwise info model.safetensors:lm_head.weight"},
+          source_parameters(),
+          run};
+}
+
+}  // namespace shardwise::cli

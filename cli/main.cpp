@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "api/progress_bar.hpp"
+#include "core/fail.hpp"
+#include "parser.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+constexpr int status_check_failed = 1;
+constexpr int status_error = 2;
+
+volatile std::sig_atomic_t caught_signal = 0;
+
+struct Interrupted {};
+
+/// The first signal unwinds the work, so that nothing is left half staged. A second one kills.
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) { caught_signal = number; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited {};
+    ::sigaction(number, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) ::sigaction(number, &action, nullptr);  // Keep nohup's.
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // Get an error that can be reported instead.
+}
+
+/// Lines after the first line up under it.
+void complain(std::string_view label, std::string_view message) {
+  std::string text = fmt::format("{}: ", label);
+  for (const char c : message) {
+    text += c;
+    if (c == '\n') text.append(label.size() + 2, ' ');
+  }
+  text += '\n';
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error(ErrorKind::io, "cannot write to standard output.");
+  }
+}
+
+Outcome execute(const Invocation& invocation) {
+  ProgressBar bar;
+  const auto on_progress = [&](const Progress& progress) {
+    if (caught_signal != 0) throw Interrupted{};
+    bar(progress);
+  };
+  const std::uint64_t threads = invocation.arguments.number("--threads", 1).value_or(0);
+  return invocation.command->run(
+      invocation.arguments,
+      {static_cast<unsigned>(std::min<std::uint64_t>(threads, 65536)), on_progress});
+}
+
+int run(int argc, const char* const* argv) {
+  const std::array commands{demo_command(),    read_command(),  info_command(), digest_command(),
+                            reshard_command(), write_command(), clean_command()};
+  const auto parsed = parse(commands, argc, argv);
+  if (const auto* help = std::get_if<std::string>(&parsed)) {
+    print(*help);
+    return 0;
+  }
+  const auto& invocation = std::get<Invocation>(parsed);
+  catch_signals();
+  Outcome outcome = execute(invocation);
+  for (const std::string& warning : outcome.warnings) complain("warning", warning);
+  print(invocation.arguments.has("--json") ? Json(std::move(outcome.json)).dump() + '\n'
+                                           : outcome.text);
+  return outcome.passed ? 0 : status_check_failed;
+}
+
+int report_error(std::string_view message, std::span<char*> words) {
+  complain("error", message);
+  if (std::ranges::find(words, std::string_view("--json")) != words.end()) {
+    std::puts(Json(Json::Object{{"error", message}}).dump().c_str());
+  }
+  return status_error;
+}
+
+}  // namespace
+}  // namespace shardwise::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if reporting fails
+  namespace cli = shardwise::cli;
+  const std::span words(argv, static_cast<std::size_t>(argc));
+  int status = cli::status_error;
+  try {
+    status = cli::run(argc, argv);
+  } catch (const cli::Interrupted&) {
+    cli::complain("error", "interrupted.");
+  } catch (const std::bad_alloc&) {
+    status = cli::report_error("out of memory.", words);
+  } catch (const std::exception& error) {
+    status = cli::report_error(error.what(), words);
+  }
+  // Die of the signal, so that a shell knows to stop its loop.
+  if (cli::caught_signal != 0) std::raise(cli::caught_signal);
+  return status;
+}

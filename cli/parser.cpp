@@ -1,0 +1,85 @@
+#include "parser.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "core/fail.hpp"
+#include "shardwise/version.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+using Kind = Parameter::Kind;
+
+constexpr const char* general_footer =
+    R"(A SOURCE is an .npy file, a folder of shards, a quoted glob, FILE.npz:KEY or
+FILE.safetensors:KEY. `shardwise COMMAND --help` shows a command's flags.
+
+Exit status: 0 done, and every check held; 1 a check failed; 2 bad usage, bad
+input or an I/O error.
+
+Example:
+  shardwise demo)";
+
+void add_parameter(CLI::App& app, const Parameter& parameter, Arguments& arguments) {
+  const auto store = [&arguments, name = parameter.name](const std::string& value) {
+    arguments.set(name, value);
+  };
+  if (parameter.kind == Kind::flag) {
+    app.add_flag_callback(
+        parameter.name, [store] { store(""); }, parameter.help);
+    return;
+  }
+  CLI::Option* option = app.add_option_function<std::string>(parameter.name, store, parameter.help);
+  option->type_name(parameter.placeholder)->required(parameter.kind == Kind::positional);
+  if (parameter.kind == Kind::option) option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+/// These may stand before the command or after it.
+void add_common_parameters(CLI::App& app, Arguments& arguments) {
+  add_parameter(app, {Kind::flag, "--json", "Print one JSON object instead of text"}, arguments);
+  add_parameter(app,
+                {Kind::option, "--threads", "Threads to use (default: every CPU allowed)", "N"},
+                arguments);
+}
+
+}  // namespace
+
+std::variant<Invocation, std::string> parse(std::span<const Command> commands, int argc,
+                                            const char* const* argv) {
+  CLI::App app("shardwise builds, loads and checks large arrays that live in shards.\n",
+               "shardwise");
+  app.footer(general_footer);
+  app.set_version_flag("--version", fmt::format("shardwise {}", version()));
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.get_formatter()->column_width(26);
+  Arguments arguments;
+  add_common_parameters(app, arguments);
+
+  const Command* chosen = nullptr;
+  for (const Command& command : commands) {
+    CLI::App* sub = app.add_subcommand(command.name, command.summary)->group("Commands");
+    for (const Parameter& parameter : command.parameters) add_parameter(*sub, parameter, arguments);
+    add_common_parameters(*sub, arguments);
+    std::string footer = command.examples.size() == 1 ? "Example:" : "Examples:";
+    for (const std::string& example : command.examples) footer.append("\n  ").append(example);
+    sub->footer(footer);
+    sub->preparse_callback([&chosen, &command](std::size_t /*left*/) { chosen = &command; });
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::CallForVersion& request) {
+    return fmt::format("{}\n", request.what());
+  } catch (const CLI::ParseError& error) {
+    fail("{}\nSee `shardwise {}--help`.", error.what(),
+         chosen != nullptr ? chosen->name + " " : "");
+  }
+  if (chosen != nullptr) return Invocation{chosen, std::move(arguments)};
+  if (arguments.has("--json")) fail("no command was given.\nSee `shardwise --help`.");
+  return app.help();
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,95 @@
+#include "api/export_npy.hpp"
+#include "common.hpp"
+#include "core/arithmetic.hpp"
+#include "core/text.hpp"
+#include "os/file.hpp"
+#include "os/workers.hpp"
+#include "shardwise/views.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+void parse_rows(const std::string& text, ReadOptions& options) {
+  const auto refuse = [&] {
+    fail("--rows must be A:B, as in 100:200, 100: or :-1, not {}.", excerpt(text));
+  };
+  const auto bound = [&](std::string_view part) -> std::optional<std::int64_t> {
+    part = trim(part);
+    if (part.empty()) return std::nullopt;
+    const bool negative = part.starts_with('-');
+    const auto size = parse_typed_number(part.substr(negative ? 1 : 0));
+    if (!size) refuse();
+    return (negative ? -1 : 1) * static_cast<std::int64_t>(std::min(size.value_or(0), max_size));
+  };
+  const std::size_t colon = text.find(':');
+  if (colon == std::string::npos) refuse();
+  options.first_row = bound(text.substr(0, colon));
+  options.end_row = bound(text.substr(colon + 1));
+}
+
+Outcome run(const Arguments& arguments, const Execution& execution) {
+  if (arguments.has("SOURCE") && arguments.has("--shard-dir")) {
+    fail("give SOURCE or --shard-dir, not both.");
+  }
+  ReadOptions options{.open = open_options(arguments, execution),
+                      .seed = arguments.text("--seed"),
+                      .verify = !arguments.has("--no-verify")};
+  if (const auto rows = arguments.text("--rows")) parse_rows(*rows, options);
+  const ReadReport report =
+      read_verified(arguments.text("SOURCE").value_or(shard_dir(arguments)), options);
+
+  Outcome outcome = read_outcome(report, execution);
+  if (const auto path = arguments.text("--out"); path && !outcome.passed) {
+    outcome.warnings.push_back(fmt::format("{} was not written, since the check failed.", *path));
+  } else if (path) {
+    export_npy(view(report.array.data.get(), report.array.spec), *path, execution);
+    outcome.text += fmt::format("wrote     {}\n", *path);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Outcome read_outcome(const ReadReport& report, const Execution& execution) {
+  const ArraySpec& spec = report.array.spec;
+  const unsigned threads = os::thread_count(execution);
+  const bool passed = report.verified.value_or(true);
+  return {
+      spec_json(spec, {{"shards", report.shards},
+                       {"seconds", report.seconds},
+                       {"threads", threads},
+                       {"backend", "cpu"},
+                       {"actual_device", "cpu"},
+                       {"ranks", 1},
+                       {"rank_rows", Json::List{spec.rows()}},
+                       {"verified", report.verified},
+                       {"verification", report.verification}}),
+      fmt::format(
+          "read      {}, from {}\nspeed     {:.2f} GB/s ({:.3f} s on cpu, {})\nverified  {}, {}\n",
+          describe(spec), format_count(report.shards, "shard"),
+          static_cast<double>(spec.bytes()) / report.seconds / 1e9, report.seconds,
+          format_count(threads, "thread"),
+          !report.verified ? "skipped"
+          : passed         ? "PASS"
+                           : "FAIL",
+          report.verification),
+      passed, report.warnings};
+}
+
+Command read_command() {
+  using Kind = Parameter::Kind;
+  return {
+      "read",
+      "Load a source in parallel, verify it and print the speed",
+      {"shardwise read emb/", "shardwise read emb/ --rows 0:1000 --dtype float16 --out head.npy"},
+      source_parameters(
+          {shard_dir_parameter(),
+           {Kind::option, "--seed", "Verify against this seed, not that in _meta.json", "S"},
+           {Kind::flag, "--no-verify", "Skip the verification"},
+           {Kind::option, "--rows", "Only these rows, as in a Python slice", "A:B"},
+           {Kind::option, "--out", "Also write what was read to this file", "F.npy"}},
+          Kind::optional_positional),
+      run};
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,36 @@
+#include <fmt/core.h>
+
+#include "common.hpp"
+#include "shardwise/save.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+Outcome run(const Arguments& arguments, const Execution& execution) {
+  const SaveOptions options{arguments.number("--num-shards", 1), arguments.has("--overwrite"),
+                            execution};
+  const Array array = open(arguments.at("SOURCE"), open_options(arguments, execution));
+  const SaveReport report = save(array, arguments.at("DIR"), options);
+  Json::List rows;
+  for (const ShardInfo& shard : report.shards) rows.emplace_back(shard.rows);
+  return {spec_json(array.spec(),
+                    {{"shards", rows.size()}, {"per_shard_rows", rows}, {"digest", report.digest}}),
+          fmt::format("wrote     {}, to {}\nshards    {}\ndigest    {}\n", describe(array.spec()),
+                      arguments.at("DIR"), rows.size(), report.digest)};
+}
+
+}  // namespace
+
+Command reshard_command() {
+  using Kind = Parameter::Kind;
+  return {
+      "reshard",
+      "Copy a source into even shards that can be mapped as one array",
+      {"shardwise reshard emb/ emb16/ --num-shards 16"},
+      source_parameters({{Kind::positional, "DIR", "The folder to write"},
+                         {Kind::option, "--num-shards", "How many files (default: one a GiB)", "N"},
+                         {Kind::flag, "--overwrite", "Replace the shards that DIR has"}}),
+      run};
+}
+
+}  // namespace shardwise::cli

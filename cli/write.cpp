@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "common.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+Shape parse_shape_flag(const std::string& text) {
+  Shape shape;
+  for (std::size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
+    end = std::min(text.find(',', at), text.size());
+    const std::string_view part = trim(std::string_view(text).substr(at, end - at));
+    if (part.empty()) continue;
+    const auto length = parse_typed_number(part);
+    if (!length)
+      fail("--shape must be positive whole numbers, as in 4000000,8, not {}.", excerpt(text));
+    shape.push_back(*length);
+  }
+  return shape;
+}
+
+Outcome run(const Arguments& arguments, const Execution& execution) {
+  WriteOptions options{.execution = execution};
+  if (const auto shape = arguments.text("--shape")) options.shape = parse_shape_flag(*shape);
+  if (const auto dtype = arguments.text("--dtype")) options.dtype = DType::parse(*dtype);
+  options.num_shards = arguments.number("--num-shards", 1).value_or(options.num_shards);
+  options.seed = arguments.text("--seed").value_or(options.seed);
+  const std::string folder = shard_dir(arguments);
+  return write_outcome(folder, options, write_sample(folder, options));
+}
+
+}  // namespace
+
+Outcome write_outcome(const std::string& folder, const WriteOptions& options,
+                      const WriteReport& report) {
+  const ArraySpec spec{options.dtype, options.shape};
+  const std::span rows(report.per_shard_rows);
+  const auto shown = rows.first(std::min<std::size_t>(rows.size(), 8));
+  return {
+      spec_json(spec, {{"shard_dir", folder},
+                       {"shards", rows.size()},
+                       {"per_shard_rows", report.per_shard_rows}}),
+      fmt::format("wrote     {}, to {}\nshards    {}, of {}{} rows\n", describe(spec), folder,
+                  rows.size(), fmt::join(shown, ", "), shown.size() < rows.size() ? ", ..." : "")};
+}
+
+Command write_command() {
+  using Kind = Parameter::Kind;
+  return {"write",
+          "Write seeded sample data as uneven shards",
+          {"shardwise write --shard-dir sample --num-shards 16 --shape 1000000,64"},
+          {shard_dir_parameter(),
+           {Kind::option, "--num-shards", "How many files (default: 4)", "N"},
+           {Kind::option, "--shape", "Of the whole array (default: 4000000,8)", "ROWS,..."},
+           {Kind::option, "--dtype", "float32 (the default) or float64", "T"},
+           {Kind::option, "--seed", "For NumPy's default_rng (default: 0)", "S"}},
+          run};
+}
+
+}  // namespace shardwise::cli
