@@ -1,9 +1,7 @@
 """`Array`: rows on demand."""
 
-import glob
 import math
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -30,15 +28,9 @@ def to_shards(pairs: list[tuple[bytes, int]]) -> tuple[Shard, ...]:
 
 def absolute(source: bytes) -> bytes:
     """A source that means the same from any working directory."""
-    if os.path.isabs(source):
-        return source
-    folder = os.getcwdb()
-    before_keys = [source[: colon.start()] for colon in re.finditer(b":", source)]
-    is_literal = os.path.lexists(source) or any(map(os.path.isfile, before_keys))
-    if not is_literal and glob.escape(source) != source:
-        folder = glob.escape(folder).replace(b"\\", b"\\\\")
     # Not abspath, which would resolve ".." before symbolic links and rewrite slashes in a key.
-    return os.path.join(folder, source)
+    # A glob needs no escaping here: the library takes leading folders that exist literally.
+    return source if os.path.isabs(source) else os.path.join(os.getcwdb(), source)
 
 
 class Origin(NamedTuple):
