@@ -15,8 +15,7 @@ constexpr std::uint64_t max_header_bytes = MiB;
 /// Nearly every header fits, apart from its padding.
 constexpr std::size_t first_read_bytes = 512;
 
-Layout parse_header(std::string_view text, Encoding encoding) {
-  const Literal header = parse_literal(text, encoding);
+Layout interpret_header(const Literal& header) {
   if (header.kind != Literal::Kind::dict) fail("its header is not a dictionary.");
   constexpr std::array<std::string_view, 3> keys{"descr", "fortran_order", "shape"};
   std::array<const Literal*, keys.size()> values{};
@@ -67,9 +66,10 @@ Layout read_npy_header(const Source& source) {
   // Padding may be kilobytes long, so it is dropped a word at a time.
   if (text.ends_with('\n')) text.remove_suffix(1);
   while (text.ends_with("        ")) text.remove_suffix(8);
-  Layout layout = within(source.name(), "cannot be read", [&] {
-    return parse_header(text, major == 3 ? Encoding::utf8 : Encoding::latin1);
+  const Literal header = within(source.name(), "has a bad header", [&] {
+    return parse_literal(text, major == 3 ? Encoding::utf8 : Encoding::latin1);
   });
+  Layout layout = within(source.name(), "cannot be read", [&] { return interpret_header(header); });
   layout.offset = start + length;
   return layout;
 }
