@@ -35,9 +35,12 @@ class Unit:
     arguments: tuple[str, ...]
 
 
-def read_units(build: Path) -> dict[Path, Unit]:
+def read_units(root: Path) -> dict[Path, Unit]:
+    """What the build compiles, less nanobind's own sources."""
     units = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in json.loads((root / "build" / "compile_commands.json").read_text()):
+        if Path(entry["file"]).is_relative_to(root / ".venv"):
+            continue
         source = Path(entry["file"]).resolve()
         arguments = (*shlex.split(entry["command"]), *EXTRA_FLAGS)
         units[source] = Unit(source, entry["directory"], arguments)
@@ -136,7 +139,7 @@ def check(root: Path, files: Sequence[Path]) -> bool:
     """Checks these sources. A header is checked through one of the units that include it."""
     if not files:
         return True
-    units = read_units(root / "build")
+    units = read_units(root)
     sources = {file for file in files if file in units}
     strays = [file for file in files if file.suffix == ".cpp" and file not in units]
     for file in strays:
