@@ -130,16 +130,18 @@ class DescrParser {
     }
 
     text = resolve_alias(text);
-    const char letter = text.empty() ? '\0' : text.front();
-    const auto count = text.empty() ? std::nullopt : parse_unsigned(text.substr(1));
-    if (count && letter == 'U') return words(fmt::format("<U{}", *count), 4, *count, big_endian);
-    if (count && (letter == 'S' || letter == 'a' || letter == 'V')) {
+    for (const ScalarInfo& scalar : std::span(scalars).subspan(1)) {
+      if (text == scalar.name) return scalar_type(scalar, big_endian);
+    }
+    const auto count = parse_unsigned(text.substr(text.empty() ? 0 : 1));
+    if (!count) unknown_type(whole);
+    const char letter = text.front();
+    if (letter == 'U') return words(fmt::format("<U{}", *count), 4, *count, big_endian);
+    if (letter == 'S' || letter == 'a' || letter == 'V') {
       return words(fmt::format("|{}{}", letter == 'V' ? 'V' : 'S', *count), 1, *count, false);
     }
-    for (const ScalarInfo& scalar : std::span(scalars).subspan(1)) {
-      if (text == scalar.name || (letter == scalar.letter && count == scalar.size)) {
-        return scalar_type(scalar, big_endian);
-      }
+    for (const ScalarInfo& scalar : scalars) {
+      if (letter == scalar.letter && *count == scalar.size) return scalar_type(scalar, big_endian);
     }
     unknown_type(whole);
   }

@@ -7,3 +7,13 @@ target_link_libraries(shardwise_tests PRIVATE shardwise_internal PkgConfig::high
 # The tests' own code need not be fast, and compiles much sooner this way.
 target_compile_options(shardwise_tests PRIVATE -O1)
 add_test(NAME shardwise_tests COMMAND shardwise_tests)
+
+# The linker sends the library's file calls through file_faults.cpp, so it needs no hooks of its own.
+foreach(call open pread pwrite fsync rename unlink mkdir rmdir)
+  target_link_options(shardwise_tests PRIVATE LINKER:--wrap=${call})
+endforeach()
+
+# It sees the public headers alone.
+add_executable(shardwise_example ${PROJECT_SOURCE_DIR}/examples/load.cpp)
+target_link_libraries(shardwise_example PRIVATE shardwise::shardwise)
+add_test(NAME example COMMAND shardwise_example ${CMAKE_CURRENT_BINARY_DIR}/example_shards)

@@ -1,0 +1,72 @@
+#include <random>
+
+#include "io/crc_checked.hpp"
+#include "io/memory_source.hpp"
+#include "os/workers.hpp"
+#include "support.hpp"
+#include "transfer/digester.hpp"
+
+namespace shardwise::test {
+namespace {
+
+std::uint32_t bitwise_crc(std::span<const std::byte> bytes) {
+  std::uint32_t crc = ~0U;
+  for (const std::byte byte : bytes) {
+    crc ^= static_cast<std::uint32_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) != 0 ? 0xEDB88320 : 0);
+  }
+  return ~crc;
+}
+
+/// `total` cut at random, in random order.
+std::vector<ElementRange> shuffled_parts(std::uint64_t total, std::uint64_t longest) {
+  std::mt19937_64 random(longest);
+  std::vector<ElementRange> parts;
+  for (std::uint64_t at = 0; at < total; at = parts.back().end) {
+    parts.push_back({at, std::min(total, at + 1 + random() % longest)});
+  }
+  std::ranges::shuffle(parts, random);
+  return parts;
+}
+
+TEST(CrcChecked, ChecksOnceOverlappingReadsInAnyOrderHaveCoveredEverything) {
+  const LoadedArray data = load(counting({50'000}));
+  const auto source = std::make_shared<MemorySource>("member", data.bytes());
+  const std::uint32_t crc = bitwise_crc(data.bytes());
+  for (const std::uint64_t longest : {8, 5000}) {
+    const auto parts = shuffled_parts(source->size(), longest);
+    const auto read_all = [&](std::uint32_t expected) {
+      const CrcChecked checked(source, expected);
+      os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i) {
+        std::vector<std::byte> out(
+            std::min(parts[i].size() + i % 3, source->size() - parts[i].begin));
+        checked.read_at(parts[i].begin, out);
+      });
+    };
+    EXPECT_NO_THROW(read_all(crc));
+    EXPECT_THAT([&] { read_all(crc ^ 1); }, fails_with("member is damaged"));
+  }
+}
+
+TEST(Digester, DoesNotDependOnHowTheArrayIsCutOrOnTheOrder) {
+  const Array array = counting({33'333, 7});
+  for (const std::uint64_t longest : {50, 20'000, 200'000}) {
+    Digester digester(array.spec());
+    const auto parts = shuffled_parts(array.spec().elements(), longest);
+    os::parallel_for(parts.size(), {3}, {}, [&](std::size_t i) {
+      std::vector<std::byte> bytes(parts[i].size() * 4);
+      array.read(parts[i], bytes);
+      digester.add(parts[i], bytes);
+    });
+    EXPECT_EQ(digester.finish(), digest(array));
+  }
+}
+
+TEST(Digest, ChangesWhenTwoBlocksChangePlaces) {
+  const Array array = counting({2, Digester::block_size / 4});
+  EXPECT_NE(digest(take(array, {1, 0})), digest(array));
+  EXPECT_EQ(digest(take(array, {0, 1})), digest(array));
+}
+
+}  // namespace
+}  // namespace shardwise::test
