@@ -1,12 +1,16 @@
 #include "api/resolve.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "format/manifest.hpp"
+#include "format/shard_names.hpp"
 #include "format/shard_order.hpp"
 #include "format/sniff.hpp"
 #include "os/file.hpp"
+#include "os/path.hpp"
 
 namespace shardwise {
 namespace {
@@ -29,6 +33,21 @@ std::string protect_existing_folders(const std::string& pattern) {
   return escape_glob(pattern.substr(0, literal)) + pattern.substr(literal);
 }
 
+/// A glob cannot see a lost last shard, but the folder's manifest can.
+void require_listed_shards(const std::vector<Location>& locations) {
+  std::set<std::string> folders;
+  for (const Location& location : locations) {
+    if (shard_number(os::file_name(location.path))) folders.insert(os::parent(location.path));
+  }
+  for (const std::string& folder : folders) {
+    const std::string path = os::join(folder, manifest_name);
+    if (auto text = os::read_file(path)) {
+      match_files(parse_manifest(path, std::move(*text)), folder,
+                  shards_among(os::list_files(folder)), false);
+    }
+  }
+}
+
 std::vector<Location> expand_glob(const std::string& pattern, const std::optional<std::string>& key,
                                   bool allow_gaps) {
   auto paths = os::glob(protect_existing_folders(pattern));
@@ -46,6 +65,7 @@ std::vector<Location> expand_glob(const std::string& pattern, const std::optiona
     const bool is_folder = !has_data && !key && is_type(path, os::FileType::folder);
     locations.push_back({std::move(path), is_folder, key});
   }
+  if (!allow_gaps) require_listed_shards(locations);
   return locations;
 }
 

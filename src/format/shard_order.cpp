@@ -121,12 +121,18 @@ void require_no_gap(const std::string& folder, const Series& series, const Exist
 }
 
 void require_one_series(const std::string& folder, const std::map<std::string, Series>& all) {
+  const auto is_series = [](const Series& series) {
+    return (series.size() > 1 || series.front().index_of_total()) &&
+           !std::ranges::any_of(series, &NumberedName::has_hash);
+  };
+  if (std::ranges::none_of(all, is_series, [](const auto& entry) -> auto& { return entry.second; }))
+    return;
   std::vector<std::string> globs;
   for (const auto& [glob, series] : all) {
-    const bool numbered = series.size() > 1 || series.front().index_of_total();
-    if (numbered && !std::ranges::any_of(series, &NumberedName::has_hash)) {
-      globs.push_back(os::join(escape_glob(folder), glob));
-    }
+    // Beside train_0 and train_1, a lone val_0 is a series too.
+    const auto& runs = series.front().runs();
+    const bool begins_a_count = runs.size() == 1 && parse_unsigned(runs.front()).value_or(2) <= 1;
+    if (is_series(series) || begins_a_count) globs.push_back(os::join(escape_glob(folder), glob));
   }
   if (globs.size() < 2) return;
   fail_on(folder,
@@ -181,9 +187,19 @@ std::vector<std::string> order_matches(std::vector<std::string> paths, bool allo
     const std::string_view name = os::file_name(path);
     by_folder[path.substr(0, path.size() - name.size())].emplace_back(name);
   }
-  for (const auto& [folder, names] : by_folder) {
+  const auto check = [&](const std::string& folder, const std::vector<std::string>& names) {
     for (const auto& [glob, series] : group_into_series(names))
       require_no_gap(folder, series, exists);
+  };
+  std::vector<std::string> folders;
+  for (const auto& [folder, names] : by_folder) {
+    check(folder, names);
+    folders.push_back(folder);
+  }
+  if (folders.size() > 1) {  // The counter may be in the folders' names, as in rank3/emb.npy.
+    sort_naturally("", folders);
+    check("", folders);
+    check("", paths);
   }
   return paths;
 }

@@ -242,3 +242,30 @@ def test_a_named_pipe_among_the_shards_is_an_error_and_not_a_hang(command, tmp_p
     save_shards(tmp_path, [np.zeros(2)])
     os.mkfifo(tmp_path / "shard_0001.npy")
     assert "shard_0001.npy" in command("read", tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize("keep_folder", [False, True])
+def test_a_glob_notices_a_hole_in_numbered_folders(tmp_path, keep_folder):
+    for rank in (0, 1, 3):
+        (tmp_path / f"rank{rank}").mkdir()
+        np.save(tmp_path / f"rank{rank}" / "e.npy", [rank])
+    if keep_folder:
+        (tmp_path / "rank2").mkdir()
+    with pytest.raises(FileNotFoundError, match="rank2"):
+        sw.load(tmp_path / "rank*" / "e.npy")
+    assert sw.load(tmp_path / "rank*" / "e.npy", allow_gaps=True).tolist() == [0, 1, 3]
+
+
+def test_a_glob_notices_the_lost_last_shard_of_a_saved_folder(tmp_path):
+    sw.save(tmp_path, np.arange(6), num_shards=3)
+    assert sw.load(tmp_path / "shard_000[01].npy").tolist() == [0, 1, 2, 3]
+    (tmp_path / "shard_0002.npy").unlink()
+    with pytest.raises(FileNotFoundError, match=r"shard_0002\.npy"):
+        sw.load(tmp_path / "*.npy")
+
+
+def test_a_lone_first_file_beside_a_series_is_ambiguous(tmp_path):
+    for name in ("train_0", "train_1", "val_0"):
+        np.save(tmp_path / name, [1])
+    with pytest.raises(ValueError, match=r"train_\*\.npy"):
+        sw.load(tmp_path)
