@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -22,6 +23,34 @@ constexpr unsigned max_threads = 1024;
 /// Unwinds a task whose result is no longer wanted.
 struct Abandoned {};
 
+/// Hands each worker a run of consecutive tasks, since the kernel reads ahead only for those who
+/// read on. One that runs out takes the far half of the longest run that is left.
+class Shares {
+ public:
+  Shares(std::size_t tasks, std::size_t workers) : shares_(workers) {
+    for (std::size_t i = 0; i < workers; ++i)
+      shares_[i] = {tasks * i / workers, tasks * (i + 1) / workers};
+  }
+
+  std::optional<std::size_t> claim(std::size_t worker) {
+    const std::lock_guard lock(mutex_);
+    Share& own = shares_[worker];
+    if (own.empty()) {
+      Share& longest = *std::ranges::max_element(shares_, {}, &Share::size);
+      if (longest.empty()) return std::nullopt;
+      own = {longest.begin + longest.size() / 2, longest.end};
+      longest.end = own.begin;
+    }
+    return own.begin++;
+  }
+
+ private:
+  using Share = Range<struct TaskTag>;
+
+  std::mutex mutex_;
+  std::vector<Share> shares_;
+};
+
 class Job;
 
 /// What the current thread is working on.
@@ -34,19 +63,24 @@ thread_local Assignment current;
 
 class Job {
  public:
-  Job(std::size_t count, const Execution& execution, const Progress& stage,
+  Job(std::size_t count, std::size_t threads, const Execution& execution, const Progress& stage,
       const std::function<void(std::size_t)>& task)
-      : execution_(execution), stage_(stage), task_(task), limit_(count) {}
+      : execution_(execution),
+        stage_(stage),
+        task_(task),
+        threads_(threads),
+        shares_(count, threads),
+        limit_(count) {}
 
-  void run(std::size_t threads) {
+  void run() {
     std::vector<std::jthread> helpers;
-    helpers.reserve(threads - 1);
+    helpers.reserve(threads_ - 1);
     try {
-      while (helpers.size() + 1 < threads) helpers.emplace_back([this] { help(); });
+      for (std::size_t i = 1; i < threads_; ++i) helpers.emplace_back([this, i] { help(i); });
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
       // The system has no more threads to give. Those that started do all the work.
     }
-    work(true);
+    work(0);
 
     std::unique_lock lock(mutex_);
     while (!idle_.wait_for(lock, report_interval, [&] { return finished_ == helpers.size(); })) {
@@ -64,21 +98,22 @@ class Job {
   }
 
  private:
-  void help() {
-    work(false);
+  void help(std::size_t worker) {
+    work(worker);
     const std::lock_guard lock(mutex_);
     ++finished_;
     idle_.notify_one();
   }
 
-  void work(bool is_caller) {
+  void work(std::size_t worker) {
     const Assignment outer = current;
-    for (std::size_t task = next_++; task < limit_; task = next_++) {
-      current = {this, task, is_caller};
+    while (const auto task = shares_.claim(worker)) {
+      if (*task >= limit_) continue;
+      current = {this, *task, worker == 0};
       try {
-        task_(task);
+        task_(*task);
       } catch (...) {
-        stop_from(task);
+        stop_from(*task);
       }
     }
     current = outer;
@@ -112,7 +147,8 @@ class Job {
   const Progress& stage_;
   const std::function<void(std::size_t)>& task_;
 
-  std::atomic<std::size_t> next_{0};
+  std::size_t threads_;
+  Shares shares_;
   std::atomic<std::size_t> limit_;  ///< Tasks from this one on are not wanted.
   std::atomic<std::uint64_t> done_{0};
 
@@ -136,7 +172,7 @@ void parallel_for(std::size_t count, const Execution& execution, const Progress&
                   const std::function<void(std::size_t)>& task) {
   const std::size_t threads =
       count <= 1 ? 1 : std::min<std::size_t>(count, thread_count(execution));
-  Job(count, execution, stage, task).run(threads);
+  Job(count, threads, execution, stage, task).run();
 }
 
 void for_each_file(std::size_t count, const Execution& execution, std::string_view stage,

@@ -10,7 +10,7 @@ namespace shardwise::os {
 
 unsigned thread_count(const Execution& execution);
 
-/// Runs `task(0)` to `task(count - 1)`, handed out in order, on threads that live only for this
+/// Runs `task(0)` to `task(count - 1)`, in runs of neighbours, on threads that live only for this
 /// call (so a fork leaves nothing broken). The calling thread is one of them. Returns or throws
 /// only once all have stopped; of several errors, that of the lowest task is thrown.
 void parallel_for(std::size_t count, const Execution& execution, const Progress& stage,
