@@ -85,8 +85,15 @@ def cold_cache(settings: Settings) -> Result:
     for threads in sorted({1, settings.threads, 4 * settings.threads}):
         read = partial(peers.raw_read, dataset.source, threads)
         contenders.append(Contender(f"raw pread x{threads}", read, lambda count: count == size))
-    contenders = [replace(c, prepare=lambda: page_cache.evict(paths)) for c in contenders]
-    timings = race(contenders, settings.rounds(3), dataset.array.nbytes)
+
+    def prepare() -> None:
+        page_cache.evict(paths)
+        # A virtual machine gives idle memory back to its host, and taking it again is slower than
+        # the disk. Touch enough for the cache and the result, for every contender alike.
+        np.ones(2 * size + 2**28, np.uint8)
+
+    contenders = [replace(c, prepare=prepare) for c in contenders]
+    timings = race(contenders, settings.rounds(5), dataset.array.nbytes)
     return Result(str(dataset), timings, [speedup(*timings, at_least=0.9)])
 
 

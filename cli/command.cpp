@@ -12,7 +12,7 @@ std::optional<std::string> Arguments::text(const std::string& name) const {
 std::optional<std::uint64_t> Arguments::number(const std::string& name, std::uint64_t least) const {
   if (!has(name)) return std::nullopt;
   const auto value = parse_typed_number(at(name));
-  if (!value.has_value() || value.value_or(0) < least) {
+  if (!value || *value < least) {
     fail("{} must be a whole number of at least {}, not {}.", name, least, excerpt(at(name)));
   }
   return value;

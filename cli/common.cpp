@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "core/descr.hpp"
+#include "core/fail.hpp"
 #include "core/text.hpp"
 #include "os/path.hpp"
 
@@ -24,7 +26,11 @@ std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind sou
 OpenOptions open_options(const Arguments& arguments, const Execution& execution) {
   OpenOptions options{.allow_gaps = arguments.has("--allow-gaps"), .execution = execution};
   if (const auto name = arguments.text("--dtype")) options.dtype = DType::parse(*name);
-  if (const auto name = arguments.text("--stored-as")) options.stored_as = DType::parse(*name);
+  if (const auto name = arguments.text("--stored-as")) {
+    const StoredType type = parse_stored_type(*name);
+    if (!type.to_native.empty()) fail("--stored-as must be in native byte order.");
+    options.stored_as = type.dtype;
+  }
   return options;
 }
 

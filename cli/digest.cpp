@@ -1,6 +1,7 @@
 #include "shardwise/digest.hpp"
 
 #include "common.hpp"
+#include "transfer/digester.hpp"
 
 namespace shardwise::cli {
 namespace {
@@ -8,7 +9,10 @@ namespace {
 Outcome run(const Arguments& arguments, const Execution& execution) {
   const Array array = open(arguments.at("SOURCE"), open_options(arguments, execution));
   const std::string value = digest(array, execution);
-  return {spec_json(array.spec(), {{"digest", value}}), value + '\n'};
+  Outcome outcome{spec_json(array.spec(), {{"digest", value}}), value + '\n'};
+  if (const auto how = disagreement_with_record(array, value))
+    outcome.warnings.push_back(*how + ".");
+  return outcome;
 }
 
 }  // namespace

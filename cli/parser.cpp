@@ -74,6 +74,11 @@ std::variant<Invocation, std::string> parse(std::span<const Command> commands, i
   } catch (const CLI::CallForVersion& request) {
     return fmt::format("{}\n", request.what());
   } catch (const CLI::ParseError& error) {
+    const std::string_view cause = error.what();
+    if (cause.find("not expected") != std::string_view::npos && cause.ends_with(".npy")) {
+      fail("{}\nTo read several files as one array, name their folder or put the glob in quotes.",
+           cause);
+    }
     fail("{}\nSee `shardwise {}--help`.", error.what(),
          chosen != nullptr ? chosen->name + " " : "");
   }

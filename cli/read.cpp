@@ -2,7 +2,9 @@
 #include "common.hpp"
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
+#include "format/shard_names.hpp"
 #include "os/file.hpp"
+#include "os/path.hpp"
 #include "os/workers.hpp"
 #include "shardwise/views.hpp"
 
@@ -27,6 +29,23 @@ void parse_rows(const std::string& text, ReadOptions& options) {
   options.end_row = bound(text.substr(colon + 1));
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+  const auto first = os::status(a);
+  const auto second = os::status(b);
+  return first && second && first->identity == second->identity;
+}
+
+void require_apart(const std::string& out, const std::string& source, const OpenOptions& options) {
+  const auto is_out = [&](const ShardInfo& shard) { return is_same_file(shard.name, out); };
+  const bool would_be_read =
+      is_same_file(os::parent(out), source) &&
+      (shard_number(os::file_name(out)) || !os::status(os::join(source, key_shard_name)));
+  if (would_be_read ||
+      (os::status(out) && std::ranges::any_of(open(source, options).shards(), is_out))) {
+    fail_on(out, "is, or would become, part of the source.\nWrite it somewhere else.");
+  }
+}
+
 Outcome run(const Arguments& arguments, const Execution& execution) {
   if (arguments.has("SOURCE") && arguments.has("--shard-dir")) {
     fail("give SOURCE or --shard-dir, not both.");
@@ -35,8 +54,9 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
                       .seed = arguments.text("--seed"),
                       .verify = !arguments.has("--no-verify")};
   if (const auto rows = arguments.text("--rows")) parse_rows(*rows, options);
-  const ReadReport report =
-      read_verified(arguments.text("SOURCE").value_or(shard_dir(arguments)), options);
+  const std::string source = arguments.text("SOURCE").value_or(shard_dir(arguments));
+  if (const auto path = arguments.text("--out")) require_apart(*path, source, options.open);
+  const ReadReport report = read_verified(source, options);
 
   Outcome outcome = read_outcome(report, execution);
   if (const auto path = arguments.text("--out"); path && !outcome.passed) {

@@ -114,6 +114,10 @@ class Array:
         step = _indexing.rows_per_block(self._handle, _ITERATION_BYTES)
         return (row for begin in range(0, len(self), step) for row in self[begin : begin + step])
 
+    def __contains__(self, value: object) -> bool:
+        step = _indexing.rows_per_block(self._handle, _ITERATION_BYTES)
+        return any(value in self[begin : begin + step] for begin in range(0, len(self), step))
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise InvalidError(

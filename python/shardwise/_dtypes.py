@@ -79,3 +79,11 @@ def parse(name: str, value: Any) -> _native.DType | None:
             f'{name}={value!r} is not a data type. Examples are "float32" and "bfloat16".'
         ) from None
     return _native.DType.parse(describe(dtype))
+
+
+def is_swapped(value: Any) -> bool:
+    """Whether `value` is a NumPy type that is not in native byte order."""
+    try:
+        return not np.dtype(value).isnative
+    except TypeError:
+        return False

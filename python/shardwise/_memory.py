@@ -1,6 +1,7 @@
 """The caller's own memory: arrays and tensors to read from, and `out=` to write to."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -75,6 +76,10 @@ def _view_dlpack(producer: Any) -> _native.Array:
 def view(value: Any) -> _native.Array:
     """The library's view of an array, a tensor, or anything that `np.asarray` takes."""
     _refuse_masked(value)
+    if isinstance(value, Mapping):  # np.asarray would make an array of its keys.
+        raise WrongTypeError(
+            f"Expected one array, not {type_name(value)}. Of several arrays, pass just one."
+        )
     if _is_instance(value, "torch", "Tensor"):
         _require_dense_on_cpu(value)
         return _view_dlpack(value.detach().resolve_conj().resolve_neg())

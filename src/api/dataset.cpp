@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 
 #include "api/open_file.hpp"
 #include "core/fail.hpp"
@@ -14,9 +15,12 @@
 #include "os/workers.hpp"
 #include "shardwise/views.hpp"
 #include "views/concatenate.hpp"
+#include "views/recorded.hpp"
 
 namespace shardwise {
 namespace {
+
+using Kind = Location::Kind;
 
 constexpr int attempts_against_writers = 4;
 
@@ -36,20 +40,21 @@ class Opener {
   explicit Opener(const OpenOptions& options) : options_(options) {}
 
   Dataset open(const std::vector<std::string>& sources, Sidecars sidecars) {
-    std::size_t locations = 0;
+    bool is_one_folder = false;
     for (const std::string& source : sources) {
-      for (Location& location : resolve(source, options_.allow_gaps)) {
-        ++locations;
-        if (location.is_folder) {
-          add_folder(location.path);
-        } else {
-          files_.push_back({std::move(location)});
-        }
+      Location location = resolve(source);
+      is_one_folder = sources.size() == 1 && location.kind == Kind::folder;
+      if (location.kind == Kind::folder) {
+        add_folder(location.path);
+      } else if (location.kind == Kind::glob) {
+        add_glob(location);
+      } else {
+        files_.push_back({std::move(location)});
       }
     }
     require_shard_count(files_.size());
     Dataset dataset = read_headers();
-    if (locations == 1 && !folders_.empty()) add_sidecars(dataset, sidecars);
+    if (is_one_folder) add_sidecars(dataset, sidecars);
     return dataset;
   }
 
@@ -73,19 +78,62 @@ class Opener {
     const ShardInfo* entry = nullptr;
   };
 
-  void add_folder(const std::string& path) {
-    Folder& folder = folders_.emplace_back(Folder{{path, key_shard_name}});
-    const auto names = order_folder(path, folder.view.list(), options_.allow_gaps);
-    std::vector<const ShardInfo*> entries;
+  /// The shards of a folder, each with its entry in the manifest if there is one.
+  std::vector<File> list_shards(Folder& folder, bool allow_gaps) const {
+    const std::string& path = folder.view.folder();
+    const auto names = order_folder(path, folder.view.list(), allow_gaps);
+    std::vector<const ShardInfo*> entries(names.size());
     if (auto text = folder.view.read(std::string(manifest_name))) {
       folder.manifest = parse_manifest(os::join(path, manifest_name), std::move(*text));
       entries = match_files(*folder.manifest, path, names, options_.allow_gaps);
     }
-    if (names.empty()) fail_for_no_shards(folder.view);
+    std::vector<File> files;
+    files.reserve(names.size());
     for (std::size_t i = 0; i < names.size(); ++i) {
-      files_.push_back({{folder.view.path_of(names[i])},
-                        folder.manifest ? &*folder.manifest : nullptr,
-                        folder.manifest ? entries[i] : nullptr});
+      files.push_back({{Kind::file, folder.view.path_of(names[i])},
+                       folder.manifest ? &*folder.manifest : nullptr,
+                       entries[i]});
+    }
+    return files;
+  }
+
+  void add_folder(const std::string& path) {
+    Folder& folder = folders_.emplace_back(Folder{{path, key_shard_name}});
+    auto files = list_shards(folder, options_.allow_gaps);
+    if (files.empty()) fail_for_no_shards(folder.view);
+    std::ranges::move(files, std::back_inserter(files_));
+  }
+
+  /// A glob sees neither a commit nor a lost last shard, but the folders that it reaches into do.
+  void add_glob(const Location& glob) {
+    std::map<std::string, Folder*> published;
+    Matches matches = expand_glob(glob.path);
+    for (const std::string& path : matches.paths) {
+      if (!shard_number(os::file_name(path)) || published.contains(os::parent(path))) continue;
+      Folder& folder = folders_.emplace_back(Folder{{os::parent(path), key_shard_name}});
+      if (folder.view.is_mid_commit()) {
+        fail_on(ErrorKind::io, folder.view.folder(),
+                "is in the middle of being rewritten, so a glob would see only part of it.\nName "
+                "the folder itself.");
+      }
+      published[folder.view.folder()] = &folder;
+    }
+    if (!published.empty()) matches = expand_glob(glob.path);  // Now that changes are noticed.
+
+    std::map<std::string, File> listed;
+    for (const auto& [path, folder] : published) {
+      if (!os::status(os::join(path, manifest_name))) continue;
+      for (File& file : list_shards(*folder, true)) listed.emplace(file.location.path, file);
+    }
+    const auto exists = [](const std::string& path) { return os::status(path).has_value(); };
+    for (std::string& path : order_matches(std::move(matches.paths), options_.allow_gaps, exists)) {
+      if (matches.kind == Kind::folder) {
+        add_folder(path);
+        continue;
+      }
+      const auto found = listed.find(os::join(os::parent(path), os::file_name(path)));
+      File& file = files_.emplace_back(found == listed.end() ? File{} : found->second);
+      file.location = {Kind::file, std::move(path), glob.key};
     }
   }
 
@@ -118,7 +166,10 @@ class Opener {
 
   void add_sidecars(Dataset& dataset, Sidecars sidecars) const {
     const auto& [view, manifest] = folders_.front();
-    if (manifest && manifest->files.size() == files_.size()) dataset.digest = manifest->digest;
+    if (manifest && manifest->spec == dataset.array.spec()) {
+      dataset.array =
+          with_record(dataset.array, {manifest->digest, os::join(view.folder(), manifest_name)});
+    }
     // Beside a manifest, a file of that name is the user's own: `save` removes a sample's.
     if (sidecars == Sidecars::manifest || manifest) return;
     try {

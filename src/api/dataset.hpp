@@ -14,8 +14,6 @@ struct Dataset {
   Array array;
   /// The type in the files, before any cast. Empty if they differ.
   std::optional<DType> stored_dtype{};
-  /// From `_shardwise.json`, if the source is one folder that has every shard listed there.
-  std::optional<std::string> digest{};
   /// From `_meta.json`, if it was asked for and the source is one folder.
   std::optional<SampleMeta> sample{};
   std::vector<std::string> warnings{};

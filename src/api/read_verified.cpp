@@ -3,11 +3,13 @@
 #include "api/dataset.hpp"
 #include "api/normals.hpp"
 #include "compare/identical.hpp"
+#include "core/array_impl.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/sample.hpp"
 #include "shardwise/views.hpp"
+#include "transfer/digester.hpp"
 
 namespace shardwise {
 namespace {
@@ -76,15 +78,11 @@ Verdict check(const Array& loaded, const Dataset& dataset, const ReadOptions& op
     const std::string& seed = options.seed ? *options.seed : dataset.sample->seed;
     return check_sample(loaded, dataset, seed, rows, execution);
   }
-  if (!dataset.digest) return {std::nullopt, "the source records no seed and no digest"};
-  if (loaded.spec().shape != dataset.array.spec().shape ||
-      loaded.spec().dtype != dataset.stored_dtype || options.open.stored_as) {
-    return {std::nullopt, "the recorded digest covers only the whole array, in its stored type"};
+  if (dataset.array.impl().record() == nullptr || loaded.spec() != dataset.array.spec()) {
+    return {std::nullopt, "it needs a seed, or all of a saved folder in its stored type"};
   }
-  const std::string found = digest(loaded, execution);
-  if (found == *dataset.digest) return {true, "against the digest in _shardwise.json"};
-  return {false, fmt::format("against _shardwise.json: the digest is {}, but {} is recorded", found,
-                             *dataset.digest)};
+  const auto how = disagreement_with_record(dataset.array, digest(loaded, execution));
+  return {!how, how.value_or("against the digest in _shardwise.json")};
 }
 
 }  // namespace

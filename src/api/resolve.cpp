@@ -1,19 +1,17 @@
 #include "api/resolve.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "format/manifest.hpp"
-#include "format/shard_names.hpp"
 #include "format/shard_order.hpp"
 #include "format/sniff.hpp"
 #include "os/file.hpp"
-#include "os/path.hpp"
 
 namespace shardwise {
 namespace {
+
+using Kind = Location::Kind;
 
 constexpr std::string_view wildcards = "*?[";
 
@@ -33,48 +31,15 @@ std::string protect_existing_folders(const std::string& pattern) {
   return escape_glob(pattern.substr(0, literal)) + pattern.substr(literal);
 }
 
-/// A glob cannot see a lost last shard, but the folder's manifest can.
-void require_listed_shards(const std::vector<Location>& locations) {
-  std::set<std::string> folders;
-  for (const Location& location : locations) {
-    if (shard_number(os::file_name(location.path))) folders.insert(os::parent(location.path));
-  }
-  for (const std::string& folder : folders) {
-    const std::string path = os::join(folder, manifest_name);
-    if (auto text = os::read_file(path)) {
-      match_files(parse_manifest(path, std::move(*text)), folder,
-                  shards_among(os::list_files(folder)), false);
-    }
-  }
-}
-
-std::vector<Location> expand_glob(const std::string& pattern, const std::optional<std::string>& key,
-                                  bool allow_gaps) {
-  auto paths = os::glob(protect_existing_folders(pattern));
-  if (paths.empty()) fail_on(ErrorKind::not_found, pattern, "matches no file.");
-  // "emb/*" also matches notes and sidecars, which are ignored as they are in a folder.
-  const auto is_data = [](const std::string& path) {
-    return format_by_name(path) != FileFormat::unknown;
-  };
-  const bool has_data = std::ranges::any_of(paths, is_data);
-  if (has_data) std::erase_if(paths, std::not_fn(is_data));
-
-  const auto exists = [](const std::string& path) { return os::status(path).has_value(); };
-  std::vector<Location> locations;
-  for (std::string& path : order_matches(std::move(paths), allow_gaps, exists)) {
-    const bool is_folder = !has_data && !key && is_type(path, os::FileType::folder);
-    locations.push_back({std::move(path), is_folder, key});
-  }
-  if (!allow_gaps) require_listed_shards(locations);
-  return locations;
-}
+bool is_data(const std::string& path) { return format_by_name(path) != FileFormat::unknown; }
 
 }  // namespace
 
-std::vector<Location> resolve(const std::string& source, bool allow_gaps) {
+Location resolve(const std::string& source) {
   if (source.empty()) fail("the source's name is empty.");
-  if (const auto status = os::status(source))
-    return {{source, status->type == os::FileType::folder}};
+  if (const auto status = os::status(source)) {
+    return {status->type == os::FileType::folder ? Kind::folder : Kind::file, source};
+  }
 
   // Both the path and the key may hold colons.
   std::string path = source;
@@ -83,14 +48,40 @@ std::vector<Location> resolve(const std::string& source, bool allow_gaps) {
        colon = source.find(':', colon + 1)) {
     std::string file = source.substr(0, colon);
     if (is_type(file, os::FileType::regular))
-      return {{std::move(file), false, source.substr(colon + 1)}};
+      return {Kind::file, std::move(file), source.substr(colon + 1)};
     if (!key && (has_extension(file, ".npz") || has_extension(file, ".safetensors"))) {
       path = std::move(file);
       key = source.substr(colon + 1);
     }
   }
-  if (path.find_first_of(wildcards) != std::string::npos) return expand_glob(path, key, allow_gaps);
+  if (path.find_first_of(wildcards) != std::string::npos) return {Kind::glob, path, key};
   fail_on(ErrorKind::not_found, path, "does not exist.");
+}
+
+Matches expand_glob(const std::string& pattern) {
+  if (pattern.find("**") != std::string::npos) {
+    fail_on(pattern, "has **, which is not supported.\nWrite one */ for each level of folders.");
+  }
+  auto paths = os::glob(protect_existing_folders(pattern));
+  if (paths.empty()) fail_on(ErrorKind::not_found, pattern, "matches no file.");
+  // "emb/*" also matches notes and sidecars, which are ignored as they are in a folder.
+  std::vector<std::string> files;
+  std::vector<std::string> folders;
+  for (const std::string& path : paths) {
+    if (is_data(path)) {
+      files.push_back(path);
+    } else if (is_type(path, os::FileType::folder)) {
+      folders.push_back(path);
+    }
+  }
+  if (files.empty() && !folders.empty()) return {std::move(folders), Kind::folder};
+  for (const std::string& folder : folders) {
+    if (std::ranges::none_of(os::list_files(folder), is_data)) continue;
+    fail_on(pattern,
+            "matches both files, such as {}, and folders of files, such as {}.\nChoose one kind.",
+            files.front(), folder);
+  }
+  return {std::move(files.empty() ? paths : files), Kind::file};
 }
 
 }  // namespace shardwise

@@ -9,13 +9,22 @@
 namespace shardwise {
 
 struct Location {
+  enum class Kind { file, folder, glob };
+
+  Kind kind;
   std::string path;
-  bool is_folder = false;
   /// The array's name within an archive.
   std::optional<std::string> key{};
 };
 
-/// The files and folders that a source stands for, in order. There is at least one.
-std::vector<Location> resolve(const std::string& source, bool allow_gaps);
+Location resolve(const std::string& source);
+
+struct Matches {
+  /// All files or all folders, and at least one, in no order.
+  std::vector<std::string> paths;
+  Location::Kind kind;
+};
+
+Matches expand_glob(const std::string& pattern);
 
 }  // namespace shardwise

@@ -30,7 +30,7 @@ std::vector<std::uint64_t> uneven_rows(std::uint64_t rows, std::uint64_t shards,
 
 std::vector<std::string> our_files(const std::string& folder) {
   auto names = published_files(folder);
-  if (os::status(os::join(folder, sample_meta_name))) names.emplace_back(sample_meta_name);
+  if (meta_owner(folder) == MetaOwner::sample) names.emplace_back(sample_meta_name);
   return names;
 }
 
@@ -49,6 +49,10 @@ WriteReport write_sample(const std::string& folder, const WriteOptions& options)
   WriteReport report{uneven_rows(options.shape.front(), options.num_shards, options.seed)};
 
   os::Publication publication(folder);
+  if (meta_owner(folder) == MetaOwner::user) {
+    fail_on(ErrorKind::exists, os::join(folder, sample_meta_name),
+            "does not describe a sample, and would be lost.\nWrite to another folder.");
+  }
   write_npy_files(sample, stage_shards(publication, report.per_shard_rows), Headers::as_numpy,
                   options.execution);
   os::write_new_file(publication.staged(sample_meta_name),
@@ -59,7 +63,7 @@ WriteReport write_sample(const std::string& folder, const WriteOptions& options)
 }
 
 CleanReport clean(const std::string& folder) {
-  if (!os::status(folder)) return {};
+  if (!folder.empty() && !os::status(folder)) return {};
   CleanReport report;
   {
     const os::Publication lock(folder);

@@ -38,6 +38,11 @@ struct Extent {
   std::uint64_t size = 0;
 };
 
+struct DigestRecord {
+  std::string digest;
+  std::string file;
+};
+
 class Array::Impl {
  public:
   /// Throws if the spec's size overflows, so that no implementation needs to check again.
@@ -61,6 +66,8 @@ class Array::Impl {
   [[nodiscard]] virtual Access access(ElementRange /*range*/) const { return {}; }
   /// The elements, if they are already in memory.
   [[nodiscard]] virtual const std::byte* data() const { return nullptr; }
+  /// What the array's digest was when it was saved, if that is known.
+  [[nodiscard]] virtual const DigestRecord* record() const { return nullptr; }
   /// Appends where `range` is stored, or throws the reason why it cannot be mapped.
   virtual void locate(ElementRange range, std::vector<Extent>& extents) const;
 

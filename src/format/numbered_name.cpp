@@ -101,17 +101,13 @@ bool NumberedName::is_in_date(std::size_t run) const {
   return false;
 }
 
-bool NumberedName::has_hash() const {
+bool NumberedName::is_in_hash(std::size_t run) const {
   constexpr std::string_view hex = "0123456789abcdefABCDEF";
-  for (std::size_t at = text_.find_first_of(hex); at != std::string_view::npos;) {
-    const std::size_t end = std::min(text_.find_first_not_of(hex, at), text_.size());
-    const std::string_view word = text_.substr(at, end - at);
-    // A letter after a digit: "data0000001" ends in hex digits too, but is numbered.
-    const auto* digit = std::ranges::find_if(word, is_digit);
-    if (word.size() >= 8 && !std::all_of(digit, word.end(), is_digit)) return true;
-    at = text_.find_first_of(hex, end);
-  }
-  return false;
+  const std::size_t begin = text_.find_last_not_of(hex, start_of(run)) + 1;
+  const std::string_view word = text_.substr(begin, text_.find_first_not_of(hex, begin) - begin);
+  // A letter after a digit: "data0000001" ends in hex digits too, but is numbered.
+  return word.size() >= 8 &&
+         !std::all_of(std::ranges::find_if(word, is_digit), word.end(), is_digit);
 }
 
 }  // namespace shardwise

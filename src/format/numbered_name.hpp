@@ -26,8 +26,8 @@ class NumberedName {
   /// The run that is the 3 of "00003-of-00016". The next one is the total.
   [[nodiscard]] std::optional<std::size_t> index_of_total() const;
   [[nodiscard]] bool is_in_date(std::size_t run) const;
-  /// Whether the name holds a hash or a UUID, whose digits number nothing.
-  [[nodiscard]] bool has_hash() const;
+  /// The digits of a hash or a UUID number nothing.
+  [[nodiscard]] bool is_in_hash(std::size_t run) const;
 
  private:
   [[nodiscard]] std::size_t start_of(std::size_t run) const;

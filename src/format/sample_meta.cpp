@@ -5,6 +5,9 @@
 #include "core/arithmetic.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "format/shard_names.hpp"
+#include "os/file.hpp"
+#include "os/path.hpp"
 #include "random/numpy_generator.hpp"
 
 namespace shardwise {
@@ -19,6 +22,16 @@ std::string seed_text(const Json& seed) {
     return fmt::format("{:.0f}", *real);
   }
   return seed.dump();
+}
+
+bool is_about_something_else(const Json& root) {
+  if (root.get_if<Json::Object>() == nullptr) return true;
+  if (root.find("seed") != nullptr && root.find("per_shard_rows") != nullptr) return false;
+  return std::ranges::any_of(root.as_object(), [](const auto& member) {
+    const std::string& key = member.first;
+    return key != "seed" && key != "num_shards" && key != "per_shard_rows" &&
+           key != "trailing_shape" && key != "dtype";
+  });
 }
 
 }  // namespace
@@ -37,6 +50,7 @@ std::string format_sample_meta(const std::string& seed, const ArraySpec& spec,
 SampleMeta parse_sample_meta(const std::string& path, std::string text) {
   return within(path, "cannot be read", [&] {
     const Json root = Json::parse(std::move(text));
+    if (is_about_something_else(root)) fail("it does not describe a sample.");
     SampleMeta meta{seed_text(root.at("seed"))};
     seed_words(meta.seed);  // Throws unless it is a seed.
     const Json* rows = root.find("per_shard_rows");
@@ -50,6 +64,18 @@ SampleMeta parse_sample_meta(const std::string& path, std::string text) {
     if (const Json* dtype = root.find("dtype")) meta.dtype = DType::parse(dtype->as_string());
     return meta;
   });
+}
+
+MetaOwner meta_owner(const std::string& folder) {
+  auto text = os::read_file(os::join(folder, sample_meta_name));
+  if (!text) return MetaOwner::nobody;
+  try {
+    return is_about_something_else(Json::parse(std::move(*text))) ? MetaOwner::user
+                                                                  : MetaOwner::sample;
+  } catch (const Error&) {
+    // It is damaged, so only its company tells.
+    return os::status(os::join(folder, key_shard_name)) ? MetaOwner::sample : MetaOwner::user;
+  }
 }
 
 }  // namespace shardwise

@@ -20,4 +20,8 @@ std::string format_sample_meta(const std::string& seed, const ArraySpec& spec,
                                const std::vector<std::uint64_t>& per_shard_rows);
 SampleMeta parse_sample_meta(const std::string& path, std::string text);
 
+/// `_meta.json` is a common name, so a folder's may be the user's own.
+enum class MetaOwner { nobody, sample, user };
+MetaOwner meta_owner(const std::string& folder);
+
 }  // namespace shardwise

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "format/numbered_name.hpp"
 #include "format/shard_names.hpp"
+#include "os/file.hpp"
 #include "os/path.hpp"
 
 namespace shardwise {
@@ -43,35 +44,37 @@ void sort_naturally(const std::string& folder, std::vector<std::string>& names) 
   }
 }
 
-/// Keyed by a glob that matches the series.
+/// Stands for a number in a pattern, since no path can hold it.
+constexpr std::string_view mark("\0", 1);
+
+/// Keyed by the names' pattern.
 std::map<std::string, Series> group_into_series(const std::vector<std::string>& names) {
   std::map<std::string, Series> all;
   for (const std::string& text : names) {
     NumberedName name(text);
-    const auto index = name.index_of_total();
     if (name.runs().empty()) continue;
-    // No path holds a NUL, so it can stand for a number until the rest is escaped.
-    const std::string_view mark("\0", 1);
-    std::string glob =
-        escape_glob(index ? name.replace_run(*index, mark) : name.replace_runs(mark));
-    std::ranges::replace(glob, '\0', '*');
-    if (has_extension(glob, ".npy")) glob.replace(glob.size() - 3, 3, "npy");
-    all[glob].push_back(std::move(name));
+    const auto index = name.index_of_total();
+    std::string pattern = index ? name.replace_run(*index, mark) : name.replace_runs(mark);
+    if (has_extension(pattern, ".npy")) pattern.replace(pattern.size() - 3, 3, "npy");
+    all[pattern].push_back(std::move(name));
   }
   return all;
 }
 
-std::optional<std::size_t> only_varying_run(const Series& series) {
-  std::optional<std::size_t> found;
+std::vector<std::size_t> varying_runs(const Series& series) {
+  std::vector<std::size_t> runs;
   for (std::size_t run = 0; run < series.front().runs().size(); ++run) {
     const auto differs = [&](const NumberedName& name) {
       return compare_naturally(name.runs().at(run), series.front().runs()[run]) != 0;
     };
-    if (std::ranges::none_of(series, differs)) continue;
-    if (found) return std::nullopt;
-    found = run;
+    if (std::ranges::any_of(series, differs)) runs.push_back(run);
   }
-  return found;
+  return runs;
+}
+
+std::optional<std::size_t> only_varying_run(const Series& series) {
+  const auto runs = varying_runs(series);
+  return runs.size() == 1 ? std::optional(runs.front()) : std::nullopt;
 }
 
 void require_no_gap(const std::string& folder, const Series& series, const Exists& exists) {
@@ -90,7 +93,9 @@ void require_no_gap(const std::string& folder, const Series& series, const Exist
   }
   const auto path_of = [&](std::uint64_t number) {
     const std::string_view digits = first.runs()[*run];
-    const std::size_t width = digits.starts_with('0') ? digits.size() : 1;
+    const std::size_t width = digits.starts_with('0')         ? digits.size()
+                              : is_ours && digits.size() >= 4 ? 4
+                                                              : 1;
     return os::join(folder, first.replace_run(*run, fmt::format("{:0{}}", number, width)));
   };
   const auto require_range = [&](std::uint64_t low, std::uint64_t high, std::string_view evidence) {
@@ -105,6 +110,9 @@ void require_no_gap(const std::string& folder, const Series& series, const Exist
     const auto has = [&](std::uint64_t number) {
       return std::ranges::binary_search(numbers, number) || exists(path_of(number));
     };
+    if (numbers.size() > total || numbers.back() > total) {
+      fail_on(path_of(numbers.back()), "is one too many: {}.", evidence);
+    }
     require_range(1, total - 1, evidence);
     if (!has(0) && !has(total)) {  // The count may start at 0 or at 1.
       fail_for_gap(path_of(total),
@@ -120,25 +128,48 @@ void require_no_gap(const std::string& folder, const Series& series, const Exist
   }
 }
 
-void require_one_series(const std::string& folder, const std::map<std::string, Series>& all) {
-  const auto is_series = [](const Series& series) {
-    return (series.size() > 1 || series.front().index_of_total()) &&
-           !std::ranges::any_of(series, &NumberedName::has_hash);
-  };
-  if (std::ranges::none_of(all, is_series, [](const auto& entry) -> auto& { return entry.second; }))
-    return;
-  std::vector<std::string> globs;
-  for (const auto& [glob, series] : all) {
-    // Beside train_0 and train_1, a lone val_0 is a series too.
-    const auto& runs = series.front().runs();
-    const bool begins_a_count = runs.size() == 1 && parse_unsigned(runs.front()).value_or(2) <= 1;
-    if (is_series(series) || begins_a_count) globs.push_back(os::join(escape_glob(folder), glob));
+/// The simplest glob that matches the `count` names of a pattern and none of the others.
+std::string glob_for(const std::string& pattern, std::size_t count,
+                     const std::vector<std::string>& names) {
+  std::string glob;
+  for (const std::string_view number : {"*", "[0-9]*", "*[0-9]", "[0-9]", "[0-9]*[0-9]"}) {
+    glob.clear();
+    for (const char c : escape_glob(pattern))
+      glob += c == mark[0] ? number : std::string_view(&c, 1);
+    const auto matches = [&](const std::string& name) { return os::glob_matches(glob, name); };
+    if (static_cast<std::size_t>(std::ranges::count_if(names, matches)) == count) break;
   }
-  if (globs.size() < 2) return;
+  return glob;
+}
+
+bool is_numbered(const Series& series) {
+  const auto is_number = [&](std::size_t run) { return !series.front().is_in_hash(run); };
+  return series.front().index_of_total() || std::ranges::any_of(varying_runs(series), is_number);
+}
+
+/// Beside train_0 and train_1, a lone val_0 is a series too.
+bool begins_a_count(const NumberedName& name) {
+  const std::size_t last = name.runs().size() - 1;
+  return parse_unsigned(name.runs().back()).value_or(2) <= 1 && !name.is_in_date(last) &&
+         !name.is_in_hash(last);
+}
+
+void require_one_series(const std::string& folder, const std::vector<std::string>& names,
+                        const std::map<std::string, Series>& all) {
+  if (std::ranges::none_of(all, [](const auto& entry) { return is_numbered(entry.second); }))
+    return;
+  std::vector<const std::string*> patterns;
+  for (const auto& [pattern, series] : all) {
+    if (is_numbered(series) || begins_a_count(series.front())) patterns.push_back(&pattern);
+  }
+  const auto shown = [&](const std::string* pattern) {
+    return os::join(escape_glob(folder), glob_for(*pattern, all.at(*pattern).size(), names));
+  };
+  if (patterns.size() < 2) return;
   fail_on(folder,
           "is ambiguous: it holds {} numbered series of files.\nChoose one with a glob, such as "
           "'{}' or '{}'.",
-          globs.size(), globs[0], globs[1]);
+          patterns.size(), shown(patterns[0]), shown(patterns[1]));
 }
 
 /// The usual case, and the one with the most files, so it takes no general machinery.
@@ -171,8 +202,8 @@ std::vector<std::string> order_folder(const std::string& folder, std::vector<std
   }
   sort_naturally(folder, names);
   const auto all = group_into_series(names);
-  require_one_series(folder, all);
-  for (const auto& [glob, series] : all) {
+  require_one_series(folder, names, all);
+  for (const auto& [pattern, series] : all) {
     if (!allow_gaps) require_no_gap(folder, series, [](const auto&) { return false; });
   }
   return names;
@@ -188,7 +219,7 @@ std::vector<std::string> order_matches(std::vector<std::string> paths, bool allo
     by_folder[path.substr(0, path.size() - name.size())].emplace_back(name);
   }
   const auto check = [&](const std::string& folder, const std::vector<std::string>& names) {
-    for (const auto& [glob, series] : group_into_series(names))
+    for (const auto& [pattern, series] : group_into_series(names))
       require_no_gap(folder, series, exists);
   };
   std::vector<std::string> folders;

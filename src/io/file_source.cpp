@@ -1,6 +1,6 @@
 #include "io/file_source.hpp"
 
-#include "core/fail.hpp"
+#include "core/arithmetic.hpp"
 #include "os/path.hpp"
 #include "os/publication.hpp"
 
@@ -28,6 +28,7 @@ os::File FileSource::reopen() const {
 
 void FileSource::read(std::span<const ByteRequest> requests) const {
   const os::File file = open_any_version();
+  if (!requests.empty() && requests.front().out.size() >= MiB) file.expect_long_reads();
   read_from(file, requests);
   // One check, made afterwards, finds both a change before the reads and a change during them.
   require_unchanged(file);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -119,6 +120,8 @@ std::size_t File::read_at(std::uint64_t offset, std::span<std::byte> out) const 
   return done;
 }
 
+void File::expect_long_reads() const { ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_SEQUENTIAL); }
+
 void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = retry([&] {
@@ -186,6 +189,10 @@ std::vector<std::string> glob(const std::string& pattern) {
   if (result == GLOB_NOMATCH) return {};
   if (result != 0) fail_call("list", pattern);
   return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+bool glob_matches(const std::string& pattern, const std::string& name) {
+  return ::fnmatch(c_path(pattern), c_path(name), 0) == 0;
 }
 
 std::string current_folder() {

@@ -55,6 +55,8 @@ class File {
 
   /// Returns less than `out.size()` only at the end of the file.
   [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<std::byte> out) const;
+  /// Asks the kernel to read further ahead.
+  void expect_long_reads() const;
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
   /// Starts sending a range to the disk, so that `sync` has less to wait for.
   void start_writeback(std::uint64_t offset, std::uint64_t size) const;
@@ -80,6 +82,7 @@ std::optional<Status> status(const std::string& path);
 std::vector<std::string> list_files(const std::string& folder);
 /// The paths that match a shell pattern, in no order.
 std::vector<std::string> glob(const std::string& pattern);
+bool glob_matches(const std::string& pattern, const std::string& name);
 std::string current_folder();
 
 /// The whole of a small file, even one that reports no size (as in /proc). Empty if it is missing.

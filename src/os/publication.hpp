@@ -60,6 +60,7 @@ class FolderView {
   [[nodiscard]] std::string path_of(const std::string& name) const;
   /// The whole of a small file, or nothing if it is missing.
   [[nodiscard]] std::optional<std::string> read(const std::string& name) const;
+  [[nodiscard]] bool is_mid_commit() const { return record_.has_value(); }
   /// False if a writer has got in since the view was made: what was read may be a mixture.
   [[nodiscard]] bool is_current() const;
 

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "core/little_endian.hpp"
+#include "core/array_impl.hpp"
 #include "os/memory.hpp"
 #include "views/patches.hpp"
 
@@ -89,6 +89,12 @@ std::string Digester::finish() const {
   const Uint128 value = hash(std::as_bytes(std::span(root)));
   return fmt::format("xxh128-sum-v1:{:016x}{:016x}", static_cast<std::uint64_t>(value >> 64),
                      static_cast<std::uint64_t>(value));
+}
+
+std::optional<std::string> disagreement_with_record(const Array& array, const std::string& digest) {
+  const DigestRecord* record = array.impl().record();
+  if (record == nullptr || record->digest == digest) return std::nullopt;
+  return fmt::format("the digest is {}, but {} records {}", digest, record->file, record->digest);
 }
 
 }  // namespace shardwise

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -46,5 +47,8 @@ class Digester {
   std::uint64_t added_ = 0;
   std::map<std::uint64_t, OpenBlock> open_blocks_;
 };
+
+/// Says how `digest` disagrees with the array's record. Empty if it agrees, or there is none.
+std::optional<std::string> disagreement_with_record(const Array& array, const std::string& digest);
 
 }  // namespace shardwise

@@ -5,9 +5,10 @@
 namespace shardwise {
 namespace {
 
-/// Whole huge pages, so that no two threads wait on one page fault. The destination is the only
-/// buffer, so an array that wants larger reads may have them.
-constexpr TileLimits load_tiles{2 * os::huge_page_size, max_size};
+/// Whole huge pages, so that no two threads wait on one page fault, and enough of them for the
+/// kernel's read-ahead to get up to speed. The destination is the only buffer, so an array that
+/// wants larger reads may have them.
+constexpr TileLimits load_tiles{16 * os::huge_page_size, max_size};
 
 }  // namespace
 

@@ -15,6 +15,8 @@ constexpr std::uint64_t smallest_task_bytes = 512 * KiB;
 constexpr std::uint64_t file_cost_bytes = 16 * KiB;
 /// So that the threads finish close together.
 constexpr std::uint64_t tasks_per_thread = 8;
+/// So that the plan stays small however large the array is.
+constexpr std::uint64_t most_tasks = 65536;
 
 std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned threads,
                           TileLimits limits) {
@@ -40,10 +42,12 @@ std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned 
 Plan plan_tiles(const ArraySpec& spec, const Access& access, unsigned threads, TileLimits limits) {
   if (spec.bytes() == 0) return {};
   Plan plan{.tile = choose_tile(spec, access, threads, limits)};
+  const std::uint64_t step =
+      plan.tile * divide_up(divide_up(spec.elements(), plan.tile), most_tasks);
   std::uint64_t at = 0;
   const auto add_tiles_up_to = [&](std::uint64_t end) {
     while (at < end) {
-      plan.tasks.push_back({at, std::min(end, round_down(at, plan.tile) + plan.tile)});
+      plan.tasks.push_back({at, std::min(end, round_down(at, step) + step)});
       at = plan.tasks.back().end;
     }
   };

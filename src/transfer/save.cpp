@@ -9,21 +9,6 @@
 #include "transfer/shard_writer.hpp"
 
 namespace shardwise {
-namespace {
-
-/// `_meta.json` is a common name. Only one that describes a sample goes with the old shards.
-bool has_sample_meta(const std::string& folder) {
-  const std::string path = os::join(folder, sample_meta_name);
-  try {
-    auto text = os::read_file(path);
-    return text && parse_sample_meta(path, std::move(*text)).shape.has_value();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::invalid) throw;
-    return false;
-  }
-}
-
-}  // namespace
 
 SaveReport save(const Array& array, const std::string& folder, const SaveOptions& options) {
   const ArraySpec& spec = array.spec();
@@ -34,7 +19,8 @@ SaveReport save(const Array& array, const std::string& folder, const SaveOptions
 
   os::Publication publication(folder);
   std::vector<std::string> stale = published_files(folder);
-  if (has_sample_meta(folder)) stale.emplace_back(sample_meta_name);
+  if (!stale.empty() && meta_owner(folder) == MetaOwner::sample)
+    stale.emplace_back(sample_meta_name);
   if (!stale.empty() && !options.overwrite) {
     fail_on(ErrorKind::exists, os::join(folder, stale.front()),
             "exists already.\nTo replace the folder's shards, pass --overwrite (overwrite=True).");
@@ -45,6 +31,11 @@ SaveReport save(const Array& array, const std::string& folder, const SaveOptions
   write_npy_files(array, files, Headers::mappable, options.execution, &digester);
 
   Manifest manifest{spec, {}, digester.finish()};
+  // A fresh digest would make damaged data look sound.
+  if (const auto how = disagreement_with_record(array, manifest.digest)) {
+    fail_on(array.impl().name(),
+            "has changed since it was saved: {}.\nIf the change is meant, delete that file.", *how);
+  }
   for (const NpyFile& file : files) {
     manifest.files.push_back({std::string(os::file_name(file.path)), file.rows});
   }

@@ -16,8 +16,8 @@
 namespace shardwise {
 namespace {
 
-constexpr std::uint64_t block_bytes = 512 * KiB;
-constexpr std::uint64_t column_part_bytes = 8 * KiB;
+constexpr std::uint64_t block_bytes = MiB;
+constexpr std::uint64_t column_part_bytes = 16 * KiB;
 /// Copying this much costs about as much as a system call, so smaller gaps are read through.
 constexpr std::uint64_t gap_bytes = 2 * KiB;
 /// A block writes at least this much of each output row, to fill whole cache lines.

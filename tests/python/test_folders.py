@@ -269,3 +269,40 @@ def test_a_lone_first_file_beside_a_series_is_ambiguous(tmp_path):
         np.save(tmp_path / name, [1])
     with pytest.raises(ValueError, match=r"train_\*\.npy"):
         sw.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "patterns", [("train_#", "train_labels_#"), ("#", "y_#"), ("a_1b2c3d4e_#", "b_1b2c3d4e_#")]
+)
+def test_each_suggested_glob_reads_one_series(tmp_path, patterns):
+    for value, pattern in enumerate(patterns):
+        for number in "01":
+            np.save(tmp_path / pattern.replace("#", number), [value])
+    with pytest.raises(ValueError, match="ambiguous") as caught:
+        sw.load(tmp_path)
+    globs = str(caught.value).split("'")[1::2]
+    assert sorted(sw.load(glob).tolist() for glob in globs) == [[0, 0], [1, 1]]
+
+
+def test_more_files_than_the_names_say_is_an_error(tmp_path):
+    for number in range(3):
+        np.save(tmp_path / f"p-{number}-of-2", [number])
+    with pytest.raises(ValueError, match="one too many"):
+        sw.load(tmp_path)
+
+
+def test_a_glob_that_would_drop_data_is_refused(tmp_path):
+    sw.save(tmp_path / "r0", [1])
+    np.save(tmp_path / "stats", [2])
+    with pytest.raises(ValueError, match="both files"):
+        sw.load(tmp_path / "*")
+    with pytest.raises(ValueError, match="not supported"):
+        sw.load(tmp_path / "**" / "*.npy")
+
+
+def test_a_glob_refuses_a_folder_whose_commit_is_unfinished(tmp_path):
+    sw.save(tmp_path, [1, 2], num_shards=2)
+    (tmp_path / ".shardwise-commit").write_text('{"version": 1, "install": [], "remove": []}')
+    with pytest.raises(OSError, match="Name the folder itself"):
+        sw.load(tmp_path / "*.npy")
+    assert sw.load(tmp_path).tolist() == [1, 2]
