@@ -1,11 +1,11 @@
 #include "io/inflate.hpp"
 
-#include <isa-l/igzip_lib.h>
-
-#include <vector>
+#include <cstring>
 
 #include "core/arithmetic.hpp"
 #include "core/cursors.hpp"
+#include "io/inflate_ahead.hpp"
+#include "io/inflater.hpp"
 #include "os/memory.hpp"
 #include "os/workers.hpp"
 
@@ -17,12 +17,12 @@ constexpr std::uint64_t best_ratio = 1032;
 constexpr std::uint64_t step_bytes = MiB;
 
 struct Cursor {
-  Cursor() { isal_inflate_init(&state); }  // NOLINT(*-member-init): this call does it
+  Cursor(const Source& compressed, std::uint64_t size)
+      : inflater(compressed), ahead(compressed, size) {}
 
   std::uint64_t position = 0;
-  std::uint64_t consumed = 0;
-  std::vector<std::byte> input;
-  inflate_state state;
+  Inflater inflater;
+  InflateAhead ahead;
 };
 
 class Inflated final : public Source {
@@ -37,7 +37,7 @@ class Inflated final : public Source {
   void read(std::span<const ByteRequest> requests) const override {
     for (const auto& [offset, out] : requests) {
       auto cursor = cursors_.take(offset);
-      if (!cursor) cursor = std::make_unique<Cursor>();
+      if (!cursor) cursor = std::make_unique<Cursor>(*compressed_, size_);
       if (cursor->position < offset) {
         const os::Scratch skipped(std::min(step_bytes, offset - cursor->position));
         while (cursor->position < offset) {
@@ -54,33 +54,20 @@ class Inflated final : public Source {
  private:
   void produce(Cursor& cursor, std::span<std::byte> out) const {
     os::checkpoint();
-    inflate_state& state = cursor.state;
-    state.next_out = reinterpret_cast<std::uint8_t*>(out.data());
-    state.avail_out = static_cast<std::uint32_t>(out.size());
-    while (state.avail_out > 0) {
-      if (state.avail_in == 0) refill(cursor);
-      const auto before = std::pair(state.avail_in, state.avail_out);
-      if (isal_inflate(&state) != ISAL_DECOMP_OK) {
-        fail_on(name(), "is damaged: its compressed data is not a valid deflate stream.");
-      }
-      if (std::pair(state.avail_in, state.avail_out) == before) {
-        fail_on(name(), "is damaged: it expands to {} bytes, but the archive says {}.",
-                cursor.position + out.size() - state.avail_out, size_);
-      }
+    while (!out.empty()) {
+      const auto ready = cursor.ahead.next(cursor.inflater, cursor.position, out.size());
+      if (ready.empty()) break;
+      std::memcpy(out.data(), ready.data(), ready.size());
+      cursor.position += ready.size();
+      out = out.subspan(ready.size());
     }
-    cursor.position += out.size();
-  }
-
-  void refill(Cursor& cursor) const {
-    // Start small, since often only the header is wanted.
-    const std::uint64_t wanted = cursor.consumed == 0 ? 16 * KiB : 256 * KiB;
-    const std::uint64_t count = std::min(wanted, compressed_->size() - cursor.consumed);
-    if (count == 0) return;
-    cursor.input.resize(count);
-    compressed_->read_at(cursor.consumed, cursor.input);
-    cursor.consumed += count;
-    cursor.state.next_in = reinterpret_cast<std::uint8_t*>(cursor.input.data());
-    cursor.state.avail_in = static_cast<std::uint32_t>(count);
+    const auto count = cursor.inflater.inflate(out);
+    if (!count) fail_on(name(), "is damaged: its compressed data is not a valid deflate stream.");
+    cursor.position += *count;
+    if (*count < out.size()) {
+      fail_on(name(), "is damaged: it expands to {} bytes, but the archive says {}.",
+              cursor.position, size_);
+    }
   }
 
   std::shared_ptr<const Source> compressed_;

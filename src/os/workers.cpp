@@ -97,6 +97,10 @@ class Job {
     if (current.task >= limit_.load(std::memory_order_relaxed)) throw Abandoned{};
   }
 
+  [[nodiscard]] unsigned threads_for_task() const {
+    return std::max(1U, thread_count(execution_) / static_cast<unsigned>(threads_));
+  }
+
  private:
   void help(std::size_t worker) {
     work(worker);
@@ -185,6 +189,8 @@ void for_each_file(std::size_t count, const Execution& execution, std::string_vi
                  checkpoint(end - task * batch);
                });
 }
+
+unsigned threads_for_task() { return current.job != nullptr ? current.job->threads_for_task() : 1; }
 
 void checkpoint(std::uint64_t done) {
   if (current.job != nullptr) current.job->checkpoint(done);

@@ -20,6 +20,10 @@ void parallel_for(std::size_t count, const Execution& execution, const Progress&
 void for_each_file(std::size_t count, const Execution& execution, std::string_view stage,
                    const std::function<void(std::size_t)>& item);
 
+/// From a task: how many threads it may keep busy, its own included. That is more than 1 only if
+/// there are too few tasks to use all that were allowed. Outside a task it is 1.
+unsigned threads_for_task();
+
 /// From a task: records `done` more units of progress, and throws if the task should stop. Code
 /// that runs for long calls it now and then. Outside a task it does nothing.
 void checkpoint(std::uint64_t done = 0);

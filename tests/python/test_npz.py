@@ -79,6 +79,17 @@ def test_a_member_of_many_tiles_is_read_whole_in_part_and_gathered(path, savez, 
     assert sw.digest(path) == sw.digest(array)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8"])
+def test_a_noisy_deflated_member_is_the_same_on_any_number_of_threads(path, dtype):
+    count = 12_000_000 // np.dtype(dtype).itemsize
+    array = (20 * np.random.default_rng(0).standard_normal(count)).astype(dtype)
+    np.savez_compressed(path, x=array)
+    for threads in [1, 2, 5]:
+        assert_same(sw.load(path, threads=threads), array)
+    rows = slice(count // 2, count * 3 // 4)
+    assert_same(sw.load(path, rows=rows, dtype="float64", threads=2), array[rows].astype("f8"))
+
+
 @either_method
 def test_zip64_local_sizes_are_read(path, method):
     write_zip(path, method, force_zip64=True)
