@@ -40,10 +40,10 @@ Array open_sources(const std::vector<nb::bytes>& sources, const std::optional<DT
 
 // Python objects hold the last reference to every Array, so `owner` is dropped with the GIL held.
 Array view_memory(std::uintptr_t address, const std::string& type, Shape shape,
-                  std::vector<std::int64_t> strides, nb::object owner) {
+                  const std::vector<std::int64_t>& strides, nb::object owner) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
-  return strided_view(reinterpret_cast<const void*>(address), type, std::move(shape),
-                      std::move(strides), std::make_shared<nb::object>(std::move(owner)));
+  return strided_view(reinterpret_cast<const void*>(address), type, std::move(shape), strides,
+                      std::make_shared<nb::object>(std::move(owner)));
 }
 
 }  // namespace

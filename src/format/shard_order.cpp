@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/fail.hpp"
+#include "core/arithmetic.hpp"
 #include "core/text.hpp"
 #include "format/numbered_name.hpp"
 #include "format/shard_names.hpp"
@@ -77,55 +77,77 @@ std::optional<std::size_t> only_varying_run(const Series& series) {
   return runs.size() == 1 ? std::optional(runs.front()) : std::nullopt;
 }
 
-void require_no_gap(const std::string& folder, const Series& series, const Exists& exists) {
-  const NumberedName& first = series.front();
-  const auto index = first.index_of_total();
-  const bool is_ours = shard_number(os::file_name(first.text())).has_value();
-  auto run = index ? index : only_varying_run(series);
-  if (is_ours && series.size() == 1) run = first.runs().size() - 1;
-  if (!run) return;
-
-  std::vector<std::uint64_t> numbers;
-  for (const NumberedName& name : series) {
-    const auto number = parse_unsigned(name.runs()[*run]);
-    if (!number) return;
-    numbers.push_back(*number);
-  }
-  const auto path_of = [&](std::uint64_t number) {
-    const std::string_view digits = first.runs()[*run];
-    const std::size_t width = digits.starts_with('0')         ? digits.size()
-                              : is_ours && digits.size() >= 4 ? 4
-                                                              : 1;
-    return os::join(folder, first.replace_run(*run, fmt::format("{:0{}}", number, width)));
-  };
-  const auto require_range = [&](std::uint64_t low, std::uint64_t high, std::string_view evidence) {
-    for (std::uint64_t number = low; number <= high; ++number) {
-      if (std::ranges::binary_search(numbers, number) || exists(path_of(number))) continue;
-      fail_for_gap(path_of(number), evidence);
+/// The numbers that one run of digits takes in a series.
+class Counter {
+ public:
+  Counter(const std::string& folder, const Series& series, std::size_t run, const Exists& exists)
+      : folder_(folder), first_(series.front()), run_(run), exists_(exists) {
+    for (const NumberedName& name : series) {
+      numbers_.push_back(parse_unsigned(name.runs()[run]).value_or(max_size));
     }
-  };
+  }
 
-  if (const std::uint64_t total = index ? parse_unsigned(first.runs()[*run + 1]).value_or(0) : 0) {
+  [[nodiscard]] const std::vector<std::uint64_t>& numbers() const { return numbers_; }
+
+  void require_range(std::uint64_t low, std::uint64_t high, std::string_view evidence) const {
+    for (std::uint64_t number = low; number <= high; ++number) {
+      if (!has(number)) fail_for_gap(path_of(number), evidence);
+    }
+  }
+
+  /// The count may start at 0 or at 1.
+  void require_total(std::uint64_t total) const {
     const std::string evidence = fmt::format("the names say that there are {} files", total);
-    const auto has = [&](std::uint64_t number) {
-      return std::ranges::binary_search(numbers, number) || exists(path_of(number));
-    };
-    if (numbers.size() > total || numbers.back() > total) {
-      fail_on(path_of(numbers.back()), "is one too many: {}.", evidence);
+    if (numbers_.size() > total || numbers_.back() > total) {
+      fail_on(path_of(numbers_.back()), "is one too many: {}.", evidence);
     }
     require_range(1, total - 1, evidence);
-    if (!has(0) && !has(total)) {  // The count may start at 0 or at 1.
-      fail_for_gap(path_of(total),
-                   fmt::format("{} (or {} is, if they count from 0)", evidence, path_of(0)));
-    }
-  } else if (is_ours && *run == first.runs().size() - 1) {
-    require_range(0, numbers.back(), fmt::format("shards count from 0 up to {}", numbers.back()));
-  } else if (numbers.front() <= 1 && !first.is_in_date(*run) &&
-             std::ranges::adjacent_find(numbers, [](auto a, auto b) { return b == a + 1; }) !=
-                 numbers.end()) {
-    require_range(numbers.front(), numbers.back(),
-                  fmt::format("the files count from {} to {}", numbers.front(), numbers.back()));
+    if (has(0) || has(total)) return;
+    fail_for_gap(path_of(total),
+                 fmt::format("{} (or {} is, if they count from 0)", evidence, path_of(0)));
   }
+
+ private:
+  [[nodiscard]] bool has(std::uint64_t number) const {
+    return std::ranges::binary_search(numbers_, number) || exists_(path_of(number));
+  }
+
+  [[nodiscard]] std::string path_of(std::uint64_t number) const {
+    const std::string_view digits = first_.runs()[run_];
+    const bool padded_as_ours = digits.size() >= 4 && shard_number(first_.text());
+    const std::size_t width = digits.starts_with('0') ? digits.size() : padded_as_ours ? 4 : 1;
+    return os::join(folder_, first_.replace_run(run_, fmt::format("{:0{}}", number, width)));
+  }
+
+  const std::string& folder_;
+  const NumberedName& first_;
+  std::size_t run_;
+  const Exists& exists_;
+  std::vector<std::uint64_t> numbers_;
+};
+
+void require_no_gap(const std::string& folder, const Series& series, const Exists& exists) {
+  const NumberedName& first = series.front();
+  if (const auto index = first.index_of_total()) {
+    const std::uint64_t total = parse_unsigned(first.runs()[*index + 1]).value_or(0);
+    if (total > 0) Counter(folder, series, *index, exists).require_total(total);
+    return;
+  }
+  if (shard_number(first.text())) {
+    const Counter counter(folder, series, 0, exists);
+    const std::uint64_t last = counter.numbers().back();
+    counter.require_range(0, last, fmt::format("shards count from 0 up to {}", last));
+    return;
+  }
+  const auto run = only_varying_run(series);
+  if (!run || first.is_in_date(*run)) return;
+  const Counter counter(folder, series, *run, exists);
+  const auto& numbers = counter.numbers();
+  const auto follows = [](std::uint64_t a, std::uint64_t b) { return b == a + 1; };
+  if (numbers.front() > 1 || std::ranges::adjacent_find(numbers, follows) == numbers.end()) return;
+  counter.require_range(
+      numbers.front(), numbers.back(),
+      fmt::format("the files count from {} to {}", numbers.front(), numbers.back()));
 }
 
 /// The simplest glob that matches the `count` names of a pattern and none of the others.

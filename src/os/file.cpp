@@ -62,24 +62,24 @@ std::optional<File> File::try_open_with(std::string path, int flags, std::string
   return std::nullopt;
 }
 
-File File::open_with(std::string path, int flags, std::string_view action) {
+File File::open_with(const std::string& path, int flags, std::string_view action) {
   auto file = try_open_with(path, flags, action);
   if (!file) fail_call(action, path, ENOENT);
   return std::move(*file);
 }
 
-File File::open(std::string path) { return open_with(std::move(path), reading, "open"); }
+File File::open(const std::string& path) { return open_with(path, reading, "open"); }
 
 std::optional<File> File::try_open(std::string path) {
   return try_open_with(std::move(path), reading, "open");
 }
 
-File File::create(std::string path) {
-  return open_with(std::move(path), O_WRONLY | O_CREAT | O_EXCL, "create");
+File File::create(const std::string& path) {
+  return open_with(path, O_WRONLY | O_CREAT | O_EXCL, "create");
 }
 
-File File::open_for_writing(std::string path) {
-  return open_with(std::move(path), O_WRONLY, "write to");
+File File::open_for_writing(const std::string& path) {
+  return open_with(path, O_WRONLY, "write to");
 }
 
 std::optional<File> File::try_open_or_create(std::string path) {

@@ -33,12 +33,12 @@ struct Status {
 
 class File {
  public:
-  static File open(std::string path);
+  static File open(const std::string& path);
   /// Empty if there is no such file.
   static std::optional<File> try_open(std::string path);
   /// Fails if the file exists.
-  static File create(std::string path);
-  static File open_for_writing(std::string path);
+  static File create(const std::string& path);
+  static File open_for_writing(const std::string& path);
   /// Empty if the folder is missing.
   static std::optional<File> try_open_or_create(std::string path);
 
@@ -69,7 +69,7 @@ class File {
 
  private:
   File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
-  static File open_with(std::string path, int flags, std::string_view action);
+  static File open_with(const std::string& path, int flags, std::string_view action);
   static std::optional<File> try_open_with(std::string path, int flags, std::string_view action);
 
   int descriptor_;

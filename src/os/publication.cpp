@@ -15,6 +15,7 @@
 #include "os/publication.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "core/json.hpp"
@@ -116,8 +117,8 @@ void Publication::release() noexcept {
     lock_->unlock();  // A forked child may hold a copy of the descriptor.
     lock_.reset();
   }
-  for (auto made = made_folders_.rbegin(); made != made_folders_.rend(); ++made) {
-    try_quietly([&] { remove_folder_if_empty(*made); });
+  for (const std::string& made : std::views::reverse(made_folders_)) {
+    try_quietly([&] { remove_folder_if_empty(made); });
   }
 }
 

@@ -1,6 +1,7 @@
 #include "views/strided.hpp"
 
 #include <cstring>
+#include <ranges>
 
 #include "core/array_impl.hpp"
 #include "core/descr.hpp"
@@ -97,9 +98,9 @@ class StridedArray final : public Array::Impl {
 
   [[nodiscard]] const std::byte* address_of(std::uint64_t element) const {
     std::int64_t offset = 0;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      offset += static_cast<std::int64_t>(element % axis->length) * axis->stride;
-      element /= axis->length;
+    for (const Axis& axis : std::views::reverse(axes_)) {
+      offset += static_cast<std::int64_t>(element % axis.length) * axis.stride;
+      element /= axis.length;
     }
     return data_ + offset;
   }
@@ -113,7 +114,7 @@ class StridedArray final : public Array::Impl {
 }  // namespace
 
 Array strided_view(const void* data, std::string_view type, Shape shape,
-                   std::vector<std::int64_t> strides, std::shared_ptr<const void> owner) {
+                   const std::vector<std::int64_t>& strides, std::shared_ptr<const void> owner) {
   if (strides.size() != shape.size()) fail("there must be one stride for each axis.");
   StoredType stored = parse_stored_type(type);
   ArraySpec spec{std::move(stored.dtype), std::move(shape)};

@@ -12,6 +12,6 @@ namespace shardwise {
 /// Memory laid out as NumPy describes it: `data` is the first element, `strides` are in bytes and
 /// may be zero or negative, and `type` is what `DType::parse` takes, with its byte order honoured.
 Array strided_view(const void* data, std::string_view type, Shape shape,
-                   std::vector<std::int64_t> strides, std::shared_ptr<const void> owner);
+                   const std::vector<std::int64_t>& strides, std::shared_ptr<const void> owner);
 
 }  // namespace shardwise
