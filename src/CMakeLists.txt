@@ -25,7 +25,7 @@ macro(add_layer name)
   set(layer_below shardwise_${name})
 endmacro()
 
-add_layer(core nlohmann_json::nlohmann_json)
+add_layer(core nlohmann_json::nlohmann_json tomlplusplus::headers)
 add_layer(os Threads::Threads)
 add_layer(kernels PkgConfig::highway)
 add_layer(random)
