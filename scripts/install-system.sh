@@ -18,6 +18,7 @@ is_present() {
   case $kind in
     program) has_program "$name" ;;
     header) "${CXX:-c++}" -std=c++20 -x c++ -E - <<<"#include <$name>" ;;
+    library) [[ $("${CXX:-c++}" -print-file-name="$name") == /* ]] ;;
     module) "${PYTHON:-python3}" -c "import $name" ;;
     *) return 1 ;;
   esac

@@ -1,6 +1,7 @@
 #include "random/numpy_generator.hpp"
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
@@ -32,6 +33,8 @@ std::uint64_t next_below(Pcg64& bits, std::uint64_t n) {
   }
   return scaled_draw<64>(n, [&] { return bits.next64(); });
 }
+
+double next_unit(Pcg64& bits) { return static_cast<double>(bits.next64() >> 11) * 0x1p-53; }
 
 /// The last k entries of 0..n-1 after k steps of a Fisher-Yates shuffle. Only the entries that
 /// have moved are stored.
@@ -95,6 +98,22 @@ NumpyGenerator::NumpyGenerator(std::span<const std::uint32_t> seed_words) : bits
 void NumpyGenerator::fill_normal(std::span<float> out) { ziggurat::fill(bits_, out); }
 
 void NumpyGenerator::fill_normal(std::span<double> out) { ziggurat::fill(bits_, out); }
+
+double NumpyGenerator::uniform(double low, double high) {
+  return low + (high - low) * next_unit(bits_);
+}
+
+std::uint64_t NumpyGenerator::integer(std::uint64_t low, std::uint64_t high) {
+  return low + next_below(bits_, high - low);
+}
+
+double NumpyGenerator::laplace(double scale) {
+  while (true) {
+    const double u = next_unit(bits_);
+    if (u >= 0.5) return 0 - scale * std::log(2 - u - u);
+    if (u > 0) return scale * std::log(u + u);
+  }
+}
 
 std::vector<std::uint64_t> NumpyGenerator::choice_without_replacement(std::uint64_t n,
                                                                       std::uint64_t k) {

@@ -24,6 +24,12 @@ class NumpyGenerator {
   void fill_normal(std::span<float> out);
   void fill_normal(std::span<double> out);
 
+  double uniform(double low, double high);
+  /// `integers(low, high)` of the default type. `low < high`.
+  std::uint64_t integer(std::uint64_t low, std::uint64_t high);
+  /// `laplace(0, scale)`.
+  double laplace(double scale);
+
   /// `choice(n, k, replace=False)`, in memory proportional to `k`. Throws `Error` if `k > n`.
   std::vector<std::uint64_t> choice_without_replacement(std::uint64_t n, std::uint64_t k);
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace shardwise::os {
+
+/// A shared library that is opened on first use, so that those who never need it neither install it
+/// nor wait for it. Its symbols stay private. It is never closed, since it may have started
+/// threads.
+class Library {
+ public:
+  /// `name` is a file name for the system's search, such as "libm.so.6", or an absolute path. A
+  /// file of that name in the working directory is never opened. `advice` ends any error's message.
+  Library(std::string name, std::string_view advice);
+
+  /// Points `function` at the symbol, or throws.
+  template <class Function>
+  void bind(Function*& function, const char* symbol) const {
+    function = reinterpret_cast<Function*>(address_of(symbol));
+  }
+
+ private:
+  [[nodiscard]] void* address_of(const char* symbol) const;
+
+  std::string name_;
+  std::string advice_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace shardwise::os

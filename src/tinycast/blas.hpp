@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace shardwise::corpus {
+
+/// A view of doubles, stored by columns.
+struct Matrix {
+  double* data = nullptr;
+  int rows = 0;
+  int columns = 0;
+  int stride = 0;
+
+  [[nodiscard]] double* column(int index) const { return data + std::ptrdiff_t{index} * stride; }
+  [[nodiscard]] Matrix row_range(int first, int count) const {
+    return {data + first, count, columns, stride};
+  }
+  [[nodiscard]] Matrix column_range(int first, int count) const {
+    return {column(first), rows, count, stride};
+  }
+};
+
+/// One thread's turn at OpenBLAS, which is opened on first use. While any turn lasts, OpenBLAS runs
+/// on its callers' threads alone. Its own setting is restored afterwards, since NumPy may share it.
+class Blas {
+ public:
+  /// Waits while so many others have a turn that `workspace_bytes` each would strain the memory.
+  explicit Blas(std::uint64_t workspace_bytes);
+  Blas(const Blas&) = delete;
+  Blas& operator=(const Blas&) = delete;
+  ~Blas();
+
+  /// out = a b
+  void multiply(Matrix a, Matrix b, Matrix out) const;
+  /// out -= a b'
+  void subtract_product(Matrix a, Matrix b, Matrix out) const;
+  /// The lower triangle of out = a' a
+  void gram(Matrix a, Matrix out) const;
+  /// out += a x
+  void add_product(Matrix a, const double* x, double* out) const;
+  /// a = a inverse(lower')
+  void divide_by_transpose(Matrix a, Matrix lower) const;
+
+  /// Overwrites the lower triangle with its factor. False if `a` is not positive definite.
+  [[nodiscard]] bool cholesky(Matrix a) const;
+  /// The same with the largest pivot first, until none exceeds `tolerance`. Returns the number of
+  /// finished columns. Row i of the factor belongs to row `order[i]` of `a`.
+  int pivoted_cholesky(Matrix a, double tolerance, std::vector<int>& order) const;
+  /// Overwrites independent columns with an orthonormal basis of their span.
+  void orthonormalise(Matrix a) const;
+
+ private:
+  struct Functions;
+  const Functions& functions_;
+};
+
+}  // namespace shardwise::corpus
