@@ -20,7 +20,7 @@ void add_kernels(std::vector<Kernel>& bank, KernelKind kind, const std::vector<d
   for (const double value : values) bank.push_back({kind, value});
 }
 
-/// The distribution of Chronos's KernelSynth, whose bank has the period 4 twice.
+/// The distribution of Chronos's KernelSynth, whose bank has the period 4 three times.
 Parameters kernelsynth() {
   std::vector<Kernel> bank;
   add_kernels(bank, KernelKind::constant, {1});
@@ -99,6 +99,8 @@ Parameters from_file(const std::string& path) {
   std::string bytes = read_recipe_file(path);
   return within(path, "is not a valid recipe", [&] {
     const Json table = parse_toml(std::move(bytes));
+    // That is what a failed copy leaves, and the default rows would hide the failure.
+    if (table.as_object().empty()) fail("it is empty: it must set at least one key.");
     Parameters parameters = base_of(table);
     parameters.name = name_from_path(path);
     read_table(table, parameters);
