@@ -4,15 +4,16 @@ A source is an .npy file, a folder of shards, a glob, "FILE.npz:KEY", "FILE.safe
 of those, or an `Array` from `open`.
 """
 
-from . import _native
+from . import _native, corpus
 from ._array import Array, Shard
 from ._errors import Error
 from ._verbs import SaveReport, digest, load, open, save
 
-__all__ = ["Array", "Error", "SaveReport", "Shard", "digest", "load", "open", "save"]
+__all__ = ["Array", "Error", "SaveReport", "Shard", "corpus", "digest", "load", "open", "save"]
 __version__: str = _native.version
 
 # Pickles and tracebacks then carry the public names, which stay put when private modules move.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if _name != "corpus":
+        globals()[_name].__module__ = __name__
 del _name

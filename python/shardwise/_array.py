@@ -1,5 +1,6 @@
 """`Array`: rows on demand."""
 
+import abc
 import math
 import os
 from collections.abc import Iterator
@@ -33,6 +34,20 @@ def absolute(source: bytes) -> bytes:
     return source if os.path.isabs(source) else os.path.join(os.getcwdb(), source)
 
 
+class Provider(abc.ABC):
+    """A picklable object that can stand for an `Array`, such as a recipe or a corpus."""
+
+    __slots__ = ("__weakref__", "_threads")
+    _threads: int
+
+    @abc.abstractmethod
+    def _native_array(self) -> _native.Array: ...
+
+    def _as_array(self) -> "Array":
+        origin = Origin((), None, None, False, provider=self)
+        return Array._make(self._native_array(), origin, self._threads)
+
+
 class Origin(NamedTuple):
     """All that another process needs to open the same array."""
 
@@ -41,16 +56,22 @@ class Origin(NamedTuple):
     stored_as: str | None
     allow_gaps: bool
     later_casts: tuple[str, ...] = ()
+    provider: Provider | None = None
 
     def open(self, threads: int, progress: bool = False) -> _native.Array:
         dtype = _native.DType.parse(self.dtype) if self.dtype else None
         stored_as = _native.DType.parse(self.stored_as) if self.stored_as else None
-        array = _native.open(self.sources, dtype, stored_as, self.allow_gaps, threads, progress)
+        if self.provider is not None:
+            array = self.provider._native_array()
+        else:
+            array = _native.open(self.sources, dtype, stored_as, self.allow_gaps, threads, progress)
         for name in self.later_casts:
             array = array.cast(_native.DType.parse(name))
         return array
 
     def __str__(self) -> str:
+        if self.provider is not None:
+            return repr(self.provider)
         first, others = repr(os.fsdecode(self.sources[0])), len(self.sources) - 1
         return f"{first} and {others} more" if others else first
 

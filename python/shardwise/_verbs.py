@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _arguments, _dtypes, _memory, _native, _rows
-from ._array import Array, Origin, Shard, absolute, to_shards
+from ._array import Array, Origin, Provider, Shard, absolute, to_shards
 from ._errors import InvalidError
 
 if TYPE_CHECKING:
     import torch
 
-Source: TypeAlias = _arguments.Paths | Array
+Source: TypeAlias = _arguments.Paths | Array | Provider
 Data: TypeAlias = "Source | ArrayLike | _memory.SupportsDLPack"
 Type: TypeAlias = "DTypeLike | torch.dtype | None"
 Out = TypeVar("Out")
@@ -38,12 +38,14 @@ def _origin(source: object, dtype: object, stored_as: object, allow_gaps: object
     )
 
 
-def _derive(source: Array, dtype: object, stored_as: object, threads: object) -> Array:
+def _derive(source: Array | Provider, dtype: object, stored_as: object, threads: object) -> Array:
     """An open array, under the options of `open` or `load`."""
     if stored_as is not None:
         raise InvalidError(
             "stored_as cannot be given for an open Array. Pass it to the first open."
         )
+    if isinstance(source, Provider):
+        source = source._as_array()
     handle, origin = source._handle, source._origin
     if cast := _dtypes.parse("dtype", dtype):
         handle = handle.cast(cast)
@@ -54,6 +56,8 @@ def _derive(source: Array, dtype: object, stored_as: object, threads: object) ->
 def _resolve(data: object, threads: object, progress: bool) -> tuple[_native.Array, int]:
     """The array that files or memory hold, and the threads to work on it with."""
     workers = _arguments.thread_count(threads)
+    if isinstance(data, Provider):
+        data = data._as_array()
     if isinstance(data, Array):
         return data._handle, workers or data._threads
     if _arguments.names_files(data):
@@ -73,7 +77,7 @@ def open(
 
     The arguments are those of `load`.
     """
-    if isinstance(source, Array):
+    if isinstance(source, Array | Provider):
         return _derive(source, dtype, stored_as, threads)
     workers = _arguments.thread_count(threads)
     origin = _origin(source, dtype, stored_as, allow_gaps)
@@ -123,7 +127,8 @@ def load(
 
     Args:
         source: An .npy file, a folder of shards, a glob, "FILE.npz:KEY", "FILE.safetensors:KEY",
-            a list of those to join along the first axis, or an `Array`.
+            a list of those to join along the first axis, an `Array`, or a `corpus.Recipe` or
+            `corpus.Corpus`.
         rows: A slice, a range, row numbers or a boolean mask. Only those rows are read.
         dtype: Convert to this type while loading.
         stored_as: What data saved as void really is, such as "bfloat16".
@@ -140,7 +145,7 @@ def load(
         raise InvalidError(
             "mmap=True copies nothing, so it cannot fill out. Pass only one of them."
         )
-    if isinstance(source, Array):
+    if isinstance(source, Array | Provider):
         derived = _derive(source, dtype, stored_as, threads)
         array, workers = derived._handle, derived._threads
     else:

@@ -15,6 +15,8 @@ namespace shardwise::python {
 namespace nb = nanobind;
 
 void bind_array(nb::module_& module);
+void bind_corpus_recipe(nb::module_& module);
+void bind_corpus_shards(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_verbs(nb::module_& module);
 void translate_errors();

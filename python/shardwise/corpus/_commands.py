@@ -1,0 +1,141 @@
+"""`build`, `verify` and `plot`, as the command `shardwise corpus` has them."""
+
+import json
+import os
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .. import _arguments, _native
+from .._errors import InvalidError
+from . import _corpus, _numbers, _recipe
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    """What `build` wrote.
+
+    `series_resumed` of the rows had been made by an interrupted build. `dropped_rows` are the
+    planned rows that failed to factorise.
+    """
+
+    folder: str
+    series_written: int
+    series_resumed: int
+    dropped_rows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class VerifyReport:
+    """What `verify` found. It is true if it passed, and `str` gives the command's text."""
+
+    passed: bool
+    _json: str = field(repr=False)
+    _text: str = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The command's JSON."""
+        report: dict[str, Any] = json.loads(self._json)
+        return report
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def build(
+    folder: _arguments.PathLike | None = None,
+    *,
+    recipe: _recipe.RecipeLike = "default",
+    length: int | None = None,
+    seed: int | None = None,
+    shard: int | None = None,
+    series: int | None = None,
+    max_series: int | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
+) -> BuildReport:
+    """Writes a shard, which appears whole or not at all. An interrupted build resumes.
+
+    Args:
+        folder: By default "corpus{length}_{shard}", or for "tinycast", "synth4096_{shard}".
+        recipe: As for `generate`, like `length`, `seed` and `shard`.
+        series: Rows in the shard. By default, the recipe's own number.
+        max_series: Stop after this many rows, which are an exact prefix of the shard.
+        overwrite: Replace the shard that the folder already has.
+        threads: By default, every CPU that the process may use. It never changes the result.
+        progress: Draw a bar on standard error, if that is a terminal.
+    """
+    made = _recipe.resolve(recipe, length=length, seed=seed, shard=shard, series=series)
+    path, written, resumed, dropped, messages = _native.build_corpus(
+        made._handle,
+        None if folder is None else _arguments.path("folder", folder),
+        _numbers.optional("max_series", max_series, 1),
+        _arguments.flag("overwrite", overwrite),
+        _arguments.thread_count(threads) or made._threads,
+        _arguments.flag("progress", progress),
+    )
+    for message in messages:
+        warnings.warn(message.decode(errors="backslashreplace"), stacklevel=2)
+    return BuildReport(os.fsdecode(path), written, resumed, tuple(dropped))
+
+
+def verify(
+    source: _arguments.PathLike,
+    *,
+    shard: int | None = None,
+    rows: int | Literal["all"] | None = None,
+    sample: int = 0,
+    scale_factors: int = 4096,
+    exact: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
+) -> VerifyReport:
+    """Checks a shard's structure and compares it with its recipe. Damage is a failed check.
+
+    Args:
+        source: A shard's folder.
+        shard: Which of TinyCast's it is, if it has no recipe.json.
+        rows: How many of the first rows to regenerate, or "all". By default 20, or none if `sample`
+            is given.
+        sample: How many rows to regenerate that are spread over the shard.
+        scale_factors: How many of the first scale factors to compare.
+        exact: Allow no difference in the payload, even where the recipe matches only to rounding.
+        threads: By default, every CPU that the process may use.
+        progress: Draw a bar on standard error, if that is a terminal.
+    """
+    if isinstance(rows, str) and rows != "all":
+        raise InvalidError(f"rows must be a number of rows or 'all', not {rows!r}.")
+    passed, report, text = _native.verify_corpus(
+        _arguments.path("source", source),
+        _numbers.optional("shard", shard),
+        _numbers.LARGEST if isinstance(rows, str) else _numbers.optional("rows", rows),
+        _numbers.integer("sample", sample),
+        _numbers.integer("scale_factors", scale_factors),
+        _arguments.flag("exact", exact),
+        _arguments.thread_count(threads),
+        _arguments.flag("progress", progress),
+    )
+    return VerifyReport(passed, os.fsdecode(report), text.decode(errors="backslashreplace"))
+
+
+def plot(
+    source: _corpus.CorpusLike,
+    path: _arguments.PathLike,
+    rows: _numbers.RowNumbers | None = None,
+) -> list[int]:
+    """Writes an SVG picture of rows, each with its family and formula. Returns the rows drawn.
+
+    Args:
+        source: A `Corpus`, or what `open` takes.
+        path: The file to write.
+        rows: By default, a dozen that show every family.
+    """
+    file, corpus = _arguments.path("path", path), _corpus.open(source)
+    chosen = [] if rows is None else _numbers.sequence(rows)
+    if rows is not None and not chosen:
+        raise InvalidError("rows is empty. Leave it out for a sample of the corpus.")
+    return corpus._handle.plot(file, [_numbers.position("row", r, len(corpus)) for r in chosen])

@@ -1,0 +1,194 @@
+"""`Recipe` and `generate`: rows that are made when they are asked for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .. import _arguments, _native, _rows
+from .._array import Provider
+from .._errors import InvalidError, OutOfMemoryError, WrongTypeError
+from . import _numbers
+
+Family: TypeAlias = Literal["gp", "spikes", "tsi"]
+
+
+class Recipe(Provider):
+    """One shard of a synthetic corpus, as a float32 array whose rows are generated when indexed.
+
+    It takes any index that NumPy does, and `shardwise.load`, `save` and `digest` take it. It may be
+    shared by threads, inherited through a fork, and pickled; a pickle needs no TOML file.
+
+    Args:
+        recipe: "default", "kernelsynth", "tinycast", or the path of a TOML file.
+        length: Values in a row. This, `seed` and `series` replace the recipe's own.
+        seed: From 0 to 2**64 - 1.
+        shard: Shards of one seed are independent of each other.
+        series: Rows in the shard.
+        family: Draw every row from this family.
+        threads: By default, every CPU that the process may use.
+    """
+
+    __slots__ = ("_handle",)
+    _handle: _native.Recipe
+
+    def __init__(
+        self,
+        recipe: _arguments.PathLike = "default",
+        *,
+        length: int | None = None,
+        seed: int | None = None,
+        shard: int = 0,
+        series: int | None = None,
+        family: Family | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(family, str | None):
+            raise WrongTypeError(f"family must be 'gp', 'spikes', 'tsi' or None, not {family!r}.")
+        self._threads = _arguments.thread_count(threads)
+        self._handle = _native.Recipe.make(
+            _arguments.path("recipe", recipe),
+            _numbers.integer("shard", shard),
+            _numbers.optional("seed", seed),
+            _numbers.optional("length", length),
+            _numbers.optional("series", series),
+            None if family is None else family.encode(errors="backslashreplace"),
+        )
+
+    @property
+    def name(self) -> str:
+        return os.fsdecode(self._handle.name)
+
+    @property
+    def seed(self) -> int:
+        return self._handle.seed
+
+    @property
+    def shard(self) -> int:
+        return self._handle.shard
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._handle.series, self._handle.length
+
+    @property
+    def dtype(self) -> np.dtype[np.float32]:
+        return np.dtype(np.float32)
+
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    def family(self, row: int) -> str:
+        """One of "gp", "spikes" and "tsi". As in `generate`, the row may be past the shard."""
+        return self._handle.family(self._row(row))
+
+    def formula(self, row: int) -> str:
+        """How the row is made, such as "(rbf(0.1) + periodic(24)) * linear(1), with a trend"."""
+        return self._handle.formula(self._row(row))
+
+    def scale_factor(self, row: int) -> float:
+        """What a shard stores beside the row. It has not been applied to the row."""
+        return self._handle.scale_factors(np.array([self._row(row)], np.uint64))[0]
+
+    def _row(self, row: object) -> int:
+        (number,) = _numbers.sequence([row])
+        if number < 0:
+            return _numbers.position("row", number, self._handle.series)
+        _numbers.check_rows(number, number, self._handle.last_row)
+        return number
+
+    def _native_array(self) -> _native.Array:
+        return self._handle.slice(0, self._handle.series)
+
+    def __len__(self) -> int:
+        return self._handle.series
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._as_array()[key]
+
+    def __iter__(self) -> Iterator[NDArray[np.float32]]:
+        return iter(self._as_array())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InvalidError("A Recipe holds no rows, so copy=False cannot be honoured.")
+        return self._as_array().__array__(dtype)
+
+    def __repr__(self) -> str:
+        return (
+            f"<shardwise.corpus.Recipe {self.name!r}: "
+            f"seed={self.seed}, shard={self.shard}, shape={self.shape}>"
+        )
+
+    def __getstate__(self) -> tuple[bytes, int]:
+        return self._handle.record(), self._threads
+
+    def __setstate__(self, state: tuple[bytes, int]) -> None:
+        record, self._threads = state
+        self._handle = _native.Recipe.from_record(record)
+
+
+RecipeLike: TypeAlias = _arguments.PathLike | Recipe
+
+
+def resolve(recipe: RecipeLike, **settings: Any) -> Recipe:
+    """The recipe that a function's arguments name. A setting that is None was not given."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if not isinstance(recipe, Recipe):
+        return Recipe(recipe, **given)
+    if given:
+        raise InvalidError(
+            f"{' and '.join(given)} cannot be given with a Recipe, which has its own settings. "
+            "Pass them to Recipe(...) instead."
+        )
+    return recipe
+
+
+def _select(recipe: _native.Recipe, rows: object) -> _native.Array:
+    if isinstance(rows, range) and rows:
+        lowest, highest = sorted((rows[0], rows[-1]))
+        _numbers.check_rows(lowest, highest, recipe.last_row)
+        if rows.step == 1:
+            return recipe.slice(lowest, highest + 1)
+        try:
+            numbers = np.fromiter(rows, np.uint64, len(rows))
+        except (MemoryError, OverflowError, ValueError):
+            raise OutOfMemoryError(f"There is not enough memory for the rows {rows}.") from None
+        return recipe.take(numbers)
+    listed = _numbers.sequence(rows)
+    _numbers.check_rows(min(listed, default=0), max(listed, default=0), recipe.last_row)
+    return recipe.take(np.array(listed, np.uint64))
+
+
+def generate(
+    rows: _numbers.RowNumbers,
+    *,
+    recipe: RecipeLike = "default",
+    length: int | None = None,
+    seed: int | None = None,
+    shard: int | None = None,
+    family: Family | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> NDArray[np.float32]:
+    """Makes rows of a recipe, as float32 of shape (rows, length). They are not normalised.
+
+    Args:
+        rows: A range or a sequence of row numbers, up to 2**63. "tinycast" has only the rows of its
+            plan, and one that fails to factorise is NaN.
+        recipe: "default", "kernelsynth", "tinycast", the path of a TOML file, or a `Recipe`.
+        length: Values in a row. By default, the recipe's own.
+        seed: By default, the recipe's own.
+        shard: By default, 0.
+        family: Draw every row from this family.
+        threads: By default, every CPU that the process may use. It never changes the result.
+        progress: Draw a bar on standard error, if that is a terminal.
+    """
+    workers, progress = _arguments.thread_count(threads), _arguments.flag("progress", progress)
+    made = resolve(recipe, length=length, seed=seed, shard=shard, family=family)
+    return _rows.read(_select(made._handle, rows), workers or made._threads, progress)
