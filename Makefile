@@ -28,7 +28,7 @@ build:
 	@cmake --build build --target bin/shardwise
 
 demo: build
-	build/bin/shardwise demo
+	build/bin/shardwise demo --plot build/corpus.svg
 
 python:
 	@scripts/install-system.sh build python

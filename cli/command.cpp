@@ -18,4 +18,19 @@ std::optional<std::uint64_t> Arguments::number(const std::string& name, std::uin
   return value;
 }
 
+std::vector<std::uint64_t> Arguments::numbers(const std::string& name) const {
+  std::vector<std::uint64_t> values;
+  const std::string list = text(name).value_or("");
+  for (std::size_t at = 0, end = 0; at < list.size(); at = end + 1) {
+    end = std::min(list.find(',', at), list.size());
+    const std::string_view part = trim(std::string_view(list).substr(at, end - at));
+    if (part.empty()) continue;
+    const auto value = parse_typed_number(part);
+    if (!value)
+      fail("{} must be positive whole numbers with commas between, not {}.", name, excerpt(list));
+    values.push_back(*value);
+  }
+  return values;
+}
+
 }  // namespace shardwise::cli

@@ -34,6 +34,8 @@ class Arguments {
   [[nodiscard]] std::optional<std::string> text(const std::string& name) const;
   [[nodiscard]] std::optional<std::uint64_t> number(const std::string& name,
                                                     std::uint64_t least = 0) const;
+  /// A list with commas. Empty if the parameter was not given.
+  [[nodiscard]] std::vector<std::uint64_t> numbers(const std::string& name) const;
 
  private:
   std::map<std::string, std::string> values_;
@@ -48,7 +50,7 @@ struct Outcome {
 };
 
 struct Command {
-  std::string name;
+  std::string name;  ///< Two words make it one of a group: "corpus build".
   std::string summary;
   std::vector<std::string> examples;
   std::vector<Parameter> parameters;
@@ -62,5 +64,9 @@ Command clean_command();
 Command info_command();
 Command digest_command();
 Command reshard_command();
+Command corpus_build_command();
+Command corpus_verify_command();
+Command corpus_plot_command();
+Command corpus_export_command();
 
 }  // namespace shardwise::cli

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "command.hpp"
+#include "shardwise/corpus.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/sample.hpp"
 
@@ -28,5 +29,13 @@ std::string describe(const ArraySpec& spec);
 Outcome write_outcome(const std::string& folder, const WriteOptions& options,
                       const WriteReport& report);
 Outcome read_outcome(const ReadReport& report, const Execution& execution);
+
+Outcome build_outcome(const corpus::Recipe& recipe, const corpus::BuildReport& report);
+Outcome verify_outcome(const corpus::VerifyReport& report);
+Outcome plot_outcome(const std::string& path, const std::vector<std::uint64_t>& rows);
+
+/// DIR and the flags that say how to save into it, and the saving.
+std::vector<Parameter> save_parameters();
+Outcome save_into_dir(const Array& array, const Arguments& arguments, const Execution& execution);
 
 }  // namespace shardwise::cli

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "common.hpp"
 #include "os/file.hpp"
 #include "os/path.hpp"
@@ -5,37 +7,61 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome write_and_read(const std::string& folder, const Execution& execution) {
-  const WriteOptions sample{.execution = execution};
-  const WriteReport written = write_sample(folder, sample);
-  Outcome outcome =
-      read_outcome(read_verified(folder, {.open = {.execution = execution}}), execution);
-  outcome.json.emplace_back("per_shard_rows", written.per_shard_rows);
-  outcome.text.insert(0, write_outcome(folder, sample, written).text);
-  return outcome;
+constexpr std::uint64_t corpus_rows = 1000;
+
+/// A folder of its own, so that demos may run side by side and touch nobody's shards.
+class Workspace {
+ public:
+  Workspace() = default;
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string operator/(std::string_view name) const { return os::join(path_, name); }
+
+ private:
+  std::string path_ = os::make_unique_folder(os::join(temporary_folder(), "shardwise-demo-"));
+};
+
+void add_step(Outcome& whole, const std::string& key, Outcome step) {
+  whole.json.emplace_back(key, std::move(step.json));
+  whole.text += step.text;
+  whole.passed = whole.passed && step.passed;
 }
 
-Outcome run(const Arguments& /*arguments*/, const Execution& execution) {
-  // A folder of its own, so that demos may run side by side and touch nobody's shards.
-  const std::string folder =
-      os::make_unique_folder(os::join(temporary_folder(), "shardwise-demo-"));
-  try {
-    Outcome outcome = write_and_read(folder, execution);
-    clean(folder);
-    return outcome;
-  } catch (...) {
-    clean(folder);
-    throw;
+Outcome run(const Arguments& arguments, const Execution& execution) {
+  const Workspace workspace;
+  const std::string shards = workspace / "shards";
+  const WriteOptions sample{.execution = execution};
+  const WriteReport written = write_sample(shards, sample);
+  Outcome outcome =
+      read_outcome(read_verified(shards, {.open = {.execution = execution}}), execution);
+  outcome.json.emplace_back("per_shard_rows", written.per_shard_rows);
+  outcome.text = write_outcome(shards, sample, written).text + outcome.text + "\n";
+
+  const std::string series = workspace / "corpus";
+  const corpus::Recipe recipe(corpus::RecipeOptions{.series = corpus_rows});
+  add_step(outcome, "corpus_build",
+           build_outcome(recipe, corpus::build(recipe, series, {.execution = execution})));
+  add_step(outcome, "corpus_verify",
+           verify_outcome(corpus::verify(series, {.sample = 100, .execution = execution})));
+  if (const auto path = arguments.text("--plot")) {
+    add_step(outcome, "corpus_plot",
+             plot_outcome(*path, corpus::plot(corpus::Corpus({series}), *path)));
   }
+  return outcome;
 }
 
 }  // namespace
 
 Command demo_command() {
   return {"demo",
-          "Write sample shards, read them back, verify them and clean up",
-          {"shardwise demo"},
-          {},
+          "Write, load and verify sample shards and a small corpus, then clean up",
+          {"shardwise demo --plot corpus.svg"},
+          {{Parameter::Kind::option, "--plot", "Also draw some of the corpus here", "F.svg"}},
           run};
 }
 

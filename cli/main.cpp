@@ -61,8 +61,10 @@ Outcome execute(const Invocation& invocation) {
 }
 
 int run(int argc, const char* const* argv) {
-  const std::array commands{demo_command(),    read_command(),  info_command(), digest_command(),
-                            reshard_command(), write_command(), clean_command()};
+  const std::array commands{demo_command(),        read_command(),         info_command(),
+                            digest_command(),      reshard_command(),      write_command(),
+                            clean_command(),       corpus_build_command(), corpus_verify_command(),
+                            corpus_plot_command(), corpus_export_command()};
   const auto parsed = parse(commands, argc, argv);
   if (const auto* help = std::get_if<std::string>(&parsed)) {
     print(*help);

@@ -11,8 +11,9 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr const char* general_footer =
-    R"(A SOURCE is an .npy file, a folder of shards, a quoted glob, FILE.npz:KEY or
-FILE.safetensors:KEY. `shardwise COMMAND --help` shows a command's flags.
+    R"(A SOURCE is an .npy file, a folder of shards, a quoted glob, FILE.npz:KEY,
+FILE.safetensors:KEY or a corpus shard. `shardwise COMMAND --help` shows a
+command's flags.
 
 Exit status: 0 done, and every check held; 1 a check failed; 2 bad usage, bad
 input or an I/O error.
@@ -42,6 +43,19 @@ void add_common_parameters(CLI::App& app, Arguments& arguments) {
                 arguments);
 }
 
+/// The first word of a command of two, whose help lists the second words.
+CLI::App& group_for(CLI::App& app, const Command& command, Arguments& arguments) {
+  const std::string name = command.name.substr(0, command.name.find(' '));
+  const std::string word = command.name.substr(name.size() + 1);
+  const auto found = app.get_subcommands([&](CLI::App* sub) { return sub->get_name() == name; });
+  if (!found.empty())
+    return *found.front()->description(found.front()->get_description() + ", " + word);
+  CLI::App* group = app.add_subcommand(name, "Has the commands " + word)->group("Commands");
+  group->require_subcommand(1)->footer("Example:\n  " + command.examples.front());
+  add_common_parameters(*group, arguments);
+  return *group;
+}
+
 }  // namespace
 
 std::variant<Invocation, std::string> parse(std::span<const Command> commands, int argc,
@@ -58,7 +72,10 @@ std::variant<Invocation, std::string> parse(std::span<const Command> commands, i
 
   const Command* chosen = nullptr;
   for (const Command& command : commands) {
-    CLI::App* sub = app.add_subcommand(command.name, command.summary)->group("Commands");
+    const std::size_t space = command.name.find(' ');
+    CLI::App& parent = space == std::string::npos ? app : group_for(app, command, arguments);
+    CLI::App* sub =
+        parent.add_subcommand(command.name.substr(space + 1), command.summary)->group("Commands");
     for (const Parameter& parameter : command.parameters) add_parameter(*sub, parameter, arguments);
     add_common_parameters(*sub, arguments);
     std::string footer = command.examples.size() == 1 ? "Example:" : "Examples:";

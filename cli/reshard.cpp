@@ -7,9 +7,22 @@ namespace shardwise::cli {
 namespace {
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
+  return save_into_dir(open(arguments.at("SOURCE"), open_options(arguments, execution)), arguments,
+                       execution);
+}
+
+}  // namespace
+
+std::vector<Parameter> save_parameters() {
+  using Kind = Parameter::Kind;
+  return {{Kind::positional, "DIR", "The folder to write"},
+          {Kind::option, "--num-shards", "How many files (default: one a GiB)", "N"},
+          {Kind::flag, "--overwrite", "Replace the shards that DIR has"}};
+}
+
+Outcome save_into_dir(const Array& array, const Arguments& arguments, const Execution& execution) {
   const SaveOptions options{arguments.number("--num-shards", 1), arguments.has("--overwrite"),
                             execution};
-  const Array array = open(arguments.at("SOURCE"), open_options(arguments, execution));
   const SaveReport report = save(array, arguments.at("DIR"), options);
   Json::List rows;
   for (const ShardInfo& shard : report.shards) rows.emplace_back(shard.rows);
@@ -19,18 +32,12 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
                       arguments.at("DIR"), rows.size(), report.digest)};
 }
 
-}  // namespace
-
 Command reshard_command() {
-  using Kind = Parameter::Kind;
-  return {
-      "reshard",
-      "Copy a source into even shards that can be mapped as one array",
-      {"shardwise reshard emb/ emb16/ --num-shards 16"},
-      source_parameters({{Kind::positional, "DIR", "The folder to write"},
-                         {Kind::option, "--num-shards", "How many files (default: one a GiB)", "N"},
-                         {Kind::flag, "--overwrite", "Replace the shards that DIR has"}}),
-      run};
+  return {"reshard",
+          "Copy a source into even shards that can be mapped as one array",
+          {"shardwise reshard emb/ emb16/ --num-shards 16"},
+          source_parameters(save_parameters()),
+          run};
 }
 
 }  // namespace shardwise::cli

@@ -2,29 +2,13 @@
 #include <fmt/ranges.h>
 
 #include "common.hpp"
-#include "core/fail.hpp"
-#include "core/text.hpp"
 
 namespace shardwise::cli {
 namespace {
 
-Shape parse_shape_flag(const std::string& text) {
-  Shape shape;
-  for (std::size_t at = 0, end = 0; at <= text.size(); at = end + 1) {
-    end = std::min(text.find(',', at), text.size());
-    const std::string_view part = trim(std::string_view(text).substr(at, end - at));
-    if (part.empty()) continue;
-    const auto length = parse_typed_number(part);
-    if (!length)
-      fail("--shape must be positive whole numbers, as in 4000000,8, not {}.", excerpt(text));
-    shape.push_back(*length);
-  }
-  return shape;
-}
-
 Outcome run(const Arguments& arguments, const Execution& execution) {
   WriteOptions options{.execution = execution};
-  if (const auto shape = arguments.text("--shape")) options.shape = parse_shape_flag(*shape);
+  if (arguments.has("--shape")) options.shape = arguments.numbers("--shape");
   if (const auto dtype = arguments.text("--dtype")) options.dtype = DType::parse(*dtype);
   options.num_shards = arguments.number("--num-shards", 1).value_or(options.num_shards);
   options.seed = arguments.text("--seed").value_or(options.seed);

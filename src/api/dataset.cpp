@@ -6,6 +6,7 @@
 
 #include "api/open_file.hpp"
 #include "core/fail.hpp"
+#include "corpus/stored_shard.hpp"
 #include "format/manifest.hpp"
 #include "format/shard_names.hpp"
 #include "format/shard_order.hpp"
@@ -79,9 +80,10 @@ class Opener {
   };
 
   /// The shards of a folder, each with its entry in the manifest if there is one.
-  std::vector<File> list_shards(Folder& folder, bool allow_gaps) const {
+  std::vector<File> list_shards(Folder& folder, std::vector<std::string> all_names,
+                                bool allow_gaps) const {
     const std::string& path = folder.view.folder();
-    const auto names = order_folder(path, folder.view.list(), allow_gaps);
+    const auto names = order_folder(path, std::move(all_names), allow_gaps);
     std::vector<const ShardInfo*> entries(names.size());
     if (auto text = folder.view.read(std::string(manifest_name))) {
       folder.manifest = parse_manifest(os::join(path, manifest_name), std::move(*text));
@@ -99,7 +101,12 @@ class Opener {
 
   void add_folder(const std::string& path) {
     Folder& folder = folders_.emplace_back(Folder{{path, key_shard_name}});
-    auto files = list_shards(folder, options_.allow_gaps);
+    auto names = folder.view.list();
+    if (corpus::is_shard(names) && std::ranges::find(names, key_shard_name) == names.end()) {
+      files_.push_back({.location = {Kind::folder, path}});
+      return;
+    }
+    auto files = list_shards(folder, std::move(names), options_.allow_gaps);
     if (files.empty()) fail_for_no_shards(folder.view);
     std::ranges::move(files, std::back_inserter(files_));
   }
@@ -123,7 +130,8 @@ class Opener {
     std::map<std::string, File> listed;
     for (const auto& [path, folder] : published) {
       if (!os::status(os::join(path, manifest_name))) continue;
-      for (File& file : list_shards(*folder, true)) listed.emplace(file.location.path, file);
+      for (File& file : list_shards(*folder, folder->view.list(), true))
+        listed.emplace(file.location.path, file);
     }
     const auto exists = [](const std::string& path) { return os::status(path).has_value(); };
     for (std::string& path : order_matches(std::move(matches.paths), options_.allow_gaps, exists)) {
@@ -138,7 +146,9 @@ class Opener {
   }
 
   [[nodiscard]] Array open_shard(const File& file, const std::string& current_folder) const {
-    Stored stored = open_file(file.location, current_folder);
+    Stored stored = file.location.kind == Kind::folder
+                        ? corpus::stored_payload(corpus::open_shard(file.location.path))
+                        : open_file(file.location, current_folder);
     if (file.manifest != nullptr) {
       require_agreement(*file.manifest, *file.entry, file.location.path,
                         {stored.layout.type.dtype, stored.layout.shape});

@@ -29,6 +29,8 @@ struct Access {
   std::uint64_t files = 0;
   /// Elements are computed and may fail, so none should be read that is not wanted.
   bool computed = false;
+  /// About how many bytes could be copied in the time that one of these takes.
+  std::uint64_t effort = 1;
 };
 
 /// Bytes of a source that are elements exactly as they are wanted in memory.

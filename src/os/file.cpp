@@ -139,6 +139,11 @@ void File::start_writeback(std::uint64_t offset, std::uint64_t size) const {
                     SYNC_FILE_RANGE_WRITE);
 }
 
+void File::truncate(std::uint64_t size) const {
+  if (retry([&] { return ::ftruncate(descriptor_, static_cast<off_t>(size)); }) == -1)
+    fail_call("truncate", path_);
+}
+
 void File::sync() const {
   if (retry([&] { return ::fsync(descriptor_); }) == -1) fail_call("sync", path_);
 }

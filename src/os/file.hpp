@@ -60,6 +60,7 @@ class File {
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
   /// Starts sending a range to the disk, so that `sync` has less to wait for.
   void start_writeback(std::uint64_t offset, std::uint64_t size) const;
+  void truncate(std::uint64_t size) const;
   void sync() const;
   /// Takes the exclusive lock, unless someone else has it. Closing the file releases it.
   [[nodiscard]] bool try_lock() const;

@@ -21,12 +21,12 @@ constexpr std::uint64_t most_tasks = 65536;
 std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned threads,
                           TileLimits limits) {
   const std::uint64_t itemsize = spec.dtype.itemsize();
-  const std::uint64_t worth =
-      spec.bytes() / smallest_task_bytes + access.files / (smallest_task_bytes / file_cost_bytes);
+  const std::uint64_t worth = spec.bytes() / divide_up(smallest_task_bytes, access.effort) +
+                              access.files / (smallest_task_bytes / file_cost_bytes);
   const std::uint64_t tasks = std::clamp<std::uint64_t>(worth, 1, threads * tasks_per_thread);
   // A power of two, so that tiles keep to whole pages and digest blocks where the type allows.
-  const std::uint64_t bytes =
-      std::min(limits.preferred_bytes, std::bit_ceil(divide_up(spec.bytes(), tasks)));
+  const std::uint64_t bytes = std::min(divide_up(limits.preferred_bytes, access.effort),
+                                       std::bit_ceil(divide_up(spec.bytes(), tasks)));
   const std::uint64_t tile = divide_up(bytes, itemsize);
   if (access.batch_rows == 0) return tile;
 
@@ -64,8 +64,11 @@ Access combine(const Access& a, const Access& b) {
   std::vector<ElementRange> runs;
   std::ranges::merge(a.sequential, b.sequential, std::back_inserter(runs), {}, &ElementRange::begin,
                      &ElementRange::begin);
-  Access both{
-      {}, std::max(a.batch_rows, b.batch_rows), a.files + b.files, a.computed || b.computed};
+  Access both{{},
+              std::max(a.batch_rows, b.batch_rows),
+              a.files + b.files,
+              a.computed || b.computed,
+              std::max(a.effort, b.effort)};
   for (const ElementRange run : runs) {
     if (both.sequential.empty() || both.sequential.back().end <= run.begin) {
       both.sequential.push_back(run);

@@ -88,6 +88,7 @@ class Concatenation final : public Array::Impl {
       }
       all.batch_rows = std::max(all.batch_rows, one.batch_rows);
       all.files += one.files;
+      all.effort = std::max(all.effort, one.effort);
       all.computed = all.computed || one.computed;
     });
     return all;

@@ -40,8 +40,10 @@ class Gather final : public Derived {
     // A stream that cannot seek is best served by sorting all the rows at once.
     if (!under_.sequential.empty()) return {{range}, spec().rows(), under_.files, under_.computed};
     // Eight scattered reads cost about as much as opening a file.
-    return {.files = std::min(under_.files, spec().rows()) + spec().rows() / 8,
-            .computed = under_.computed};
+    return {.batch_rows = under_.effort > 1 ? 1U : 0U,
+            .files = std::min(under_.files, spec().rows()) + spec().rows() / 8,
+            .computed = under_.computed,
+            .effort = under_.effort};
   }
 
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {

@@ -1,0 +1,33 @@
+#include <fmt/core.h>
+
+#include "common.hpp"
+#include "core/text.hpp"
+
+namespace shardwise::cli {
+namespace {
+
+Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
+  const std::string path = arguments.text("--out").value_or("corpus.svg");
+  const corpus::PlotOptions options{arguments.numbers("--rows")};
+  return plot_outcome(path, corpus::plot(corpus::Corpus({arguments.at("SOURCE")}), path, options));
+}
+
+}  // namespace
+
+Outcome plot_outcome(const std::string& path, const std::vector<std::uint64_t>& rows) {
+  return {{{"out", path}, {"rows", rows}},
+          fmt::format("drew      {} in {}\n", format_count(rows.size(), "row"), path)};
+}
+
+Command corpus_plot_command() {
+  using Kind = Parameter::Kind;
+  return {"corpus plot",
+          "Draw sample rows, each with its family and formula",
+          {"shardwise corpus plot corpus4096_0 --out rows.svg --rows 0,7,19"},
+          {{Kind::positional, "SOURCE", "A shard, a folder of shards or a quoted glob"},
+           {Kind::option, "--out", "The picture (default: corpus.svg)", "F.svg"},
+           {Kind::option, "--rows", "Which rows (default: a dozen, of every family)", "I,J,..."}},
+          run};
+}
+
+}  // namespace shardwise::cli

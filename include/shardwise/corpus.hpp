@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shardwise/array.hpp"
+#include "shardwise/execution.hpp"
+#include "shardwise/recipe.hpp"
+
+// Shards of time series on disk: building, verifying and reading them.
+
+namespace shardwise::corpus {
+
+struct BuildOptions {
+  /// Stop after this many rows. They are an exact prefix of the whole shard.
+  std::optional<std::uint64_t> max_series{};
+  bool overwrite = false;
+  Execution execution{};
+};
+
+struct BuildReport {
+  std::string folder;
+  std::uint64_t series_written = 0;
+  /// How many of them an interrupted build had already made.
+  std::uint64_t series_resumed = 0;
+  /// Planned rows that failed to factorise.
+  std::vector<std::uint64_t> dropped_rows{};
+  double seconds = 0;
+  std::vector<std::string> warnings{};
+};
+
+/// "corpus4096_0", or for "tinycast", "synth4096_0".
+std::string default_folder(const Recipe& recipe);
+
+/// Streams a shard into `folder`, where it appears whole or not at all. An interrupted build
+/// resumes to the same bytes.
+BuildReport build(const Recipe& recipe, const std::string& folder,
+                  const BuildOptions& options = {});
+
+struct VerifyOptions {
+  static constexpr std::uint64_t all = UINT64_MAX;
+
+  /// For a shard with no recipe.json, which is taken to be TinyCast's. Otherwise they must agree.
+  std::optional<std::uint64_t> shard{};
+  /// How many of the first rows to regenerate. By default 20, or none if `sample` is given.
+  std::optional<std::uint64_t> rows{};
+  /// How many rows to regenerate that are spread over the shard.
+  std::uint64_t sample = 0;
+  std::uint64_t scale_factors = 4096;
+  /// Allow no difference in the payload, even where the recipe matches only to rounding.
+  bool exact = false;
+  Execution execution{};
+};
+
+struct VerifyReport {
+  bool passed = false;
+  /// The command's JSON object, and its text.
+  std::string json;
+  std::string text;
+};
+
+/// Checks a shard's structure, and compares some or all of it with its recipe. Damage is a failed
+/// check, not an exception.
+VerifyReport verify(const std::string& source, const VerifyOptions& options = {});
+
+/// `width` values of a row, from `start` on.
+struct Window {
+  std::uint64_t row = 0;
+  std::uint64_t start = 0;
+  std::uint64_t width = 0;
+};
+
+/// One or more shards as one sequence of rows, which may differ in length. Opening reads and checks
+/// the indices. It is immutable, cheap to copy, and safe to use from any thread and after a fork.
+class Corpus {
+ public:
+  /// Each source is a shard's folder, a glob of such folders, or a folder that holds them.
+  explicit Corpus(const std::vector<std::string>& sources);
+
+  [[nodiscard]] std::uint64_t size() const;
+  [[nodiscard]] std::vector<ShardInfo> shards() const;
+  [[nodiscard]] std::span<const std::int32_t> lengths() const;
+  [[nodiscard]] std::span<const float> scale_factors() const;
+  /// "gp", "spikes", "tsi", another label that the shard gives, or empty if it gives none.
+  [[nodiscard]] std::string family(std::uint64_t row) const;
+  /// As `Recipe::formula`, or empty if the shard records no recipe that says.
+  [[nodiscard]] std::string formula(std::uint64_t row) const;
+
+  /// Fills `out` with the windows' denormalised values, end to end. Only their bytes are read.
+  void read(std::span<const Window> windows, std::span<float> out,
+            const Execution& execution = {}) const;
+  /// The denormalised rows, as float32 of shape (rows, length). They must be of one length.
+  [[nodiscard]] Array array() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+struct PlotOptions {
+  /// By default, a dozen that show every family.
+  std::vector<std::uint64_t> rows{};
+};
+
+/// Writes an SVG picture of rows, each with its family and formula. Returns the rows drawn.
+std::vector<std::uint64_t> plot(const Corpus& corpus, const std::string& path,
+                                const PlotOptions& options = {});
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <cstring>
+
+#include "api/resolve.hpp"
+#include "core/arithmetic.hpp"
+#include "core/array_impl.hpp"
+#include "corpus/record.hpp"
+#include "corpus/stored_shard.hpp"
+#include "format/shard_order.hpp"
+#include "kernels/cast.hpp"
+#include "os/file.hpp"
+#include "os/path.hpp"
+#include "os/workers.hpp"
+#include "shardwise/corpus.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+/// How many values one task reads, about.
+constexpr std::uint64_t task_values = 256 * KiB;
+
+/// Whichever shards are there are wanted: their numbers are seeds, and need not be consecutive.
+std::vector<std::string> in_order(std::vector<std::string> folders) {
+  return order_matches(std::move(folders), true, {});
+}
+
+std::vector<std::string> find_shards(const std::string& source) {
+  const Location location = resolve(source);
+  if (location.kind == Location::Kind::glob) return in_order(expand_glob(location.path).paths);
+  if (location.kind == Location::Kind::file || is_shard(os::list_files(source))) return {source};
+  auto folders = os::glob(os::join(escape_glob(source), "*/"));
+  std::erase_if(folders,
+                [](const std::string& folder) { return !is_shard(os::list_files(folder)); });
+  for (std::string& folder : folders) folder.pop_back();
+  return folders.empty() ? std::vector{source} : in_order(std::move(folders));
+}
+
+class DenormalisedRows final : public Array::Impl {
+ public:
+  DenormalisedRows(Corpus corpus, std::uint64_t length)
+      : Impl({Scalar::float32, {corpus.size(), length}}), corpus_(std::move(corpus)) {}
+
+  void read(std::span<const Piece> pieces) const override {
+    const std::uint64_t length = row_elements();
+    for (const auto& [range, out] : pieces) {
+      for (std::uint64_t at = range.begin; at < range.end;) {
+        const ElementRange step{at, std::min(range.end, at + task_values)};
+        std::vector<Window> windows;
+        for (; at < step.end; at += windows.back().width) {
+          windows.push_back(
+              {at / length, at % length, std::min(step.end - at, length - at % length)});
+        }
+        std::vector<float> values(step.size());
+        corpus_.read(windows, values, {1});
+        std::memcpy(out + (step.begin - range.begin) * sizeof(float), values.data(),
+                    step.size() * sizeof(float));
+      }
+    }
+  }
+
+  [[nodiscard]] std::string name() const override { return corpus_.shards().front().name; }
+  [[nodiscard]] std::vector<ShardInfo> shards() const override { return corpus_.shards(); }
+
+ private:
+  Corpus corpus_;
+};
+
+}  // namespace
+
+struct Corpus::State {
+  struct Place {
+    const StoredShard& shard;
+    std::uint64_t row;
+  };
+
+  std::vector<StoredShard> shards;
+  std::vector<std::uint64_t> starts{0};
+  std::vector<std::int32_t> lengths;
+  std::vector<float> scale_factors;
+
+  [[nodiscard]] Place find(std::uint64_t row) const {
+    if (row >= starts.back())
+      fail("row {} is out of range for a corpus of {}.", row, starts.back());
+    const auto index =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts, row) - starts.begin()) - 1;
+    return {shards[index], row - starts[index]};
+  }
+
+  void read(std::span<const Window> windows, std::span<float> out) const {
+    std::vector<Half> halves(out.size());
+    std::vector<ByteRequest> requests;
+    std::uint64_t at = 0;
+    for (std::size_t i = 0; i < windows.size(); at += windows[i++].width) {
+      const auto [shard, row] = find(windows[i].row);
+      requests.push_back(
+          {static_cast<std::uint64_t>(shard.offsets[row]) + windows[i].start * sizeof(Half),
+           std::as_writable_bytes(std::span(halves).subspan(at, windows[i].width))});
+      if (i + 1 < windows.size() && &find(windows[i + 1].row).shard == &shard) continue;
+      shard.payload->read(requests);
+      requests.clear();
+    }
+    std::ignore = kernels::cast(Scalar::float16, reinterpret_cast<const std::byte*>(halves.data()),
+                                Scalar::float32, std::as_writable_bytes(out).data(), out.size());
+    for (const Window& window : windows) {
+      const auto [shard, row] = find(window.row);
+      const float deviation = shard.deviations[row];
+      const float mean = shard.means[row];
+      for (float& value : out.first(window.width)) value = value * deviation + mean;
+      out = out.subspan(window.width);
+    }
+  }
+};
+
+Corpus::Corpus(const std::vector<std::string>& sources) {
+  if (sources.empty()) fail("the list of sources is empty.");
+  auto state = std::make_shared<State>();
+  for (const std::string& source : sources) {
+    for (const std::string& folder : find_shards(source)) {
+      const StoredShard& shard = state->shards.emplace_back(open_shard(folder));
+      state->starts.push_back(state->starts.back() + shard.rows());
+      std::ranges::copy(shard.lengths, std::back_inserter(state->lengths));
+      std::ranges::copy(shard.scale_factors, std::back_inserter(state->scale_factors));
+    }
+  }
+  state_ = std::move(state);
+}
+
+std::uint64_t Corpus::size() const { return state_->starts.back(); }
+std::span<const std::int32_t> Corpus::lengths() const { return state_->lengths; }
+std::span<const float> Corpus::scale_factors() const { return state_->scale_factors; }
+
+std::vector<ShardInfo> Corpus::shards() const {
+  std::vector<ShardInfo> shards;
+  shards.reserve(state_->shards.size());
+  for (const StoredShard& shard : state_->shards) shards.push_back({shard.folder, shard.rows()});
+  return shards;
+}
+
+std::string Corpus::family(std::uint64_t row) const {
+  const auto [shard, local] = state_->find(row);
+  if (shard.label_ids.empty()) return {};
+  const std::string& label = shard.labels[shard.label_ids[local]];
+  for (const Family family : {Family::gp, Family::spikes, Family::tsi}) {
+    if (label == label_of(family, static_cast<std::uint64_t>(shard.lengths[local]))) {
+      return std::string(family_name(family));
+    }
+  }
+  return label;
+}
+
+std::string Corpus::formula(std::uint64_t row) const {
+  const auto [shard, local] = state_->find(row);
+  if (!shard.record) return {};
+  std::optional<ShardRecord> record;
+  try {
+    record = parse_shard_record(shard.path_of(record_file), *shard.record);
+  } catch (const Error&) {
+    return {};  // Somebody else's recipe.
+  }
+  const Recipe recipe(record->generator);
+  if (record->dropped_rows) return recipe.formula(planned_row(local, *record->dropped_rows));
+  // Rows may have been lost, and then those after them have moved.
+  return shard.rows() == recipe.series() ? recipe.formula(local) : std::string();
+}
+
+void Corpus::read(std::span<const Window> windows, std::span<float> out,
+                  const Execution& execution) const {
+  struct Cut {
+    std::size_t window;
+    std::uint64_t value;
+  };
+  std::vector<Cut> cuts{{0, 0}};
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    const auto [row, start, width] = windows[i];
+    const auto [shard, local] = state_->find(row);
+    const auto length = static_cast<std::uint64_t>(shard.lengths[local]);
+    if (start > length || width > length - start) {
+      fail("row {} has {} values, so it has no window of {} from {} on.", row, length, width,
+           start);
+    }
+    total += width;
+    if (total - cuts.back().value >= task_values || i + 1 == windows.size())
+      cuts.push_back({i + 1, total});
+  }
+  if (total != out.size())
+    fail("the buffer has {} values, but the windows have {}.", out.size(), total);
+  os::parallel_for(cuts.size() - 1, execution, {"reading", Progress::Unit::rows, 0, windows.size()},
+                   [&](std::size_t i) {
+                     const std::size_t count = cuts[i + 1].window - cuts[i].window;
+                     state_->read(windows.subspan(cuts[i].window, count),
+                                  out.subspan(cuts[i].value, cuts[i + 1].value - cuts[i].value));
+                     os::checkpoint(count);
+                   });
+}
+
+Array Corpus::array() const {
+  const auto& all = state_->lengths;
+  if (const auto odd = std::ranges::adjacent_find(all, std::not_equal_to()); odd != all.end()) {
+    const auto row = static_cast<std::uint64_t>(odd - all.begin()) + 1;
+    fail_on(state_->find(row).shard.folder,
+            "is ragged, so it is not one array: row {} of the corpus has {} values, and the one "
+            "before has {}.",
+            row, odd[1], odd[0]);
+  }
+  return make_array<DenormalisedRows>(*this,
+                                      all.empty() ? 0 : static_cast<std::uint64_t>(all.front()));
+}
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <chrono>
+
+#include "core/arithmetic.hpp"
+#include "corpus/batches.hpp"
+#include "corpus/partial_build.hpp"
+#include "corpus/record.hpp"
+#include "format/npy.hpp"
+#include "os/path.hpp"
+#include "os/workers.hpp"
+#include "shardwise/corpus.hpp"
+#include "tinycast/tinycast.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+/// Writes `header` and then `value(0)`, `value(1)`, ..., a bounded number at a time.
+template <class Value>
+void write_column(const std::string& path, const std::string& header, std::uint64_t count,
+                  const Execution& execution, const Value& value) {
+  using T = decltype(value(0));
+  constexpr std::uint64_t step = 65536;
+  os::File file = os::File::create(path);
+  file.write_at(0, std::as_bytes(std::span(header)));
+  os::parallel_for(divide_up(count, step), {1, execution.on_progress},
+                   {"indexing", Progress::Unit::rows, 0, count}, [&](std::size_t part) {
+                     std::vector<T> values(std::min(step, count - part * step));
+                     for (std::size_t i = 0; i < values.size(); ++i)
+                       values[i] = value(part * step + i);
+                     file.write_at(header.size() + part * step * sizeof(T),
+                                   std::as_bytes(std::span(values)));
+                     os::checkpoint(values.size());
+                   });
+  file.close();
+}
+
+/// These cost so little that they are made at the end, and need no resuming.
+void stage_indices(const os::Publication& publication, const Generator& generator,
+                   const PartialBuild& rows, const Execution& execution) {
+  const std::uint64_t count = rows.written();
+  const std::uint64_t length = generator.blueprint().length;
+  const auto write = [&](std::string_view name, const std::string& header, const auto& value) {
+    write_column(publication.staged(name), header, count, execution, value);
+  };
+  write(offsets_file, make_npy_header({Scalar::int64, {count}}),
+        [&](std::uint64_t i) { return static_cast<std::int64_t>(i * length * sizeof(Half)); });
+  write(lengths_file, make_npy_header({Scalar::int32, {count}}),
+        [&](std::uint64_t /*i*/) { return static_cast<std::int32_t>(length); });
+  write(scale_factors_file, "", [&](std::uint64_t i) { return generator.scale_factor(i); });
+
+  // Families are numbered as they first appear, so a prefix has the same numbers.
+  std::vector<Family> seen;
+  write(label_ids_file, "", [&](std::uint64_t i) {
+    const Family family = generator.family(planned_row(i, rows.dropped_rows()));
+    if (std::ranges::find(seen, family) == seen.end()) seen.push_back(family);
+    return static_cast<std::uint16_t>(std::ranges::find(seen, family) - seen.begin());
+  });
+  Json::List labels;
+  for (const Family family : seen) labels.emplace_back(label_of(family, length));
+  os::write_new_file(publication.staged(labels_file),
+                     Json(Json::Object{{"version", 2}, {"datasets", labels}}).dump());
+  os::write_new_file(publication.staged(record_file),
+                     format_shard_record(generator, count, rows.dropped_rows()));
+}
+
+os::Change plan_change(const std::string& folder, bool overwrite) {
+  os::Change change{{shard_files.begin(), shard_files.end()}, {}};
+  for (const std::string& name : change.install) {
+    if (os::status(os::join(folder, name))) change.remove.insert(change.remove.begin(), name);
+  }
+  if (!change.remove.empty() && !overwrite) {
+    fail_on(ErrorKind::exists, os::join(folder, change.remove.front()),
+            "exists already.\nTo replace the shard, pass --overwrite (overwrite=True).");
+  }
+  return change;
+}
+
+}  // namespace
+
+std::string default_folder(const Recipe& recipe) {
+  return fmt::format("{}{}_{}", recipe.name() == tinycast_name ? "synth" : "corpus",
+                     recipe.length(), recipe.generator().blueprint().shard);
+}
+
+BuildReport build(const Recipe& recipe, const std::string& folder, const BuildOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::uint64_t wanted = std::min(recipe.series(), options.max_series.value_or(max_size));
+  if (wanted == 0) fail("a shard must have at least one row.");
+  checked_multiply(wanted, recipe.length() * sizeof(Half));
+
+  os::Publication publication(folder);
+  const os::Change change = plan_change(folder, options.overwrite);
+  PartialBuild rows(folder, recipe);
+  rows.keep_only(wanted);
+  BuildReport report{.folder = folder, .series_resumed = rows.written()};
+
+  Batches batches("building", wanted, recipe.length(), options.execution);
+  while (const std::uint64_t left =
+             std::min(wanted - rows.written(), recipe.series() - rows.next_row())) {
+    const RowRange batch{rows.next_row(), rows.next_row() + batches.next(left)};
+    rows.append(normalise(recipe.rows(batch), batches.execution()));
+  }
+  if (rows.written() == 0) fail("every row failed to factorise, so there is nothing to write.");
+
+  publication.begin();
+  stage_indices(publication, recipe.generator(), rows, options.execution);
+  rows.move_to(publication);
+  // Not to be cancelled: the rows are now in the stage alone, and most are synced already.
+  publication.commit(change, {});
+
+  report.series_written = rows.written();
+  report.dropped_rows = rows.dropped_rows();
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (rows.discarded_another()) {
+    report.warnings.emplace_back(
+        "an unfinished build of another recipe was there, and was discarded.");
+  }
+  if (!recipe.generator().blueprint().exact) {
+    report.warnings.push_back(fmt::format(
+        "the {} recipe is not exact: its gp rows match the published ones only to rounding, and "
+        "which rows are dropped may differ.",
+        recipe.name()));
+  }
+  return report;
+}
+
+}  // namespace shardwise::corpus

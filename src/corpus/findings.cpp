@@ -1,0 +1,99 @@
+#include "corpus/findings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+constexpr std::size_t most_bad_rows = 10;
+
+Json to_json(const Findings& found, bool passed) {
+  const auto if_any = [](std::uint64_t count, Json value) {
+    return count > 0 ? std::move(value) : Json();
+  };
+  const std::uint64_t planned = found.blueprint.series;
+  Json::List bad_rows;
+  for (const auto& [row, cause] : found.bad_rows) {
+    bad_rows.emplace_back(Json::Object{{"row", row}, {"cause", cause}});
+  }
+  return Json::Object{{"pass", passed},
+                      {"source", found.source},
+                      {"recipe", found.blueprint.name},
+                      {"version", found.blueprint.version},
+                      {"shard", found.blueprint.shard},
+                      {"verified_stack", found.built_by},
+                      {"published_rows", found.rows_stored},
+                      {"planned_rows", planned},
+                      {"rows_short_of_plan", planned - std::min(planned, found.rows_stored)},
+                      {"rows_compared", found.rows_compared},
+                      {"values_compared", found.values_compared},
+                      {"values_differing", if_any(found.rows_compared, found.values_differing)},
+                      {"values_failing", if_any(found.rows_compared, found.values_failing)},
+                      {"max_abs_diff", if_any(found.rows_compared, found.max_abs_diff)},
+                      {"payload_checked", found.rows_compared > 0},
+                      {"scale_factors_compared", found.scale_factors_compared},
+                      {"scale_factors_differing",
+                       if_any(found.scale_factors_compared, found.scale_factors_differing)},
+                      {"first_bad_rows", std::move(bad_rows)},
+                      {"ill_conditioned_rows", found.ill_conditioned_rows},
+                      {"rows_not_regenerated", found.rows_not_regenerated},
+                      {"damage", found.damage}};
+}
+
+std::string to_text(const Findings& found, bool passed) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& rest) {
+    text += fmt::format("{:<10}", label);
+    for (const char c : rest)
+      text += c == '\n' ? std::string("\n").append(10, ' ') : std::string(1, c);
+    text += '\n';
+  };
+  const auto list = [&](const std::vector<std::uint64_t>& rows, std::string_view what) {
+    if (!rows.empty()) line("note", fmt::format("{}: {}", what, fmt::join(rows, ", ")));
+  };
+  line("verified", fmt::format("{}, {} against shard {} of the {} recipe", passed ? "PASS" : "FAIL",
+                               found.source, found.blueprint.shard, found.blueprint.name));
+  for (const std::string& damage : found.damage) line("damage", damage);
+  if (!found.damage.empty()) return text;
+  line("rows", fmt::format("{} of {} planned", found.rows_stored, found.blueprint.series));
+  std::string payload = "not checked";
+  if (found.rows_compared > 0) {
+    payload = fmt::format("{} of {} values differ, in {} compared", found.values_differing,
+                          found.values_compared, format_count(found.rows_compared, "row"));
+  }
+  if (found.values_differing > 0) {
+    payload += fmt::format(" (by at most {:.3g}; {} by more than is allowed)", found.max_abs_diff,
+                           found.values_failing);
+  }
+  line("payload", payload);
+  line("scales", found.scale_factors_compared == 0
+                     ? "not checked"
+                     : fmt::format("{} of {} differ", found.scale_factors_differing,
+                                   found.scale_factors_compared));
+  for (const auto& [row, cause] : found.bad_rows)
+    line("bad row", fmt::format("{}: {}", row, cause));
+  list(found.ill_conditioned_rows, "ill-conditioned rows, given a wider tolerance");
+  list(found.rows_not_regenerated, "rows that fail to factorise here, and so were not compared");
+  return text;
+}
+
+}  // namespace
+
+void Findings::add_bad_row(std::uint64_t row, std::string cause) {
+  const auto place = std::ranges::lower_bound(bad_rows, row, {}, &BadRow::row);
+  if (place != bad_rows.end() && place->row == row) return;
+  bad_rows.insert(place, {row, std::move(cause)});
+  if (bad_rows.size() > most_bad_rows) bad_rows.pop_back();
+}
+
+VerifyReport Findings::report() const {
+  const bool passed = damage.empty() && bad_rows.empty();
+  return {passed, to_json(*this, passed).dump(), to_text(*this, passed)};
+}
+
+}  // namespace shardwise::corpus

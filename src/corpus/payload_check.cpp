@@ -1,0 +1,192 @@
+#include "corpus/payload_check.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/fail.hpp"
+#include "corpus/batches.hpp"
+#include "corpus/normalised.hpp"
+#include "kernels/cast.hpp"
+#include "shardwise/load.hpp"
+#include "shardwise/views.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+// Where rows match only to rounding, a value may be off by one float16 step and this much more.
+constexpr double gp_allowance = 1e-3;
+constexpr double ill_conditioned_allowance = 5e-2;
+constexpr double other_allowance = 1e-6;
+/// A shard that is no more than this short of its plan lost rows, and was not cut short.
+constexpr std::uint64_t most_lost_rows = 64;
+
+struct RowResult {
+  bool regenerated = false;
+  bool ill_conditioned = false;
+  std::uint64_t differing = 0;
+  std::uint64_t failing = 0;
+  double max_abs_diff = 0;
+  std::string cause{};  ///< Empty if the row is good.
+
+  [[nodiscard]] bool matches() const { return regenerated && cause.empty(); }
+};
+
+std::vector<float> widen(std::span<const Half> halves) {
+  std::vector<float> values(halves.size());
+  std::ignore = kernels::cast(Scalar::float16, std::as_bytes(halves).data(), Scalar::float32,
+                              reinterpret_cast<std::byte*>(values.data()), values.size());
+  return values;
+}
+
+double float16_step(Half bits) { return std::ldexp(1.0, std::max(1, bits >> 10 & 0x1F) - 25); }
+
+bool same_bits(float a, float b) {
+  return std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b);
+}
+
+class PayloadCheck {
+ public:
+  PayloadCheck(const StoredShard& shard, const ShardRecord& record, const VerifyOptions& options,
+               Findings& findings)
+      : shard_(shard),
+        recipe_(record.generator),
+        options_(options),
+        findings_(findings),
+        dropped_(record.dropped_rows.value_or(std::vector<std::uint64_t>())),
+        short_by_(record.dropped_rows ? 0 : recipe_.series() - shard.rows()) {}
+
+  void run(const Selection& selection) {
+    const Array payload = stored_array(stored_payload(shard_));
+    Batches batches("verifying", selection.count, recipe_.length(), options_.execution);
+    for (std::uint64_t done = 0; done < selection.count;) {
+      std::vector<std::uint64_t> positions(batches.next(selection.count - done));
+      for (std::size_t i = 0; i < positions.size(); ++i) positions[i] = selection.at(done + i);
+      std::vector<std::uint64_t> rows(positions.size());
+      std::ranges::transform(positions, rows.begin(),
+                             [&](auto position) { return row_at(position, lost_); });
+
+      std::vector<Half> stored(positions.size() * recipe_.length());
+      load_into(take(payload, positions), std::as_writable_bytes(std::span(stored)),
+                {options_.execution.threads});
+      const NormalisedRows fresh = normalise(recipe_.rows(rows), batches.execution());
+      // Once another row turns out to be lost, the rest of the batch is out of step.
+      const std::uint64_t lost_before = lost_;
+      for (std::size_t i = 0; i < positions.size() && lost_ == lost_before; ++i, ++done) {
+        const auto values = std::span(stored).subspan(i * recipe_.length(), recipe_.length());
+        RowResult result = compare(positions[i], values, rows[i], fresh, i);
+        if (!result.matches()) realign(positions[i], values, result);
+        record(positions[i], std::move(result));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t row_at(std::uint64_t position, std::uint64_t lost) const {
+    return planned_row(position, dropped_) + lost;
+  }
+
+  /// Another builder does not say which rows it dropped, and they need not be those that fail here.
+  /// So look for the row further on in the plan.
+  void realign(std::uint64_t position, std::span<const Half> values, RowResult& result) {
+    const bool is_prefix = short_by_ > most_lost_rows;
+    for (std::uint64_t lost = lost_ + 1; lost <= short_by_ && lost <= most_lost_rows; ++lost) {
+      // Only gp rows are ever lost. In a prefix, with no count to go by, only doubtful ones may be.
+      const std::uint64_t skipped = row_at(position, lost - 1);
+      if (past_gp_rows_ || (is_prefix && !recipe_.generator().is_ill_conditioned(skipped))) return;
+      const NormalisedRows fresh = normalise(recipe_.rows(RowRange{skipped + 1, skipped + 2}), {1});
+      if (RowResult moved = compare(position, values, skipped + 1, fresh, 0); moved.matches()) {
+        result = std::move(moved);
+        lost_ = lost;
+        return;
+      }
+    }
+  }
+
+  [[nodiscard]] RowResult compare(std::uint64_t position, std::span<const Half> stored,
+                                  std::uint64_t row, const NormalisedRows& fresh,
+                                  std::size_t index) const {
+    if (fresh.failed(index)) return {};
+    RowResult result{.regenerated = true};
+    const bool exact_recipe = recipe_.generator().blueprint().exact;
+    if (!std::ranges::equal(stored, fresh.row(index))) {
+      std::optional<double> allowance;
+      if (!exact_recipe && !options_.exact) {
+        result.ill_conditioned = recipe_.generator().is_ill_conditioned(row);
+        allowance = result.ill_conditioned              ? ill_conditioned_allowance
+                    : recipe_.family(row) == Family::gp ? gp_allowance
+                                                        : other_allowance;
+      }
+      compare_values(stored, fresh.row(index), allowance, result);
+    }
+    const float deviation = shard_.deviations[position];
+    const bool deviation_holds = exact_recipe ? same_bits(deviation, fresh.deviations[index])
+                                              : std::abs(deviation / fresh.deviations[index] - 1) <=
+                                                    ill_conditioned_allowance;
+    if (result.cause.empty() && !deviation_holds) {
+      result.cause =
+          fmt::format("{} has {}, not {}", deviations_file, deviation, fresh.deviations[index]);
+    } else if (result.cause.empty() && exact_recipe &&
+               !same_bits(shard_.means[position], fresh.means[index])) {
+      result.cause =
+          fmt::format("{} has {}, not {}", means_file, shard_.means[position], fresh.means[index]);
+    }
+    return result;
+  }
+
+  static void compare_values(std::span<const Half> stored, std::span<const Half> fresh,
+                             std::optional<double> allowance, RowResult& result) {
+    const auto actual = widen(stored);
+    const auto expected = widen(fresh);
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      if (stored[i] == fresh[i]) continue;
+      ++result.differing;
+      const double error =
+          std::isfinite(actual[i]) ? std::abs(double{actual[i]} - expected[i]) : HUGE_VAL;
+      result.max_abs_diff = std::max(result.max_abs_diff, error);
+      if (allowance && error <= float16_step(stored[i]) + *allowance) continue;
+      if (result.failing++ == 0)
+        result.cause = fmt::format("value {} is {}, not {}", i, actual[i], expected[i]);
+    }
+    if (result.failing > 1)
+      result.cause += fmt::format(", and {} more are wrong", result.failing - 1);
+  }
+
+  void record(std::uint64_t position, RowResult result) {
+    if (!result.regenerated) {
+      findings_.rows_not_regenerated.push_back(position);
+      return;
+    }
+    ++findings_.rows_compared;
+    findings_.values_compared += recipe_.length();
+    findings_.values_differing += result.differing;
+    findings_.values_failing += result.failing;
+    findings_.max_abs_diff = std::max(findings_.max_abs_diff, result.max_abs_diff);
+    if (result.ill_conditioned) findings_.ill_conditioned_rows.push_back(position);
+    if (!result.matches()) {
+      findings_.add_bad_row(position, std::move(result.cause));
+    } else if (recipe_.family(row_at(position, lost_)) != Family::gp) {
+      past_gp_rows_ = true;
+    }
+  }
+
+  const StoredShard& shard_;
+  Recipe recipe_;
+  const VerifyOptions& options_;
+  Findings& findings_;
+  std::vector<std::uint64_t> dropped_;
+  /// How many rows the shard lacks that its record does not account for.
+  std::uint64_t short_by_;
+  /// How many of those have been found to lie before the current position.
+  std::uint64_t lost_ = 0;
+  bool past_gp_rows_ = false;
+};
+
+}  // namespace
+
+void check_payload(const StoredShard& shard, const ShardRecord& record, const Selection& selection,
+                   const VerifyOptions& options, Findings& findings) {
+  PayloadCheck(shard, record, options, findings).run(selection);
+}
+
+}  // namespace shardwise::corpus

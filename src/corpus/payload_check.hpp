@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "corpus/findings.hpp"
+#include "corpus/record.hpp"
+#include "corpus/stored_shard.hpp"
+
+namespace shardwise::corpus {
+
+/// Positions in a shard, ascending.
+struct Selection {
+  std::uint64_t count;
+  std::function<std::uint64_t(std::uint64_t)> at;
+};
+
+/// Regenerates the selected rows of an undamaged shard, and compares their values, means and
+/// deviations. Only those rows' bytes are read.
+void check_payload(const StoredShard& shard, const ShardRecord& record, const Selection& selection,
+                   const VerifyOptions& options, Findings& findings);
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,212 @@
+#include "corpus/stored_shard.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.hpp"
+#include "core/json.hpp"
+#include "core/scalars.hpp"
+#include "core/text.hpp"
+#include "format/npy.hpp"
+#include "format/sniff.hpp"
+#include "io/file_source.hpp"
+#include "os/path.hpp"
+#include "os/publication.hpp"
+#include "shardwise/views.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+class Inspector {
+ public:
+  explicit Inspector(const os::FolderView& view)
+      : view_(view),
+        names_(view.list()),
+        here_(view.folder().starts_with('/') ? "" : os::current_folder()),
+        shard_{view.folder()} {}
+
+  StoredShard run() {
+    if (!is_shard(names_)) {
+      fail_on(ErrorKind::not_found, shard_.folder, "is not a corpus shard: it has no {}.",
+              payload_file);
+    }
+    shard_.record = view_.read(std::string(record_file));
+    note_damage([&] { shard_.payload = open(payload_file); });
+    note_damage([&] { read_lengths(); });
+    if (shard_.damage.empty()) {
+      note_damage([&] { read_offsets(); });
+      note_damage([&] { shard_.means = read_finite(means_file); });
+      note_damage([&] { shard_.deviations = read_finite(deviations_file); });
+      note_damage([&] { shard_.scale_factors = read_finite(scale_factors_file); });
+      note_damage([&] { read_labels(); });
+    }
+    return std::move(shard_);
+  }
+
+ private:
+  template <class Step>
+  void note_damage(const Step& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::invalid) throw;
+      shard_.damage.emplace_back(error.what());
+    }
+  }
+
+  [[nodiscard]] bool has(std::string_view file) const {
+    return std::ranges::find(names_, file) != names_.end();
+  }
+
+  [[nodiscard]] std::shared_ptr<const Source> open(std::string_view file) const {
+    if (!has(file)) fail_on(shard_.path_of(file), "is missing.");
+    return OpenFile(view_.path_of(std::string(file)), here_).lasting();
+  }
+
+  [[nodiscard]] std::vector<std::int64_t> read_index(std::string_view file) const {
+    const auto source = open(file);
+    const Array stored = stored_array({source, read_npy_header(*source)});
+    const ArraySpec& spec = stored.spec();
+    const char letter = info(spec.dtype.scalar()).letter;
+    if (spec.shape.size() != 1 || (letter != 'i' && letter != 'u')) {
+      fail_on(source->name(), "is {} of shape {}, but must be a list of integers.",
+              spec.dtype.name(), format_shape(spec.shape));
+    }
+    std::vector<std::int64_t> values(spec.rows());
+    cast(stored, Scalar::int64).read({0, values.size()}, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> read_raw(std::string_view file) const {
+    const auto source = open(file);
+    if (source->size() != shard_.rows() * sizeof(T)) {
+      fail_on(source->name(), "has {} bytes, but the {} rows of {} need {}.", source->size(),
+              shard_.rows(), lengths_file, shard_.rows() * sizeof(T));
+    }
+    std::vector<T> values(shard_.rows());
+    source->read_at(0, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+  [[nodiscard]] std::vector<float> read_finite(std::string_view file) const {
+    auto values = read_raw<float>(file);
+    const auto bad =
+        std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+    if (bad != values.end())
+      fail_on(shard_.path_of(file), "has {} for row {}.", *bad, bad - values.begin());
+    return values;
+  }
+
+  void read_lengths() {
+    for (const std::int64_t length : read_index(lengths_file)) {
+      if (!std::in_range<std::int32_t>(length) || length < 0) {
+        fail_on(shard_.path_of(lengths_file), "gives row {} the length {}.", shard_.rows(), length);
+      }
+      shard_.lengths.push_back(static_cast<std::int32_t>(length));
+    }
+  }
+
+  void read_offsets() {
+    const std::string path = shard_.path_of(offsets_file);
+    shard_.offsets = read_index(offsets_file);
+    if (shard_.offsets.size() != shard_.rows()) {
+      fail_on(path, "has {} entries, but {} has {}.", shard_.offsets.size(), lengths_file,
+              shard_.rows());
+    }
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> spans;
+    for (std::uint64_t row = 0; row < shard_.rows(); ++row) {
+      const std::int64_t offset = shard_.offsets[row];
+      if (offset < 0 || offset % 2 != 0) {
+        fail_on(path, "gives row {} the offset {}, which is not where a float16 begins.", row,
+                offset);
+      }
+      const auto begin = static_cast<std::uint64_t>(offset);
+      const std::uint64_t end =
+          begin + sizeof(Half) * static_cast<std::uint64_t>(shard_.lengths[row]);
+      if (end > shard_.payload->size()) fail_for_short_payload(row, end);
+      if (end > begin) spans.emplace_back(begin, end);
+    }
+    std::ranges::sort(spans);
+    const auto overlap =
+        std::ranges::adjacent_find(spans, [](auto a, auto b) { return a.second > b.first; });
+    if (overlap != spans.end()) {
+      fail_on(path, "makes two rows overlap at byte {}.\nOffsets count bytes, not values.",
+              overlap[1].first);
+    }
+  }
+
+  [[noreturn]] void fail_for_short_payload(std::uint64_t row, std::uint64_t end) const {
+    const Source& payload = *shard_.payload;
+    if (payload.read_text(0, std::min<std::uint64_t>(payload.size(), 19)) ==
+        "version https://git") {
+      fail_for_content(payload, "float16 data");
+    }
+    fail_on(payload.name(),
+            "has {} bytes, but row {} ends at byte {}.\nIt is truncated, or {} is out of range.",
+            payload.size(), row, end, offsets_file);
+  }
+
+  void read_labels() {
+    auto text = view_.read(std::string(labels_file));
+    if (!text || !has(label_ids_file)) return;
+    within(shard_.path_of(labels_file), "cannot be read", [&] {
+      const Json root = Json::parse(std::move(*text));
+      const Json& names = root.get_if<Json::List>() != nullptr ? root : root.at("datasets");
+      for (const Json& name : names.as_list()) shard_.labels.push_back(name.as_string());
+    });
+    shard_.label_ids = read_raw<std::uint16_t>(label_ids_file);
+    for (std::uint64_t row = 0; row < shard_.rows(); ++row) {
+      if (shard_.label_ids[row] < shard_.labels.size()) continue;
+      fail_on(shard_.path_of(label_ids_file), "gives row {} the label {}, but {} has {}.", row,
+              shard_.label_ids[row], labels_file, format_count(shard_.labels.size(), "label"));
+    }
+  }
+
+  const os::FolderView& view_;
+  std::vector<std::string> names_;
+  std::string here_;
+  StoredShard shard_;
+};
+
+}  // namespace
+
+std::string StoredShard::path_of(std::string_view file) const { return os::join(folder, file); }
+
+bool is_shard(const std::vector<std::string>& names) {
+  return std::ranges::any_of(
+      names, [](const auto& name) { return name == payload_file || name == means_file; });
+}
+
+StoredShard inspect_shard(const std::string& folder) {
+  const auto status = os::status(folder);
+  if (!status) fail_on(ErrorKind::not_found, folder, "does not exist.");
+  if (status->type != os::FileType::folder)
+    fail_on(folder, "is a file, but a corpus shard is a folder.");
+  const os::FolderView view(folder, lengths_file);
+  StoredShard shard = Inspector(view).run();
+  if (!view.is_current())
+    fail_on(ErrorKind::io, folder, "was rebuilt while it was opened.\nTry again.");
+  return shard;
+}
+
+StoredShard open_shard(const std::string& folder) {
+  StoredShard shard = inspect_shard(folder);
+  if (!shard.damage.empty()) throw Error(ErrorKind::invalid, shard.damage.front(), folder);
+  return shard;
+}
+
+Stored stored_payload(const StoredShard& shard) {
+  const std::uint64_t values = shard.payload->size() / sizeof(Half);
+  const std::uint64_t length =
+      shard.rows() == 0 ? 0 : static_cast<std::uint64_t>(shard.lengths.front());
+  bool regular = shard.rows() > 0;
+  for (std::uint64_t row = 0; regular && row < shard.rows(); ++row) {
+    regular = std::cmp_equal(shard.lengths[row], length) &&
+              std::cmp_equal(shard.offsets[row], row * length * sizeof(Half));
+  }
+  return {shard.payload,
+          {{Scalar::float16}, regular ? Shape{shard.rows(), length} : Shape{values}}};
+}
+
+}  // namespace shardwise::corpus

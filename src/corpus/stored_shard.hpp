@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/source.hpp"
+#include "corpus/layout.hpp"
+#include "views/stored.hpp"
+
+namespace shardwise::corpus {
+
+/// A shard's indices and sidecars, read and checked against each other. The payload stays on disk.
+struct StoredShard {
+  std::string folder;
+  std::shared_ptr<const Source> payload{};
+  std::vector<std::int64_t> offsets{};  ///< In bytes.
+  std::vector<std::int32_t> lengths{};  ///< In values.
+  std::vector<float> means{};
+  std::vector<float> deviations{};
+  std::vector<float> scale_factors{};
+  /// Both empty if the shard has no family sidecars.
+  std::vector<std::uint16_t> label_ids{};
+  std::vector<std::string> labels{};
+  /// The text of recipe.json.
+  std::optional<std::string> record{};
+  /// What is wrong with it. Unless this is empty, the fields above may disagree.
+  std::vector<std::string> damage{};
+
+  [[nodiscard]] std::uint64_t rows() const { return lengths.size(); }
+  [[nodiscard]] std::string path_of(std::string_view file) const;
+};
+
+/// Whether a folder with these files is a shard, whole or not.
+bool is_shard(const std::vector<std::string>& names);
+
+/// Throws if the folder is no shard at all or cannot be read. Damage is only recorded.
+StoredShard inspect_shard(const std::string& folder);
+/// The same, but damage throws too.
+StoredShard open_shard(const std::string& folder);
+
+/// The float16 payload: (rows, length) if the rows are alike and end to end, and otherwise flat.
+Stored stored_payload(const StoredShard& shard);
+
+}  // namespace shardwise::corpus
