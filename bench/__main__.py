@@ -5,10 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import hardware, loader, report
+from bench import corpus, hardware, loader, report
 from bench.harness import Benchmark, BenchmarkError, Result, Settings
 
-SUITES: dict[str, list[Benchmark]] = {"loader": loader.BENCHMARKS}
+SUITES: dict[str, list[Benchmark]] = {"loader": loader.BENCHMARKS, "corpus": corpus.BENCHMARKS}
 
 
 def name_of(benchmark: Benchmark) -> str:
