@@ -42,7 +42,7 @@ class VerifyReport:
         return self.passed
 
     def __str__(self) -> str:
-        return self._text
+        return self._text.rstrip("\n")
 
 
 def build(
