@@ -162,6 +162,7 @@ def script(outside_data, monkeypatch):
     (path,) = (outside_data / "reference").glob("001_*")
     generators = SimpleNamespace(generate_gp=None, generate_spikes=None, generate_tsi=None)
     monkeypatch.setitem(sys.modules, "tinycast.synth", generators)
+    monkeypatch.setitem(sys.modules, "torch", None)  # It would be imported just for its version.
     module = ModuleType("tinycast.corpus")
     module.__package__ = "tinycast"
     # The file's first line is its name.
