@@ -166,16 +166,18 @@ class TsiRow {
   template <class Angle>
   void prepare_sign_of_sine(const Angle& angle) {
     constexpr double doubt = 1e-9;  // Turns stay below 2**16, so they are good to 1e-10.
+    // A triangle wave with the sine's zeros. It has no branch, so this loop is vectorised.
     prepare([=](int i) {
-      const double place = fraction(angle(i) * (1 / two_pi));
-      return std::abs(std::abs(place - 0.5) - 0.25) < 0.25 - doubt ? std::copysign(1, 0.5 - place)
-                                                                   : 0.0;
+      const double to_middle = 0.5 - fraction(angle(i) * (1 / two_pi));
+      return std::copysign(0.25 - std::abs(std::abs(to_middle) - 0.25), to_middle);
     });
     for (int i = 0; i < length_; ++i) {
-      if (work_[i] != 0) continue;
-      double sine = angle(i);
-      draws_.sin({&sine, 1});
-      if (sine != 0) work_[i] = std::copysign(1, sine);
+      if (std::abs(work_[i]) < doubt) {
+        work_[i] = angle(i);
+        draws_.sin(work_.subspan(i, 1));
+        if (work_[i] == 0) continue;
+      }
+      work_[i] = std::copysign(1.0, work_[i]);
     }
   }
 
