@@ -37,7 +37,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<double>;
 using Vector = hn::Vec<Tag>;
 
-/// Far below rounding error, and far enough above the subnormal numbers, which are slow, that a
+/// Far below rounding error, but so far above the subnormal numbers, which are slow, that a
 /// product of ten such values is still normal.
 constexpr double negligible = 0x1p-100;
 
@@ -64,10 +64,9 @@ constexpr std::size_t place_of(std::size_t element) {
   return element % depth * lanes + (lanes - 1 - element / depth);
 }
 
-/// Drops lane 0, moves the others down, and puts `entering` in the top lane.
-HWY_INLINE Vector slide_down([[maybe_unused]] Vector vector, double entering) {
-  const Tag d;
-  const Vector top = hn::Set(d, entering);
+/// Drops lane 0, moves the others down, and fills the top lane from `top`, whose lanes are equal.
+HWY_INLINE Vector slide_down([[maybe_unused]] Vector vector, Vector top) {
+  [[maybe_unused]] const Tag d;
 #if HWY_TARGET == HWY_SCALAR
   return top;
 #elif HWY_TARGET == HWY_AVX2
@@ -86,27 +85,41 @@ struct Registers {
   std::array<Vector, depth> u, v, x;
 };
 
-HWY_INLINE void update(Vector& u, Vector& v, Vector& x, Vector rho, Vector weight) {
+/// Makes the compiler compute a value here. GCC otherwise puts off the sums of x for several steps,
+/// and runs out of registers.
+HWY_INLINE void pin([[maybe_unused]] Vector& vector) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(vector.raw));
+#endif
+}
+
+HWY_INLINE void rotate(Vector& u, Vector& v, Vector rho) {
   const Vector from_u = hn::Mul(rho, u);
   u = hn::Sub(u, hn::Mul(rho, v));
   v = hn::Sub(v, from_u);
+  pin(v);
+  pin(u);
+}
+
+HWY_INLINE void add_product(Vector& x, Vector u, Vector weight) {
   x = hn::Add(x, hn::Mul(u, weight));
+  pin(x);
 }
 
 /// After `turn` steps, vector r of u goes by the name r - turn, modulo the depth.
 template <std::size_t turn, std::size_t... r>
 HWY_INLINE void take_step(Registers& tile, Step& step, std::index_sequence<r...> /*vectors*/) {
   Vector& last = tile.u[depth - 1 - turn];
-  const double entering = step.edge;
+  Vector entering = hn::Set(Tag(), step.edge);
+  pin(entering);
   step.edge = hn::GetLane(last);
   last = slide_down(last, entering);
 
-  const Vector rho = hn::Set(Tag(), step.rho);
-  const Vector weight = hn::Set(Tag(), step.weight);
   // Last to first: the next step starts from the last, and the first waits for the slide.
-  (update(tile.u[(2 * depth - 2 - r - turn) % depth], tile.v[depth - 1 - r], tile.x[depth - 1 - r],
-          rho, weight),
-   ...);
+  const Vector rho = hn::Set(Tag(), step.rho);
+  (rotate(tile.u[(2 * depth - 2 - r - turn) % depth], tile.v[depth - 1 - r], rho), ...);
+  const Vector weight = hn::Set(Tag(), step.weight);
+  (add_product(tile.x[depth - 1 - r], tile.u[(2 * depth - 2 - r - turn) % depth], weight), ...);
 }
 
 /// The number of steps is a multiple of the depth, so the names end as they began.

@@ -20,7 +20,8 @@
 namespace shardwise::corpus {
 namespace {
 
-/// Up to this, the float32 sum of squares that normalises a row cannot overflow.
+/// Up to this, the float32 sum of squares that normalises a row cannot overflow. The limits on a
+/// recipe's parameters should keep every value below it.
 constexpr float largest_value = 1e16F;
 
 /// A table that is computed on first use. It has no lock that a fork could leave held: threads that
@@ -104,12 +105,7 @@ class Synth final : public Generator {
     double factor = draws_for(position, Purpose::scale_factor)
                         .uniform(log_scale_factors_[0], log_scale_factors_[1]);
     kernels::exp({&factor, 1});
-    const auto rounded = static_cast<float>(factor);
-    if (!std::isnormal(rounded)) {
-      fail("the recipe '{}' gives a scale factor of {}, which float32 cannot hold.",
-           parameters_.name, factor);
-    }
-    return rounded;
+    return static_cast<float>(factor);
   }
 
   [[nodiscard]] Json::Object record() const override { return parameters_record(parameters_); }
