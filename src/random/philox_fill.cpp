@@ -50,7 +50,7 @@ HWY_INLINE Words multiply_low(Words value, std::uint32_t factor) {
 
 /// `philox4x32` of consecutive counters. Until the end, the high half of each lane holds leftovers.
 HWY_INLINE Blocks make_blocks(const PhiloxStream& stream, std::size_t first_block) {
-  std::array<std::array<Words, 4>, vectors> counters;
+  std::array<std::array<Words, 4>, vectors> counters{};
   for (std::size_t i = 0; i < vectors; ++i) {
     counters[i] = {hn::Iota(WordTag(), 0) + words(stream.counter[0] + first_block + i * lanes),
                    words(stream.counter[1]), words(stream.counter[2]), words(stream.counter[3])};
@@ -66,7 +66,7 @@ HWY_INLINE Blocks make_blocks(const PhiloxStream& stream, std::size_t first_bloc
     key[0] += philox_key_steps[0];
     key[1] += philox_key_steps[1];
   }
-  Blocks blocks;
+  Blocks blocks{};
   for (std::size_t i = 0; i < vectors; ++i) {
     blocks.first[i] = (counters[i][0] & words(0xFFFFFFFF)) | hn::ShiftLeft<32>(counters[i][1]);
     blocks.second[i] = (counters[i][2] & words(0xFFFFFFFF)) | hn::ShiftLeft<32>(counters[i][3]);
@@ -80,7 +80,7 @@ HWY_INLINE Reals open_unit(Words bits) {
 }
 
 void normal_batch(const Blocks& blocks, double scale, double* out) {
-  std::array<Reals, vectors> radii;
+  std::array<Reals, vectors> radii{};
   for (std::size_t i = 0; i < vectors; ++i) radii[i] = logarithm(open_unit(blocks.first[i]));
   for (std::size_t i = 0; i < vectors; ++i) {
     const Reals radius = hn::Sqrt(reals(-2) * radii[i]) * reals(scale);
