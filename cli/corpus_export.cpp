@@ -1,9 +1,16 @@
 #include "common.hpp"
+#include "core/fail.hpp"
+#include "corpus/layout.hpp"
+#include "os/file.hpp"
+#include "os/path.hpp"
 
 namespace shardwise::cli {
 namespace {
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
+  if (os::status(os::join(arguments.at("DIR"), corpus::payload_file))) {
+    fail_on(arguments.at("DIR"), "is a corpus shard.\nExport into a folder of its own.");
+  }
   return save_into_dir(corpus::Corpus({arguments.at("SOURCE")}).array(), arguments, execution);
 }
 

@@ -29,8 +29,9 @@ std::vector<std::string> find_shards(const std::string& source) {
   if (location.kind == Location::Kind::glob) return in_order(expand_glob(location.path).paths);
   if (location.kind == Location::Kind::file || is_shard(os::list_files(source))) return {source};
   auto folders = os::glob(os::join(escape_glob(source), "*/"));
-  std::erase_if(folders,
-                [](const std::string& folder) { return !is_shard(os::list_files(folder)); });
+  std::erase_if(folders, [](const std::string& folder) {
+    return !is_shard(os::list_files(folder)) && !has_unfinished_build(folder);
+  });
   for (std::string& folder : folders) folder.pop_back();
   return folders.empty() ? std::vector{source} : in_order(std::move(folders));
 }

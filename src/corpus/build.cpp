@@ -104,16 +104,16 @@ BuildReport build(const Recipe& recipe, const std::string& folder, const BuildOp
 
   publication.begin();
   stage_indices(publication, recipe.generator(), rows, options.execution);
-  rows.move_to(publication);
-  // Not to be cancelled: the rows are now in the stage alone, and most are synced already.
-  publication.commit(change, {});
+  rows.stage(publication);
+  publication.commit(change, options.execution);
+  rows.remove();
 
   report.series_written = rows.written();
   report.dropped_rows = rows.dropped_rows();
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  if (rows.discarded_another()) {
+  if (rows.discarded_rows()) {
     report.warnings.emplace_back(
-        "an unfinished build of another recipe was there, and was discarded.");
+        "rows of an unfinished build were not wanted, and were discarded.");
   }
   if (!recipe.generator().blueprint().exact) {
     report.warnings.push_back(fmt::format(

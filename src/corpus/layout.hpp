@@ -22,6 +22,9 @@ inline constexpr std::string_view label_ids_file = "dataset_id.u16";
 inline constexpr std::string_view labels_file = "dataset_names.json";
 inline constexpr std::string_view record_file = "recipe.json";
 
+/// Holds the rows of a build that has not finished.
+inline constexpr std::string_view partial_folder = ".shardwise-partial";
+
 /// In the order in which they are installed.
 inline constexpr std::array shard_files{payload_file,    offsets_file,       means_file,
                                         deviations_file, scale_factors_file, label_ids_file,

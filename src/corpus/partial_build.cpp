@@ -16,12 +16,15 @@ constexpr std::string_view next_note_file = "progress.next";
 }  // namespace
 
 PartialBuild::PartialBuild(const std::string& folder, const Recipe& recipe)
-    : folder_(os::join(folder, ".shardwise-partial")),
+    : folder_(os::join(folder, partial_folder)),
       identity_(recipe.record()),
       columns_{{{payload_file, recipe.length() * sizeof(Half)},
                 {means_file, sizeof(float)},
                 {deviations_file, sizeof(float)}}} {
-  if (resume()) return;
+  // A build that died just after its commit left the published files here, under a second name.
+  const auto ours = os::status(path_of(payload_file));
+  const auto published = os::status(os::join(folder, payload_file));
+  if (!(ours && published && ours->identity == published->identity) && resume()) return;
   written_ = 0;
   dropped_.clear();
   remove();
@@ -34,13 +37,13 @@ bool PartialBuild::resume() {
   if (!text) return false;
   try {
     const Json note = Json::parse(std::move(*text));
-    discarded_another_ = note.at("recipe").as_string() != identity_;
+    discarded_rows_ = note.at("recipe").as_string() != identity_;
     written_ = note.at("written").as_unsigned();
     dropped_ = note.at("dropped_rows").as_unsigned_list();
   } catch (const Error&) {
     return false;  // Nothing is lost but time.
   }
-  return !discarded_another_ && std::ranges::all_of(columns_, [&](const Column& column) {
+  return !discarded_rows_ && std::ranges::all_of(columns_, [&](const Column& column) {
     const auto file = os::status(path_of(column.file));
     return file && file->identity.size / column.row_bytes >= written_;
   });
@@ -96,15 +99,16 @@ void PartialBuild::keep_only(std::uint64_t count) {
   if (count == 0 || count > written_) return;
   const std::uint64_t last = planned_row(count - 1, dropped_);
   std::erase_if(dropped_, [&](std::uint64_t row) { return row > last; });
+  discarded_rows_ = discarded_rows_ || count < written_;
   written_ = count;
 }
 
-void PartialBuild::move_to(const os::Publication& publication) {
+void PartialBuild::stage(const os::Publication& publication) const {
   for (const auto& [name, row_bytes] : columns_) {
     os::File::open_for_writing(path_of(name)).truncate(written_ * row_bytes);
-    os::rename(path_of(name), publication.staged(name));
+    if (!os::try_link(path_of(name), publication.staged(name)))
+      os::rename(path_of(name), publication.staged(name));
   }
-  remove();
 }
 
 void PartialBuild::remove() const {

@@ -21,15 +21,17 @@ class PartialBuild {
   [[nodiscard]] const std::vector<std::uint64_t>& dropped_rows() const { return dropped_; }
   /// The next row of the plan.
   [[nodiscard]] std::uint64_t next_row() const { return written_ + dropped_.size(); }
-  /// Whether an earlier build of another recipe was discarded.
-  [[nodiscard]] bool discarded_another() const { return discarded_another_; }
+  /// Whether rows of an earlier build, of another recipe or past `keep_only`, were discarded.
+  [[nodiscard]] bool discarded_rows() const { return discarded_rows_; }
 
   /// Adds the next rows of the plan, less those that failed, and makes them durable.
   void append(const NormalisedRows& rows);
   /// Forgets the rows past the first `count`.
   void keep_only(std::uint64_t count);
-  /// Moves the payload, the means and the deviations into the stage, and removes the rest.
-  void move_to(const os::Publication& publication);
+  /// Gives the payload, the means and the deviations a second name in the stage, so that they can
+  /// still be resumed until the commit.
+  void stage(const os::Publication& publication) const;
+  void remove() const;
 
  private:
   struct Column {
@@ -40,14 +42,13 @@ class PartialBuild {
   [[nodiscard]] std::string path_of(std::string_view name) const;
   bool resume();
   void write_note() const;
-  void remove() const;
 
   std::string folder_;
   std::string identity_;
   std::array<Column, 3> columns_;
   std::uint64_t written_ = 0;
   std::vector<std::uint64_t> dropped_;
-  bool discarded_another_ = false;
+  bool discarded_rows_ = false;
 };
 
 }  // namespace shardwise::corpus

@@ -120,9 +120,11 @@ class PayloadCheck {
       compare_values(stored, fresh.row(index), allowance, result);
     }
     const float deviation = shard_.deviations[position];
-    const bool deviation_holds = exact_recipe ? same_bits(deviation, fresh.deviations[index])
-                                              : std::abs(deviation / fresh.deviations[index] - 1) <=
-                                                    ill_conditioned_allowance;
+    const double drift = std::abs(double{deviation} / fresh.deviations[index] - 1);
+    const bool deviation_holds =
+        exact_recipe ? same_bits(deviation, fresh.deviations[index])
+                     : drift <= gp_allowance || (drift <= ill_conditioned_allowance &&
+                                                 recipe_.generator().is_ill_conditioned(row));
     if (result.cause.empty() && !deviation_holds) {
       result.cause =
           fmt::format("{} has {}, not {}", deviations_file, deviation, fresh.deviations[index]);

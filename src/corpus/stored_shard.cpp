@@ -26,6 +26,10 @@ class Inspector {
         shard_{view.folder()} {}
 
   StoredShard run() {
+    if (!is_shard(names_) && has_unfinished_build(shard_.folder)) {
+      fail_on(ErrorKind::not_found, shard_.folder,
+              "holds an unfinished build.\nRun the same command again to resume it.");
+    }
     if (!is_shard(names_)) {
       fail_on(ErrorKind::not_found, shard_.folder, "is not a corpus shard: it has no {}.",
               payload_file);
@@ -176,6 +180,10 @@ std::string StoredShard::path_of(std::string_view file) const { return os::join(
 bool is_shard(const std::vector<std::string>& names) {
   return std::ranges::any_of(
       names, [](const auto& name) { return name == payload_file || name == means_file; });
+}
+
+bool has_unfinished_build(const std::string& folder) {
+  return os::status(os::join(folder, partial_folder)).has_value();
 }
 
 StoredShard inspect_shard(const std::string& folder) {

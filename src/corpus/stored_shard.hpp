@@ -36,6 +36,8 @@ struct StoredShard {
 /// Whether a folder with these files is a shard, whole or not.
 bool is_shard(const std::vector<std::string>& names);
 
+bool has_unfinished_build(const std::string& folder);
+
 /// Throws if the folder is no shard at all or cannot be read. Damage is only recorded.
 StoredShard inspect_shard(const std::string& folder);
 /// The same, but damage throws too.

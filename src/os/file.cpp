@@ -262,6 +262,12 @@ void rename(const std::string& from, const std::string& to) {
   if (retry([&] { return std::rename(c_path(from), c_path(to)); }) == -1) fail_call("install", to);
 }
 
+bool try_link(const std::string& from, const std::string& to) {
+  if (retry([&] { return ::link(c_path(from), c_path(to)); }) == 0) return true;
+  if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) fail_call("create", to);
+  return false;
+}
+
 void remove_file(const std::string& path) {
   if (retry([&] { return ::unlink(c_path(path)); }) == -1 && errno != ENOENT) {
     fail_call("remove", path);

@@ -98,6 +98,8 @@ std::string make_unique_folder(const std::string& prefix);
 /// Makes the folder's entries durable.
 void sync_folder(const std::string& folder);
 void rename(const std::string& from, const std::string& to);
+/// False if the file system has no hard links.
+bool try_link(const std::string& from, const std::string& to);
 /// A file that is already missing is no error.
 void remove_file(const std::string& path);
 bool remove_folder_if_empty(const std::string& folder);

@@ -112,7 +112,9 @@ class Synth final : public Generator {
 
  private:
   [[nodiscard]] PhiloxDraws draws_for(std::uint64_t row, Purpose purpose) const {
-    return {parameters_.seed, static_cast<std::uint32_t>(blueprint().shard), row, purpose};
+    // Otherwise row k of every length would be the same series, and corpora could not be mixed.
+    const std::uint64_t key = parameters_.seed + 0x9E3779B97F4A7C15 * parameters_.length;
+    return {key, static_cast<std::uint32_t>(blueprint().shard), row, purpose};
   }
 
   void draw(std::uint64_t row, std::span<float> out, std::string* formula) const {

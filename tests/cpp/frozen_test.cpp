@@ -45,21 +45,21 @@ void expect_digest(const RecipeOptions& options, std::size_t first_rows, const s
   for (const unsigned threads : {1, 3, 8}) expect_with(threads);
 }
 
-TEST(Frozen, DefaultRows) { expect_digest({}, 40, "1b47a6532b29cfbed8a6ac4ed9f8ae4b"); }
+TEST(Frozen, DefaultRows) { expect_digest({}, 40, "ad137081f99885882f3978c542f9aa69"); }
 
 TEST(Frozen, ShortAndOddRowsOfOtherSeedsAndShards) {
-  expect_digest({.shard = 1, .length = 16}, 1000, "4c2df60a08b9a294db8623063830350a");
+  expect_digest({.shard = 1, .length = 16}, 1000, "78eb24182199dfe9e7dd487b3c9c9e18");
   expect_digest({.shard = 0xFFFFFFFF, .seed = ~0ULL, .length = 203}, 1000,
-                "d92ab0c0e01b3019b18f534481fbdb48");
+                "d4160356d288bb22089e0d96e882fa9e");
 }
 
 TEST(Frozen, KernelSynthRows) {
-  expect_digest({.recipe = "kernelsynth"}, 60, "7ef03b6f30a747ce044e31c44ea858ce");
+  expect_digest({.recipe = "kernelsynth"}, 60, "ceb8443e7d08544a32ef6ec806cd416e");
 }
 
 TEST(Frozen, ARowOfTheGreatestLength) {
   EXPECT_EQ(digest(Recipe({.length = 65'536, .family = Family::gp}).rows(RowRange{0, 1})),
-            "xxh128-sum-v1:e00d345c6ffc47c2a903563dad8e5a46");
+            "xxh128-sum-v1:4e004aead2e7e714a9c73b8e8ba8de22");
 }
 
 TEST(Frozen, StoredValuesAndScaleFactors) {
@@ -68,13 +68,13 @@ TEST(Frozen, StoredValuesAndScaleFactors) {
     const Recipe recipe({.length = 300});
     const NormalisedRows stored = normalise(recipe.rows(rows), {});
     EXPECT_EQ(digest_of(stored.payload, Scalar::float16),
-              "xxh128-sum-v1:b6d3097e44fc593f3caaf1d075433603");
+              "xxh128-sum-v1:0a60a3426f3257ebde5fa67d7766e712");
 
     std::vector<float> sidecars = stored.means;
     sidecars.insert(sidecars.end(), stored.deviations.begin(), stored.deviations.end());
     for (const std::uint64_t row : rows) sidecars.push_back(recipe.scale_factor(row));
     EXPECT_EQ(digest_of(sidecars, Scalar::float32),
-              "xxh128-sum-v1:08af176df580ce916b89285e803f3dfb");
+              "xxh128-sum-v1:3b610fe8f436e77ff14d7bc0dd8f88a6");
   });
 }
 

@@ -55,3 +55,10 @@ def test_rounding_is_allowed_in_gp_rows_unless_exact_is_asked_for(tmp_path, comm
     command("corpus", "verify", tmp_path, "--exact", status=1)
     write_shard(tmp_path, 1, {0: 0}, spoil=3e-3)
     command("corpus", "verify", tmp_path, status=1)
+
+
+def test_a_wrong_deviation_fails(tmp_path, command):
+    write_shard(tmp_path, 1, {0: 0})
+    path = tmp_path / "series_stdev.f32"
+    (np.fromfile(path, "f4") * np.float32(1.01)).tofile(path)
+    assert path.name in command("corpus", "verify", tmp_path, status=1).stdout

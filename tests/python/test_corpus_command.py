@@ -137,6 +137,8 @@ def test_an_interrupted_build_resumes_to_the_same_bytes(tmp_path, command, how, 
 
 def test_rows_of_another_recipe_are_not_resumed(shard, tmp_path, command):
     interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
+    with pytest.raises(FileNotFoundError, match="unfinished build"):
+        sw.corpus.open(tmp_path)
     assert "discarded" in command("corpus", "build", "--out", tmp_path / "a", *SMALL).stderr
     assert contents(tmp_path / "a") == contents(shard)
 
@@ -259,6 +261,7 @@ def test_a_plot_keeps_labels_as_text_and_refuses_what_it_cannot_draw(shard, tmp_
 
 def test_export_writes_denormalised_rows_that_numpy_reads(shard, tmp_path, command):
     command("corpus", "export", shard, tmp_path / "npy", "--num-shards", 2)
+    assert "is a corpus shard" in command("corpus", "export", shard, shard, status=2).stderr
     found = np.concatenate([np.load(tmp_path / "npy" / f"shard_000{i}.npy") for i in (0, 1)])
     payload = np.fromfile(shard / "series.f16", "<f2").reshape(ROWS, LENGTH)
     mean, stdev = (np.fromfile(shard / f"series_{name}.f32", "f4") for name in ("mean", "stdev"))

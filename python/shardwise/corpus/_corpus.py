@@ -151,8 +151,9 @@ class Corpus(Provider):
         return f"<shardwise.corpus.Corpus {self._name()}: rows={len(self)}, shards={shards}>"
 
     def _fingerprint(self) -> list[str]:
-        """Scale factors are random, so they tell apart shards of one size and different seeds."""
-        columns = self._lengths, self.scale_factors
+        """Scale factors tell apart shards of different seeds, and a few rows different recipes."""
+        rows = [self[row] for row in range(0, len(self), len(self) // 8 + 1)]
+        columns = self._lengths, self.scale_factors, *rows
         return [_native.digest(_memory.view(column), 1, False) for column in columns]
 
     def __getstate__(self) -> tuple[Any, ...]:
