@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/gpu_compiler.hpp"
+#include "os/library.hpp"
+
+namespace shardwise::device::hip {
+
+/// libamdhip64. A copy that is already loaded comes first, since two would not know each other's
+/// memory.
+os::Library open_library();
+
+/// The hipRTC that goes with `runtime`, of this major version. Throws through `fail_unavailable`.
+gpu::CompilerCalls find_compiler(const os::Library& runtime, int major);
+
+/// `architecture` is such as "gfx90a:sramecc+:xnack-".
+std::vector<std::string> compiler_options(const std::string& architecture);
+
+}  // namespace shardwise::device::hip
