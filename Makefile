@@ -53,7 +53,8 @@ sanitize:
 	@$(CONFIGURE) -B build/sanitize $(WITH_TESTS) -DSHARDWISE_SANITIZE=address,undefined \
 		-DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS_SANITIZE="-O1 -g1" >/dev/null
 	@cmake --build build/sanitize --target shardwise_tests
-	UBSAN_OPTIONS=print_stacktrace=1 build/sanitize/bin/shardwise_tests --gtest_brief=1
+	UBSAN_OPTIONS=print_stacktrace=1 LSAN_OPTIONS=suppressions=$(CURDIR)/tests/cpp/leaks.supp \
+		build/sanitize/bin/shardwise_tests --gtest_brief=1
 
 lint:
 	@scripts/install-system.sh build python test lint

@@ -47,6 +47,8 @@ struct Outcome {
   /// False if a check failed.
   bool passed = true;
   std::vector<std::string> warnings{};
+  /// What failed, for standard error.
+  std::optional<std::string> failure{};
 };
 
 struct Command {
@@ -55,6 +57,8 @@ struct Command {
   std::vector<std::string> examples;
   std::vector<Parameter> parameters;
   std::function<Outcome(const Arguments&, const Execution&)> run;
+  /// Any other command refuses every back end but cpu.
+  bool runs_on_devices = false;
 };
 
 Command demo_command();
@@ -64,6 +68,8 @@ Command clean_command();
 Command info_command();
 Command digest_command();
 Command reshard_command();
+Command devices_command();
+Command probe_command();
 Command corpus_build_command();
 Command corpus_verify_command();
 Command corpus_plot_command();

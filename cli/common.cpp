@@ -48,6 +48,17 @@ std::string shard_dir(const Arguments& arguments) {
       .value_or(os::join(temporary_folder(), fmt::format("shardwise-demo-{}", ::getuid())));
 }
 
+Device chosen_device(const Arguments& arguments) {
+  return Device(arguments.text("--backend").value_or("cpu"));
+}
+
+Json::Object device_json(const Device& device, const Owner& owner, Json::Object more) {
+  more.insert(more.begin(), {{"backend", backend_name(device.backend())},
+                             {"actual_device", backend_name(owner.backend)},
+                             {"device_name", owner.name}});
+  return more;
+}
+
 Json::Object spec_json(const ArraySpec& spec, Json::Object more) {
   more.insert(more.begin(),
               {{"shape", spec.shape}, {"dtype", spec.dtype.name()}, {"bytes", spec.bytes()}});

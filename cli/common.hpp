@@ -21,6 +21,10 @@ Parameter shard_dir_parameter();
 std::string shard_dir(const Arguments& arguments);
 std::string temporary_folder();
 
+Device chosen_device(const Arguments& arguments);
+/// The keys "backend", "actual_device" and "device_name", followed by `more`.
+Json::Object device_json(const Device& device, const Owner& owner, Json::Object more);
+
 /// The keys "shape", "dtype" and "bytes", followed by `more`.
 Json::Object spec_json(const ArraySpec& spec, Json::Object more);
 /// "(4000000, 8) float32, 128.0 MB"

@@ -4,6 +4,7 @@
 
 #include "common.hpp"
 #include "core/text.hpp"
+#include "device/driver.hpp"
 #include "synth/generator.hpp"
 
 namespace shardwise::cli {
@@ -17,7 +18,7 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   options.recipe = arguments.text("--recipe").value_or(options.recipe);
   const corpus::BuildOptions build{arguments.number("--max-series", 1),
                                    arguments.has("--overwrite"), execution};
-  const corpus::Recipe recipe(options);
+  const corpus::Recipe recipe = corpus::Recipe(options).on(chosen_device(arguments));
   // Before the work, so that nobody waits an hour for the wrong corpus.
   std::FILE* stream = arguments.has("--json") ? stderr : stdout;
   fmt::print(stream, "recipe    {}, shard {}: {} of length {}\n", recipe.name(), options.shard,
@@ -34,24 +35,24 @@ Outcome build_outcome(const corpus::Recipe& recipe, const corpus::BuildReport& r
   std::string text = fmt::format("built     {} in {}, in {:.2f} s ({:.0f} rows/s)\n",
                                  format_count(report.series_written, "row"), report.folder,
                                  report.seconds, made / report.seconds);
+  text += fmt::format("device    {}\n", device::describe(report.owner));
   if (report.series_resumed > 0)
     text += fmt::format("resumed   after row {}\n", report.series_resumed - 1);
   if (!report.dropped_rows.empty()) {
     text += fmt::format("dropped   {} that failed to factorise\n",
                         format_count(report.dropped_rows.size(), "row"));
   }
-  return {{{"recipe", recipe.name()},
-           {"out", report.folder},
-           {"length", recipe.length()},
-           {"series_planned", recipe.series()},
-           {"series_written", report.series_written},
-           {"series_resumed", report.series_resumed},
-           {"dropped_rows", report.dropped_rows},
-           {"exact", recipe.generator().blueprint().exact},
-           {"seconds", report.seconds}},
-          text,
-          true,
-          report.warnings};
+  return {device_json(recipe.device(), report.owner,
+                      {{"recipe", recipe.name()},
+                       {"out", report.folder},
+                       {"length", recipe.length()},
+                       {"series_planned", recipe.series()},
+                       {"series_written", report.series_written},
+                       {"series_resumed", report.series_resumed},
+                       {"dropped_rows", report.dropped_rows},
+                       {"exact", recipe.generator().blueprint().exact},
+                       {"seconds", report.seconds}}),
+          text, true, report.warnings};
 }
 
 Command corpus_build_command() {
@@ -68,7 +69,8 @@ Command corpus_build_command() {
            {Kind::option, "--seed", "In place of the recipe's seed", "S"},
            {Kind::option, "--length", "In place of the recipe's length", "L"},
            {Kind::option, "--series", "In place of the recipe's rows a shard", "N"}},
-          run};
+          run,
+          true};
 }
 
 }  // namespace shardwise::cli

@@ -15,7 +15,8 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
       .scale_factors = count_or_all(arguments, "--scale-factors")
                            .value_or(corpus::VerifyOptions{}.scale_factors),
       .exact = arguments.has("--exact"),
-      .execution = execution};
+      .execution = execution,
+      .device = chosen_device(arguments)};
   return verify_outcome(corpus::verify(arguments.at("SOURCE"), options));
 }
 
@@ -37,7 +38,8 @@ Command corpus_verify_command() {
            {Kind::option, "--sample", "Regenerate N rows spread over the shard", "N"},
            {Kind::option, "--scale-factors", "Check the first N (default: 4096)", "N|all"},
            {Kind::flag, "--exact", "Allow no difference in the payload, even for tinycast"}},
-          run};
+          run,
+          true};
 }
 
 }  // namespace shardwise::cli

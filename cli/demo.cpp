@@ -33,17 +33,18 @@ void add_step(Outcome& whole, const std::string& key, Outcome step) {
 }
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
+  const Device device = chosen_device(arguments);
   const Workspace workspace;
   const std::string shards = workspace / "shards";
   const WriteOptions sample{.execution = execution};
   const WriteReport written = write_sample(shards, sample);
-  Outcome outcome =
-      read_outcome(read_verified(shards, {.open = {.execution = execution}}), execution);
+  Outcome outcome = read_outcome(
+      read_verified(shards, {.open = {.execution = execution}, .device = device}), execution);
   outcome.json.emplace_back("per_shard_rows", written.per_shard_rows);
   outcome.text = write_outcome(shards, sample, written).text + outcome.text + "\n";
 
   const std::string series = workspace / "corpus";
-  const corpus::Recipe recipe(corpus::RecipeOptions{.series = corpus_rows});
+  const auto recipe = corpus::Recipe(corpus::RecipeOptions{.series = corpus_rows}).on(device);
   add_step(outcome, "corpus_build",
            build_outcome(recipe, corpus::build(recipe, series, {.execution = execution})));
   add_step(outcome, "corpus_verify",
@@ -62,7 +63,8 @@ Command demo_command() {
           "Write, load and verify sample shards and a small corpus, then clean up",
           {"shardwise demo --plot corpus.svg"},
           {{Parameter::Kind::option, "--plot", "Also draw some of the corpus here", "F.svg"}},
-          run};
+          run,
+          true};
 }
 
 }  // namespace shardwise::cli

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "api/progress_bar.hpp"
+#include "common.hpp"
 #include "core/fail.hpp"
 #include "parser.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int status_check_failed = 1;
 constexpr int status_error = 2;
+constexpr int status_unavailable = 3;
 
 volatile std::sig_atomic_t caught_signal = 0;
 
@@ -55,16 +57,25 @@ Outcome execute(const Invocation& invocation) {
     bar(progress);
   };
   const std::uint64_t threads = invocation.arguments.number("--threads", 1).value_or(0);
-  return invocation.command->run(
-      invocation.arguments,
-      {static_cast<unsigned>(std::min<std::uint64_t>(threads, 65536)), on_progress});
+  const Command& command = *invocation.command;
+  const Device device = chosen_device(invocation.arguments);
+  if (!command.runs_on_devices && device.backend() != Backend::cpu) {
+    fail("`{}` runs on the cpu back end alone, so it cannot use {}.", command.name, device.label());
+  }
+  Outcome outcome =
+      command.run(invocation.arguments,
+                  {static_cast<unsigned>(std::min<std::uint64_t>(threads, 65536)), on_progress});
+  if (!command.runs_on_devices)
+    outcome.json = device_json(device, {Backend::cpu, 0, device.name()}, std::move(outcome.json));
+  return outcome;
 }
 
 int run(int argc, const char* const* argv) {
-  const std::array commands{demo_command(),        read_command(),         info_command(),
-                            digest_command(),      reshard_command(),      write_command(),
-                            clean_command(),       corpus_build_command(), corpus_verify_command(),
-                            corpus_plot_command(), corpus_export_command()};
+  const std::array commands{demo_command(),        read_command(),          info_command(),
+                            digest_command(),      reshard_command(),       write_command(),
+                            clean_command(),       corpus_build_command(),  corpus_verify_command(),
+                            corpus_plot_command(), corpus_export_command(), devices_command(),
+                            probe_command()};
   const auto parsed = parse(commands, argc, argv);
   if (const auto* help = std::get_if<std::string>(&parsed)) {
     print(*help);
@@ -74,6 +85,7 @@ int run(int argc, const char* const* argv) {
   catch_signals();
   Outcome outcome = execute(invocation);
   for (const std::string& warning : outcome.warnings) complain("warning", warning);
+  if (outcome.failure) complain("error", *outcome.failure);
   print(invocation.arguments.has("--json") ? Json(std::move(outcome.json)).dump() + '\n'
                                            : outcome.text);
   return outcome.passed ? 0 : status_check_failed;
@@ -98,6 +110,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
     status = cli::run(argc, argv);
   } catch (const cli::Interrupted&) {
     cli::complain("error", "interrupted.");
+  } catch (const shardwise::Error& error) {
+    status = cli::report_error(error.what(), words);
+    if (error.kind() == shardwise::ErrorKind::backend_unavailable) status = cli::status_unavailable;
   } catch (const std::bad_alloc&) {
     status = cli::report_error("out of memory.", words);
   } catch (const std::exception& error) {

@@ -16,7 +16,7 @@ FILE.safetensors:KEY or a corpus shard. `shardwise COMMAND --help` shows a
 command's flags.
 
 Exit status: 0 done, and every check held; 1 a check failed; 2 bad usage, bad
-input or an I/O error.
+input or an I/O error; 3 the named back end is unavailable.
 
 Example:
   shardwise demo)";
@@ -37,6 +37,9 @@ void add_parameter(CLI::App& app, const Parameter& parameter, Arguments& argumen
 
 /// These may stand before the command or after it.
 void add_common_parameters(CLI::App& app, Arguments& arguments) {
+  add_parameter(
+      app, {Kind::option, "--backend", "cpu (the default), cuda, rocm, xpu or opencl", "B[:I]"},
+      arguments);
   add_parameter(app, {Kind::flag, "--json", "Print one JSON object instead of text"}, arguments);
   add_parameter(app,
                 {Kind::option, "--threads", "Threads to use (default: every CPU allowed)", "N"},

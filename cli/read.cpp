@@ -2,11 +2,11 @@
 #include "common.hpp"
 #include "core/arithmetic.hpp"
 #include "core/text.hpp"
+#include "device/driver.hpp"
 #include "format/shard_names.hpp"
 #include "os/file.hpp"
 #include "os/path.hpp"
 #include "os/workers.hpp"
-#include "shardwise/views.hpp"
 
 namespace shardwise::cli {
 namespace {
@@ -52,7 +52,8 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   }
   ReadOptions options{.open = open_options(arguments, execution),
                       .seed = arguments.text("--seed"),
-                      .verify = !arguments.has("--no-verify")};
+                      .verify = !arguments.has("--no-verify"),
+                      .device = chosen_device(arguments)};
   if (const auto rows = arguments.text("--rows")) parse_rows(*rows, options);
   const std::string source = arguments.text("SOURCE").value_or(shard_dir(arguments));
   if (const auto path = arguments.text("--out")) require_apart(*path, source, options.open);
@@ -62,7 +63,7 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   if (const auto path = arguments.text("--out"); path && !outcome.passed) {
     outcome.warnings.push_back(fmt::format("{} was not written, since the check failed.", *path));
   } else if (path) {
-    export_npy(view(report.array.data.get(), report.array.spec), *path, execution);
+    export_npy(report.array.array(), *path, execution);
     outcome.text += fmt::format("wrote     {}\n", *path);
   }
   return outcome;
@@ -71,29 +72,29 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
 }  // namespace
 
 Outcome read_outcome(const ReadReport& report, const Execution& execution) {
-  const ArraySpec& spec = report.array.spec;
+  const ArraySpec& spec = report.array.spec();
+  const Owner owner = report.array.owner();
   const unsigned threads = os::thread_count(execution);
   const bool passed = report.verified.value_or(true);
-  return {
-      spec_json(spec, {{"shards", report.shards},
-                       {"seconds", report.seconds},
-                       {"threads", threads},
-                       {"backend", "cpu"},
-                       {"actual_device", "cpu"},
-                       {"ranks", 1},
-                       {"rank_rows", Json::List{spec.rows()}},
-                       {"verified", report.verified},
-                       {"verification", report.verification}}),
-      fmt::format(
-          "read      {}, from {}\nspeed     {:.2f} GB/s ({:.3f} s on cpu, {})\nverified  {}, {}\n",
-          describe(spec), format_count(report.shards, "shard"),
-          static_cast<double>(spec.bytes()) / report.seconds / 1e9, report.seconds,
-          format_count(threads, "thread"),
-          !report.verified ? "skipped"
-          : passed         ? "PASS"
-                           : "FAIL",
-          report.verification),
-      passed, report.warnings};
+  return {spec_json(spec, device_json(report.array.device(), owner,
+                                      {{"shards", report.shards},
+                                       {"seconds", report.seconds},
+                                       {"threads", threads},
+
+                                       {"ranks", 1},
+                                       {"rank_rows", Json::List{spec.rows()}},
+                                       {"verified", report.verified},
+                                       {"verification", report.verification}})),
+          fmt::format("read      {}, from {}\nspeed     {:.2f} GB/s ({:.3f} s, {})\ndevice    "
+                      "{}\nverified  {}, {}\n",
+                      describe(spec), format_count(report.shards, "shard"),
+                      static_cast<double>(spec.bytes()) / report.seconds / 1e9, report.seconds,
+                      format_count(threads, "thread"), device::describe(owner),
+                      !report.verified ? "skipped"
+                      : passed         ? "PASS"
+                                       : "FAIL",
+                      report.verification),
+          passed, report.warnings};
 }
 
 Command read_command() {
@@ -109,7 +110,8 @@ Command read_command() {
            {Kind::option, "--rows", "Only these rows, as in a Python slice", "A:B"},
            {Kind::option, "--out", "Also write what was read to this file", "F.npy"}},
           Kind::optional_positional),
-      run};
+      run,
+      true};
 }
 
 }  // namespace shardwise::cli

@@ -11,3 +11,8 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 add_library(tomlplusplus::headers INTERFACE IMPORTED)
 target_include_directories(tomlplusplus::headers INTERFACE ${TOMLPLUSPLUS_INCLUDE_DIR})
+
+# Only Khronos's headers. The loader is opened at run time.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+add_library(opencl_headers INTERFACE IMPORTED)
+target_include_directories(opencl_headers INTERFACE ${OPENCL_INCLUDE_DIR})

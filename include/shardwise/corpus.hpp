@@ -32,6 +32,7 @@ struct BuildReport {
   std::vector<std::uint64_t> dropped_rows{};
   double seconds = 0;
   std::vector<std::string> warnings{};
+  Owner owner{};
 };
 
 /// "corpus4096_0", or for "tinycast", "synth4096_0".
@@ -55,6 +56,8 @@ struct VerifyOptions {
   /// Allow no difference in the payload, even where the recipe matches only to rounding.
   bool exact = false;
   Execution execution{};
+  /// Where to regenerate gp rows.
+  Device device{};
 };
 
 struct VerifyReport {

@@ -7,11 +7,12 @@
 namespace shardwise {
 
 enum class ErrorKind {
-  invalid,        ///< Bad data or a bad argument.
-  not_found,      ///< A path, a shard or a key is missing.
-  exists,         ///< The output is there already, and overwriting was not asked for.
-  io,             ///< The system refused a call, or a file changed while it was read.
-  out_of_memory,  ///< The work needs more memory than there is.
+  invalid,              ///< Bad data or a bad argument.
+  not_found,            ///< A path, a shard or a key is missing.
+  exists,               ///< The output is there already, and overwriting was not asked for.
+  io,                   ///< The system refused a call, or a file changed while it was read.
+  out_of_memory,        ///< The work needs more memory than there is.
+  backend_unavailable,  ///< The named back end cannot run. The message begins with a code.
 };
 
 /// The one exception type of the library. `what()` is a whole message for the user: what

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shardwise/array.hpp"
+#include "shardwise/device.hpp"
 
 namespace shardwise::corpus {
 
@@ -28,6 +29,7 @@ struct RecipeOptions {
   std::optional<Family> family{};
 };
 
+class DeviceSolver;
 class Generator;
 
 /// One shard of a synthetic corpus, whose rows are generated on demand. It is immutable, cheap to
@@ -36,6 +38,13 @@ class Recipe {
  public:
   explicit Recipe(const RecipeOptions& options = {});
   explicit Recipe(std::shared_ptr<const Generator> generator) : generator_(std::move(generator)) {}
+
+  /// The same recipe, with the recursions of its gp rows run on `device`, to the same bits. A
+  /// device without float64 is refused, and so is "tinycast".
+  [[nodiscard]] Recipe on(const Device& device) const;
+  [[nodiscard]] Device device() const;
+  /// Of the memory in which those recursions are run.
+  [[nodiscard]] Owner owner() const;
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::uint64_t length() const;
@@ -61,6 +70,7 @@ class Recipe {
 
  private:
   std::shared_ptr<const Generator> generator_;
+  std::shared_ptr<const DeviceSolver> solver_;  ///< Null on the CPU.
 };
 
 }  // namespace shardwise::corpus

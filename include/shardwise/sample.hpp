@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "shardwise/device_array.hpp"
 #include "shardwise/execution.hpp"
-#include "shardwise/load.hpp"
 #include "shardwise/open.hpp"
 
 // Seeded sample data, for proving that a machine or a file system loads shards correctly: the
@@ -39,10 +39,12 @@ struct ReadOptions {
   /// Overrides the seed in `_meta.json`.
   std::optional<std::string> seed{};
   bool verify = true;
+  /// Where to load. What is verified is what the device then holds.
+  Device device{};
 };
 
 struct ReadReport {
-  LoadedArray array;
+  DeviceArray array;
   std::uint64_t shards = 0;
   /// For the headers and the load, without the verification.
   double seconds = 0;

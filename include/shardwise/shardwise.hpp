@@ -2,6 +2,8 @@
 
 #include "shardwise/array.hpp"
 #include "shardwise/corpus.hpp"
+#include "shardwise/device.hpp"
+#include "shardwise/device_array.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/dtype.hpp"
 #include "shardwise/error.hpp"

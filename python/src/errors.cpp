@@ -19,6 +19,8 @@ const char* name_of(ErrorKind kind) {
       return "io";
     case ErrorKind::out_of_memory:
       return "out_of_memory";
+    case ErrorKind::backend_unavailable:
+      return "backend_unavailable";
   }
   return "unknown";
 }

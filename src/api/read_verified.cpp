@@ -94,12 +94,12 @@ ReadReport read_verified(const std::string& source, const ReadOptions& options) 
   Dataset dataset = open_dataset(
       {source}, options.open, options.verify ? Sidecars::manifest_and_sample : Sidecars::manifest);
   const auto rows = wanted_rows(options, dataset.array.spec().rows());
-  ReadReport report{
-      load(rows ? slice(dataset.array, *rows) : dataset.array, options.open.execution)};
+  ReadReport report{load(rows ? slice(dataset.array, *rows) : dataset.array, options.device,
+                         options.open.execution)};
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   report.shards = dataset.array.shards().size();
 
-  Verdict verdict = check(view(report.array.data.get(), report.array.spec), dataset, options, rows);
+  Verdict verdict = check(report.array.array(), dataset, options, rows);
   report.verified = verdict.passed;
   report.verification = std::move(verdict.text);
   report.warnings = std::move(dataset.warnings);

@@ -92,7 +92,7 @@ BuildReport build(const Recipe& recipe, const std::string& folder, const BuildOp
   const os::Change change = plan_change(folder, options.overwrite);
   PartialBuild rows(folder, recipe);
   rows.keep_only(wanted);
-  BuildReport report{.folder = folder, .series_resumed = rows.written()};
+  BuildReport report{.folder = folder, .series_resumed = rows.written(), .owner = recipe.owner()};
 
   Batches batches("building", wanted, recipe.length(), options.execution);
   while (const std::uint64_t left =

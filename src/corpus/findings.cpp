@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "device/driver.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -21,28 +22,32 @@ Json to_json(const Findings& found, bool passed) {
   for (const auto& [row, cause] : found.bad_rows) {
     bad_rows.emplace_back(Json::Object{{"row", row}, {"cause", cause}});
   }
-  return Json::Object{{"pass", passed},
-                      {"source", found.source},
-                      {"recipe", found.blueprint.name},
-                      {"version", found.blueprint.version},
-                      {"shard", found.blueprint.shard},
-                      {"verified_stack", found.built_by},
-                      {"published_rows", found.rows_stored},
-                      {"planned_rows", planned},
-                      {"rows_short_of_plan", planned - std::min(planned, found.rows_stored)},
-                      {"rows_compared", found.rows_compared},
-                      {"values_compared", found.values_compared},
-                      {"values_differing", if_any(found.rows_compared, found.values_differing)},
-                      {"values_failing", if_any(found.rows_compared, found.values_failing)},
-                      {"max_abs_diff", if_any(found.rows_compared, found.max_abs_diff)},
-                      {"payload_checked", found.rows_compared > 0},
-                      {"scale_factors_compared", found.scale_factors_compared},
-                      {"scale_factors_differing",
-                       if_any(found.scale_factors_compared, found.scale_factors_differing)},
-                      {"first_bad_rows", std::move(bad_rows)},
-                      {"ill_conditioned_rows", found.ill_conditioned_rows},
-                      {"rows_not_regenerated", found.rows_not_regenerated},
-                      {"damage", found.damage}};
+  return Json::Object{
+      {"pass", passed},
+      {"source", found.source},
+      {"recipe", found.blueprint.name},
+      {"version", found.blueprint.version},
+      {"shard", found.blueprint.shard},
+      {"verified_stack", found.built_by},
+      {"published_rows", found.rows_stored},
+      {"planned_rows", planned},
+      {"rows_short_of_plan", planned - std::min(planned, found.rows_stored)},
+      {"rows_compared", found.rows_compared},
+      {"values_compared", found.values_compared},
+      {"values_differing", if_any(found.rows_compared, found.values_differing)},
+      {"values_failing", if_any(found.rows_compared, found.values_failing)},
+      {"max_abs_diff", if_any(found.rows_compared, found.max_abs_diff)},
+      {"payload_checked", found.rows_compared > 0},
+      {"scale_factors_compared", found.scale_factors_compared},
+      {"scale_factors_differing",
+       if_any(found.scale_factors_compared, found.scale_factors_differing)},
+      {"first_bad_rows", std::move(bad_rows)},
+      {"ill_conditioned_rows", found.ill_conditioned_rows},
+      {"rows_not_regenerated", found.rows_not_regenerated},
+      {"damage", found.damage},
+      {"backend", backend_name(found.backend)},
+      {"actual_device", found.owner ? Json(backend_name(found.owner->backend)) : Json()},
+      {"device_name", found.owner ? Json(found.owner->name) : Json()}};
 }
 
 std::string to_text(const Findings& found, bool passed) {
@@ -71,6 +76,7 @@ std::string to_text(const Findings& found, bool passed) {
                            found.values_failing);
   }
   line("payload", payload);
+  if (found.owner) line("device", device::describe(*found.owner));
   line("scales", found.scale_factors_compared == 0
                      ? "not checked"
                      : fmt::format("{} of {} differ", found.scale_factors_differing,

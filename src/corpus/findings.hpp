@@ -23,6 +23,10 @@ struct Findings {
   std::uint64_t rows_stored = 0;
   std::vector<std::string> damage{};
 
+  Backend backend = Backend::cpu;
+  /// Empty until rows are regenerated.
+  std::optional<Owner> owner{};
+
   std::uint64_t rows_compared = 0;
   std::uint64_t values_compared = 0;
   /// In any bit, and by more than is allowed.

@@ -50,13 +50,14 @@ class PayloadCheck {
   PayloadCheck(const StoredShard& shard, const ShardRecord& record, const VerifyOptions& options,
                Findings& findings)
       : shard_(shard),
-        recipe_(record.generator),
+        recipe_(Recipe(record.generator).on(options.device)),
         options_(options),
         findings_(findings),
         dropped_(record.dropped_rows.value_or(std::vector<std::uint64_t>())),
         short_by_(record.dropped_rows ? 0 : recipe_.series() - shard.rows()) {}
 
   void run(const Selection& selection) {
+    findings_.owner = recipe_.owner();
     const Array payload = stored_array(stored_payload(shard_));
     Batches batches("verifying", selection.count, recipe_.length(), options_.execution);
     for (std::uint64_t done = 0; done < selection.count;) {

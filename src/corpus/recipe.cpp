@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "corpus/generated_rows.hpp"
 #include "corpus/record.hpp"
+#include "synth/device_solver.hpp"
 #include "synth/synth.hpp"
 #include "tinycast/tinycast.hpp"
 
@@ -23,6 +24,19 @@ void require_row(const Generator& generator, std::uint64_t row) {
 Recipe::Recipe(const RecipeOptions& options)
     : generator_(options.recipe == tinycast_name ? make_tinycast(options) : make_synth(options)) {}
 
+Recipe Recipe::on(const Device& device) const {
+  Recipe moved(generator_);
+  if (device.backend() == Backend::cpu) return moved;
+  if (!generator_->blueprint().exact) fail("the {} recipe runs on the cpu back end alone.", name());
+  moved.solver_ = std::make_shared<DeviceSolver>(device, length());
+  return moved;
+}
+
+Device Recipe::device() const { return solver_ ? solver_->device() : Device(); }
+Owner Recipe::owner() const {
+  return solver_ ? solver_->owner() : Owner{Backend::cpu, 0, Device().name()};
+}
+
 std::string Recipe::name() const { return generator_->blueprint().name; }
 std::uint64_t Recipe::length() const { return generator_->blueprint().length; }
 std::uint64_t Recipe::series() const { return generator_->blueprint().series; }
@@ -30,12 +44,12 @@ std::uint64_t Recipe::series() const { return generator_->blueprint().series; }
 Array Recipe::rows(RowRange rows) const {
   if (rows.begin > rows.end) fail("the rows {}:{} run backwards.", rows.begin, rows.end);
   if (!rows.empty()) require_row(*generator_, rows.end - 1);
-  return generated_rows(generator_, rows);
+  return generated_rows(generator_, solver_, rows);
 }
 
 Array Recipe::rows(std::vector<std::uint64_t> rows) const {
   if (!rows.empty()) require_row(*generator_, std::ranges::max(rows));
-  return generated_rows(generator_, std::move(rows));
+  return generated_rows(generator_, solver_, std::move(rows));
 }
 
 Family Recipe::family(std::uint64_t row) const {

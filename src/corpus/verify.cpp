@@ -105,7 +105,8 @@ VerifyReport verify(const std::string& source, const VerifyOptions& options) {
   const StoredShard shard = inspect_shard(source);
   const ShardRecord record = find_recipe(shard, options.shard);
   const Generator& generator = *record.generator;
-  Findings findings{source, generator.blueprint(), record.built_by, shard.rows(), shard.damage};
+  Findings findings{source,       generator.blueprint(), record.built_by,
+                    shard.rows(), shard.damage,          options.device.backend()};
   if (!findings.damage.empty()) return findings.report();
   if (auto misfit = find_misfit(shard, record)) {
     if (!shard.record) misfit->append("\nWith no recipe.json, a shard is taken to be TinyCast's.");

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "core/fail.hpp"
 #include "core/json.hpp"
 #include "shardwise/recipe.hpp"
 
@@ -36,6 +37,13 @@ class Generator {
   /// Fills `out`, of the recipe's length, on the calling thread. False if the row fails to
   /// factorise.
   [[nodiscard]] virtual bool generate(std::uint64_t row, std::span<float> out) const = 0;
+  /// Fills `out` with several rows, whose recursions `solver` runs together. Only an exact recipe
+  /// can.
+  virtual void generate_with(const DeviceSolver& /*solver*/,
+                             std::span<const std::uint64_t> /*rows*/,
+                             std::span<float> /*out*/) const {
+    fail("the {} recipe runs on the cpu back end alone.", blueprint_.name);
+  }
   [[nodiscard]] virtual Family family(std::uint64_t row) const = 0;
   [[nodiscard]] virtual std::string formula(std::uint64_t row) const = 0;
   /// Of the row that is written at `position`, which is its number unless rows were dropped.

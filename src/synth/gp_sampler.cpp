@@ -45,15 +45,17 @@ std::vector<GpPart> draw_parts(std::vector<Term> terms, double jitter, std::size
   return parts;
 }
 
+void raise_floor(GpPart& part) {
+  if (part.retries++ == most_retries) {
+    fail("its covariance is not finite and positive definite. Use less extreme kernels.");
+  }
+  part.floor *= 10;
+  part.column[0] = part.variance + part.floor;
+}
+
 void solve(GpPart& part) {
   if (part.column.empty()) return;
-  for (int retries = 0; !kernels::toeplitz_cholesky_times(part.column, part.z, part.x); ++retries) {
-    if (retries == most_retries) {
-      fail("its covariance is not finite and positive definite. Use less extreme kernels.");
-    }
-    part.floor *= 10;
-    part.column[0] = part.variance + part.floor;
-  }
+  while (!kernels::toeplitz_cholesky_times(part.column, part.z, part.x)) raise_floor(part);
 }
 
 std::vector<double> assemble(std::vector<GpPart> parts, const std::optional<Trend>& trend) {

@@ -22,14 +22,18 @@ struct GpPart {
   /// column[0] is their sum.
   double variance = 0;
   double floor = 0;
+  int retries = 0;
 };
 
 /// Makes all of the row's normal draws. `jitter` is white noise for the term with m = 0.
 std::vector<GpPart> draw_parts(std::vector<Term> terms, double jitter, std::size_t length,
                                Draws& draws);
 
-/// Finds x, if it is not known. While the recursion fails, this raises the floor tenfold and keeps
-/// z. It throws rather than let the floor drown the kernel.
+/// After a failed recursion: raises the floor tenfold and keeps z. It throws rather than let the
+/// floor drown the kernel.
+void raise_floor(GpPart& part);
+
+/// Finds x, if it is not known, raising the floor while the recursion fails.
 void solve(GpPart& part);
 
 /// The sum of t^m x_m and the trend. It takes over the memory of the parts, which must be solved.

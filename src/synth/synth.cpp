@@ -11,6 +11,7 @@
 #include "core/fail.hpp"
 #include "kernels/elementary.hpp"
 #include "synth/composition.hpp"
+#include "synth/device_solver.hpp"
 #include "synth/families.hpp"
 #include "synth/gp_sampler.hpp"
 #include "synth/interleaving.hpp"
@@ -62,6 +63,17 @@ bool is_in_range(std::span<const float> row) {
   return outside == 0;
 }
 
+struct GpRow {
+  std::vector<GpPart> parts;
+  std::optional<Trend> trend;
+};
+
+void finish_gp(GpRow row, std::span<float> out) {
+  const std::vector<double> values = assemble(std::move(row.parts), row.trend);
+  std::transform(values.begin(), values.end(), out.begin(),
+                 [](double value) { return static_cast<float>(value); });
+}
+
 class Synth final : public Generator {
  public:
   Synth(Parameters parameters, std::uint64_t shard)
@@ -74,16 +86,31 @@ class Synth final : public Generator {
   }
 
   bool generate(std::uint64_t row, std::span<float> out) const override {
-    try {
-      draw(row, out, nullptr);
-      if (!is_in_range(out)) {
-        fail("it has a value that is not finite, or is beyond {}. Use less extreme parameters.",
-             largest_value);
-      }
-    } catch (const Error& error) {
-      fail("cannot generate row {} of the recipe '{}': {}", row, parameters_.name, error.what());
-    }
+    fill_checked(row, out, [&] { draw(row, out, nullptr); });
     return true;
+  }
+
+  void generate_with(const DeviceSolver& solver, std::span<const std::uint64_t> rows,
+                     std::span<float> out) const override {
+    const auto place = [&](std::size_t i) {
+      return out.subspan(i * parameters_.length, parameters_.length);
+    };
+    std::vector<GpRow> drawn(rows.size());
+    std::vector<GpPart*> parts;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (family(rows[i]) != Family::gp) {
+        generate(rows[i], place(i));
+        continue;
+      }
+      PhiloxDraws draws = draws_for(rows[i], Purpose::gp);
+      drawn[i] = begin_gp(draws);
+      for (GpPart& part : drawn[i].parts) parts.push_back(&part);
+    }
+    solver.solve_all(std::move(parts));
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (family(rows[i]) != Family::gp) continue;
+      fill_checked(rows[i], place(i), [&] { finish_gp(std::move(drawn[i]), place(i)); });
+    }
   }
 
   [[nodiscard]] Family family(std::uint64_t row) const override {
@@ -130,18 +157,34 @@ class Synth final : public Generator {
     }
   }
 
+  template <class Fill>
+  void fill_checked(std::uint64_t row, std::span<const float> out, const Fill& fill) const {
+    try {
+      fill();
+      if (!is_in_range(out)) {
+        fail("it has a value that is not finite, or is beyond {}. Use less extreme parameters.",
+             largest_value);
+      }
+    } catch (const Error& error) {
+      fail("cannot generate row {} of the recipe '{}': {}", row, parameters_.name, error.what());
+    }
+  }
+
   void draw_gp(Draws& draws, std::span<float> out) const {
+    GpRow row = begin_gp(draws);
+    for (GpPart& part : row.parts) solve(part);
+    finish_gp(std::move(row), out);
+  }
+
+  [[nodiscard]] GpRow begin_gp(Draws& draws) const {
     const GpParameters& gp = parameters_.gp;
     const auto lookup = [&](std::size_t index) {
-      return lag_tables_[index].get([&] { return lag_table(gp.bank[index], out.size(), draws); });
+      return lag_tables_[index].get(
+          [&] { return lag_table(gp.bank[index], parameters_.length, draws); });
     };
     const Composition composition = draw_composition(gp, draws);
-    std::vector<GpPart> parts =
-        draw_parts(fold(composition, gp.bank, lookup), gp.jitter, out.size(), draws);
-    for (GpPart& part : parts) solve(part);
-    const std::vector<double> values = assemble(std::move(parts), composition.trend);
-    std::transform(values.begin(), values.end(), out.begin(),
-                   [](double value) { return static_cast<float>(value); });
+    return {draw_parts(fold(composition, gp.bank, lookup), gp.jitter, parameters_.length, draws),
+            composition.trend};
   }
 
   Parameters parameters_;

@@ -150,7 +150,8 @@ def test_a_built_shard_reads_back_as_its_recipe(recipe, built):
 def test_build_has_the_default_folder_and_overwrites_only_when_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     report = sw.corpus.build(shard=2, series=9, **SMALL)
-    assert report == sw.corpus.BuildReport("corpus64_2", 9, 0, ())
+    where = "cpu", "cpu", sw.probe().device_name
+    assert report == sw.corpus.BuildReport("corpus64_2", 9, 0, (), *where)
     with refused("corpus64_2", kind=FileExistsError):
         sw.corpus.build(shard=2, max_series=4, **SMALL)
     sw.corpus.build(shard=2, max_series=4, overwrite=True, **SMALL)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "device/driver.hpp"
+
+// A driver's resources as the rest of the library holds them. Each keeps its driver alive, and is
+// left alone by a forked child, in which the runtime cannot be called.
+
+namespace shardwise::device {
+
+/// The staging of a lane: large enough to reach a link's full speed, and small enough to be in the
+/// cache when it is copied.
+inline constexpr std::size_t staging_bytes = std::size_t{4} << 20;
+
+/// `bytes` may be 0.
+std::shared_ptr<Buffer> allocate(const Device& device, std::uint64_t bytes,
+                                 const std::string& object);
+
+/// A lane with nothing pending. Pinning memory is slow, so when the last copy of the pointer goes,
+/// the lane is drained and kept for the next user.
+std::shared_ptr<Lane> lease_lane(const Device& device);
+
+/// Compiled once for each device.
+std::shared_ptr<const Kernel> kernel(const Device& device, std::string_view source,
+                                     const std::string& entry);
+
+/// "DEVICE_MISMATCH: ...", unless `owner` is the device that was asked for.
+std::optional<std::string> describe_mismatch(const Device& device, const Owner& owner);
+/// Throws that.
+void require_owner(const Device& device, const Owner& owner);
+
+/// Copies any amount, through the lane's staging, and waits.
+void copy_to_device(Lane& lane, std::span<const std::byte> bytes, const Buffer& to,
+                    std::uint64_t offset);
+void copy_from_device(Lane& lane, const Buffer& from, std::uint64_t offset,
+                      std::span<std::byte> bytes);
+
+}  // namespace shardwise::device

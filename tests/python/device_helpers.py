@@ -1,0 +1,107 @@
+"""Running a test in a process of its own, and reading DLPack capsules without shardwise."""
+
+import ctypes
+import functools
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SKIPPED = 77
+FAKES = Path(__file__).parents[2] / "build" / "fake_gpu"
+
+
+def isolated(test=None, /, **environment):
+    """Runs the test in a new interpreter. Its arguments must be picklable.
+
+    A runtime replaces signal handlers and does not survive a fork, so pytest must never open one.
+    """
+    if test is None:
+        return functools.partial(isolated, **environment)
+
+    @functools.wraps(test)
+    def run_in_child(**arguments):
+        child = subprocess.run(
+            [sys.executable, __file__, test.__module__, test.__name__],
+            input=pickle.dumps(arguments),
+            env={**os.environ, **environment},
+            capture_output=True,
+            timeout=120,
+        )
+        if child.returncode == SKIPPED:
+            pytest.skip(child.stdout.decode())
+        assert child.returncode == 0, (child.stdout + child.stderr).decode()
+
+    return run_in_child
+
+
+def on_fake_gpus(test):
+    """The same with the test drivers for CUDA and HIP: two devices whose memory is the host's."""
+    built = pytest.mark.skipif(not any(FAKES.glob("*.so.*")), reason="`make test` builds the fakes")
+    return built(isolated(test, LD_LIBRARY_PATH=str(FAKES), FAKE_GPU_DEVICES="2"))
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+Deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # ctypes releases the GIL to call it.
+
+
+class Legacy(ctypes.Structure):
+    _fields_ = (("tensor", Tensor), ("context", ctypes.c_void_p), ("deleter", Deleter))
+
+
+class Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("context", ctypes.c_void_p),
+        ("deleter", Deleter),
+        ("flags", ctypes.c_uint64),
+        ("tensor", Tensor),
+    )
+
+
+def _capsule_call(name, result):
+    return ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((name, ctypes.pythonapi))
+
+
+def look_inside(capsule, layout=Versioned):
+    """The capsule's own structure, which keeps the capsule alive."""
+    name = b"dltensor_versioned" if layout is Versioned else b"dltensor"
+    address = _capsule_call("PyCapsule_GetPointer", ctypes.c_void_p)(capsule, name)
+    managed = layout.from_address(address)
+    managed.capsule = capsule
+    return managed
+
+
+def consume(capsule, layout=Versioned):
+    """Takes the structure over, as a consumer does: the caller must call its deleter."""
+    managed = look_inside(capsule, layout)
+    name = b"used_dltensor_versioned" if layout is Versioned else b"used_dltensor"
+    _capsule_call("PyCapsule_SetName", ctypes.c_int)(capsule, name)
+    del managed.capsule
+    return managed
+
+
+if __name__ == "__main__":
+    try:
+        function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+        function.__wrapped__(**pickle.load(sys.stdin.buffer))
+    except pytest.skip.Exception as skip:
+        print(skip.msg, end="")
+        sys.exit(SKIPPED)
