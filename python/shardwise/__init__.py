@@ -6,10 +6,31 @@ of those, or an `Array` from `open`.
 
 from . import _native, corpus
 from ._array import Array, Shard
-from ._errors import Error
-from ._verbs import SaveReport, digest, load, open, save
+from ._device_array import DeviceArray
+from ._device_reports import BackendInfo, DeviceInfo, ProbeReport
+from ._devices import devices, probe
+from ._errors import BackendUnavailable, Error
+from ._verbs import SaveReport, digest, load, load_tiles, open, save
 
-__all__ = ["Array", "Error", "SaveReport", "Shard", "corpus", "digest", "load", "open", "save"]
+__all__ = [
+    "Array",
+    "BackendInfo",
+    "BackendUnavailable",
+    "DeviceArray",
+    "DeviceInfo",
+    "Error",
+    "ProbeReport",
+    "SaveReport",
+    "Shard",
+    "corpus",
+    "devices",
+    "digest",
+    "load",
+    "load_tiles",
+    "open",
+    "probe",
+    "save",
+]
 __version__: str = _native.version
 
 # Pickles and tracebacks then carry the public names, which stay put when private modules move.

@@ -8,6 +8,15 @@ class Error(Exception):
     """The base of every error that shardwise raises."""
 
 
+class BackendUnavailable(Error):
+    """The named back end cannot run. The message is a code, a colon and the reason."""
+
+    @property
+    def code(self) -> str:
+        """Such as "NVIDIA_CUDA_UNAVAILABLE"."""
+        return str(self).partition(":")[0]
+
+
 class InvalidError(Error, ValueError):
     """Bad data or a bad argument."""
 
@@ -18,6 +27,10 @@ class WrongTypeError(InvalidError, TypeError):
 
 class BadIndexError(InvalidError, IndexError):
     """An index that is out of range, or is no index at all."""
+
+
+class ExportError(Error, BufferError):
+    """DLPack cannot hold an array as it was asked for."""
 
 
 class OutOfMemoryError(Error, MemoryError):
@@ -58,6 +71,8 @@ def from_native(kind: str, message: bytes, path: bytes, error_number: int) -> Er
             return InvalidError(text)
         case "out_of_memory":
             return OutOfMemoryError(text)
+        case "backend_unavailable":
+            return BackendUnavailable(text)
         case "not_found":
             return NotFoundError(error_number or errno.ENOENT, text, filename)
         case "exists":

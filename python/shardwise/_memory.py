@@ -7,21 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dtypes, _native
+from . import _dlpack, _dtypes, _native
 from ._arguments import type_name
 from ._errors import InvalidError, WrongTypeError
-
-_DLPACK_HOST_DEVICES = (1, 3, 11)  # the CPU, and memory pinned by CUDA or ROCm
-_DLPACK_TYPES = {
-    0: "int{bits}",
-    1: "uint{bits}",
-    2: "float{bits}",
-    4: "bfloat{bits}",
-    5: "complex{bits}",
-    6: "bool",
-    10: "float8_e4m3fn",
-    12: "float8_e5m2",
-}
 
 
 class SupportsDLPack(Protocol):
@@ -35,6 +23,10 @@ def _is_instance(value: object, module_name: str, class_name: str) -> bool:
     return module is not None and isinstance(value, getattr(module, class_name))
 
 
+def is_torch_tensor(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
 def _refuse_masked(value: object) -> None:
     if _is_instance(value, "numpy.ma", "MaskedArray"):
         raise InvalidError(
@@ -43,9 +35,7 @@ def _refuse_masked(value: object) -> None:
         )
 
 
-def _require_dense_on_cpu(tensor: Any) -> None:
-    if tensor.device.type != "cpu":
-        raise InvalidError(f"The tensor is on {tensor.device}. It must be on the CPU.")
+def _require_dense(tensor: Any) -> None:
     if str(tensor.layout) != "torch.strided" or tensor.is_quantized or tensor.is_nested:
         raise InvalidError("The tensor is sparse, quantized or nested. It must be a dense one.")
 
@@ -65,11 +55,8 @@ def _view_dlpack(producer: Any) -> _native.Array:
         raise InvalidError(
             f"The {type_name(producer)} did not export its data through DLPack as a CPU array."
         ) from None
-    code, bits, lanes = tensor.type
-    if code not in _DLPACK_TYPES or lanes != 1:
-        raise InvalidError(f"DLPack's type {code} ({lanes} x {bits} bits) is not supported.")
-    strides = [stride * bits // 8 for stride in tensor.strides]
-    text = _DLPACK_TYPES[code].format(bits=bits)
+    text = _dlpack.dtype_name(*tensor.type)
+    strides = [stride * tensor.type[1] // 8 for stride in tensor.strides]
     return _native.view(tensor.address, text, tensor.shape, strides, tensor)
 
 
@@ -80,11 +67,13 @@ def view(value: Any) -> _native.Array:
         raise WrongTypeError(
             f"Expected one array, not {type_name(value)}. Of several arrays, pass just one."
         )
-    if _is_instance(value, "torch", "Tensor"):
-        _require_dense_on_cpu(value)
+    if is_torch_tensor(value):
+        if value.device.type != "cpu":
+            raise InvalidError(f"The tensor is on {value.device}. It must be on the CPU.")
+        _require_dense(value)
         return _view_dlpack(value.detach().resolve_conj().resolve_neg())
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        if value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+        if value.__dlpack_device__()[0] not in _dlpack.HOST_DEVICE_TYPES:
             raise InvalidError(f"The {type_name(value)} is on a device. It must be on the CPU.")
         return _view_dlpack(value)
     try:
@@ -96,7 +85,7 @@ def view(value: Any) -> _native.Array:
     return _view_numpy(array)
 
 
-def _check_out(
+def check_out(
     array: _native.Array, shape: tuple[int, ...], dtype: str, *, contiguous: bool
 ) -> None:
     if shape != tuple(array.shape):
@@ -112,7 +101,7 @@ def _check_out(
 
 def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.uint8]:
     name = _native.DType.parse(_dtypes.describe(out.dtype)).name
-    _check_out(array, out.shape, name, contiguous=out.flags.c_contiguous)
+    check_out(array, out.shape, name, contiguous=out.flags.c_contiguous)
     if not out.flags.writeable:
         raise InvalidError("out is read-only.")
     if out.dtype != out.dtype.newbyteorder("="):
@@ -120,25 +109,32 @@ def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.ui
     return np.ndarray(out.nbytes, np.uint8, buffer=out)
 
 
-def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
-    torch = sys.modules["torch"]
-    _require_dense_on_cpu(out)
-    name = _dtypes.torch_name(out.dtype)
-    _check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
+def require_plain_tensor(out: Any) -> None:
+    _require_dense(out)
     if out.requires_grad:
         raise InvalidError("out requires a gradient. Pass out.detach(), which shares its memory.")
     if out.is_conj() or out.is_neg():
         raise InvalidError("out is a conjugated or negated view. Pass a plain tensor.")
+
+
+def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
+    torch = sys.modules["torch"]
+    require_plain_tensor(out)
+    name = _dtypes.torch_name(out.dtype)
+    check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
     # Not view(-1): an axis of length 1 may have any stride, and would keep it.
     flat: NDArray[np.uint8] = out.as_strided((out.numel(),), (1,)).view(torch.uint8).numpy()
     return flat
 
 
 def destination(out: object, array: _native.Array) -> NDArray[np.uint8]:
-    """The bytes of `out`, once it is known to be fit to take `array`."""
+    """The bytes of an `out` on the host, once it is known to be fit to take `array`."""
     _refuse_masked(out)
     if isinstance(out, np.ndarray):
         return _numpy_destination(out, array)
-    if _is_instance(out, "torch", "Tensor"):
+    if is_torch_tensor(out):
         return _torch_destination(out, array)
-    raise WrongTypeError(f"out must be a NumPy array or a PyTorch tensor, not {type_name(out)}.")
+    raise WrongTypeError(
+        "out must be a NumPy array, a PyTorch tensor or an array on a CUDA or ROCm device, "
+        f"not {type_name(out)}."
+    )

@@ -1,13 +1,15 @@
-"""`open`, `load`, `save` and `digest`."""
+"""`open`, `load`, `load_tiles`, `save` and `digest`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _arguments, _dtypes, _memory, _native, _rows
+from . import _arguments, _backends, _device_out, _dtypes, _memory, _native, _rows
 from ._array import Array, Origin, Provider, Shard, absolute, to_shards
-from ._errors import InvalidError
+from ._device_array import DeviceArray
+from ._errors import InvalidError, WrongTypeError
 
 if TYPE_CHECKING:
     import torch
@@ -60,9 +62,30 @@ def _resolve(data: object, threads: object, progress: bool) -> tuple[_native.Arr
         data = data._as_array()
     if isinstance(data, Array):
         return data._handle, workers or data._threads
+    if isinstance(data, DeviceArray):
+        return data._handle.array(), workers
     if _arguments.names_files(data):
         return _origin(data, None, None, False).open(workers, progress), workers
     return _memory.view(data), workers
+
+
+def _select(
+    source: Source,
+    rows: _rows.Rows | None,
+    dtype: object,
+    stored_as: object,
+    allow_gaps: object,
+    threads: object,
+    progress: bool,
+) -> tuple[_native.Array, int]:
+    """The array that a load is to read, and the threads to read it with."""
+    if isinstance(source, Array | Provider):
+        derived = _derive(source, dtype, stored_as, threads)
+        array, workers = derived._handle, derived._threads
+    else:
+        workers = _arguments.thread_count(threads)
+        array = _origin(source, dtype, stored_as, allow_gaps).open(workers, progress)
+    return array if rows is None else _rows.select(array, rows), workers
 
 
 def open(
@@ -94,6 +117,7 @@ def load(
     stored_as: Type = None,
     allow_gaps: bool = False,
     threads: int | None = None,
+    backend: Literal["cpu"] | None = None,
     out: None = None,
     mmap: bool = False,
     progress: bool = False,
@@ -107,6 +131,35 @@ def load(
     stored_as: Type = None,
     allow_gaps: bool = False,
     threads: int | None = None,
+    backend: Literal["cuda", "rocm", "xpu", "opencl"],
+    out: None = None,
+    mmap: bool = False,
+    progress: bool = False,
+) -> DeviceArray: ...
+@overload
+def load(
+    source: Source,
+    *,
+    rows: _rows.Rows | None = None,
+    dtype: Type = None,
+    stored_as: Type = None,
+    allow_gaps: bool = False,
+    threads: int | None = None,
+    backend: str | None,
+    out: None = None,
+    mmap: bool = False,
+    progress: bool = False,
+) -> NDArray[Any] | DeviceArray: ...
+@overload
+def load(
+    source: Source,
+    *,
+    rows: _rows.Rows | None = None,
+    dtype: Type = None,
+    stored_as: Type = None,
+    allow_gaps: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
     out: Out,
     mmap: bool = False,
     progress: bool = False,
@@ -119,11 +172,12 @@ def load(
     stored_as: Type = None,
     allow_gaps: bool = False,
     threads: int | None = None,
+    backend: str | None = None,
     out: object = None,
     mmap: bool = False,
     progress: bool = False,
 ) -> object:
-    """Reads `source` in parallel into one NumPy array, in C order and native byte order.
+    """Reads `source` in parallel into one array, in C order and native byte order.
 
     Args:
         source: An .npy file, a folder of shards, a glob, "FILE.npz:KEY", "FILE.safetensors:KEY",
@@ -134,8 +188,10 @@ def load(
         stored_as: What data saved as void really is, such as "bfloat16".
         allow_gaps: Accept a numbered series of files that has holes.
         threads: By default, every CPU that the process may use.
-        out: A writable, C-contiguous NumPy array or CPU tensor with the result's shape and type.
-            It is filled and returned.
+        backend: Where the result goes. None and "cpu" give a NumPy array. "cuda", "rocm", "xpu" and
+            "opencl", with or without ":INDEX", give a `DeviceArray` or raise `BackendUnavailable`.
+        out: A writable, C-contiguous array with the result's shape and type: a NumPy array, a CPU
+            tensor, or any DLPack producer on a CUDA or ROCm device. It is filled and returned.
         mmap: Map the files side by side as one read-only array, and copy nothing. This works for
             one file and for what `save` writes. Truncating a mapped file kills the process.
         progress: Draw a bar on standard error, if that is a terminal.
@@ -145,21 +201,61 @@ def load(
         raise InvalidError(
             "mmap=True copies nothing, so it cannot fill out. Pass only one of them."
         )
-    if isinstance(source, Array | Provider):
-        derived = _derive(source, dtype, stored_as, threads)
-        array, workers = derived._handle, derived._threads
-    else:
-        workers = _arguments.thread_count(threads)
-        array = _origin(source, dtype, stored_as, allow_gaps).open(workers, progress)
-    if rows is not None:
-        array = _rows.select(array, rows)
+    request = _backends.optional(backend)
+    target = None if out is None else _device_out.find(out, request)
+    on_device = request not in (None, _backends.CPU)
+    if mmap and on_device:
+        raise InvalidError(
+            f"mmap=True maps files into the host's memory, so it cannot load onto {request}. "
+            "Pass only one of mmap and backend."
+        )
+    place = target.place if target else request if on_device else None
+    device = place.open() if place else None  # First, so that it refuses before any file is read.
+    array, workers = _select(source, rows, dtype, stored_as, allow_gaps, threads, progress)
 
+    if device and target:
+        target.fill(array, device, workers, progress)
+        return out
+    if device:
+        return DeviceArray._make(_native.load_onto(array, device, workers, progress))
     if mmap:
         return _rows.map_read_only(array, workers, progress)
     if out is None:
         return _rows.read(array, workers, progress)
     _native.load_into(array, _memory.destination(out, array), workers, progress)
     return out
+
+
+def load_tiles(
+    source: Source,
+    backends: Sequence[str],
+    *,
+    rows: _rows.Rows | None = None,
+    dtype: Type = None,
+    stored_as: Type = None,
+    allow_gaps: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
+) -> list[tuple[int, DeviceArray]]:
+    """Divides the rows evenly among `backends`, in order, and loads all the tiles at once.
+
+    Returns each tile after its first row, which is counted among the rows chosen. A device may be
+    named more than once, and "cpu" gives a `DeviceArray` too. The options are those of `load`.
+    """
+    progress = _arguments.flag("progress", progress)
+    if isinstance(backends, str | bytes) or not isinstance(backends, Sequence):
+        raise WrongTypeError(
+            f'backends must be a list such as ["cuda:0", "cuda:1"], not {backends!r}.'
+        )
+    if not backends:
+        raise InvalidError("backends is an empty list. It must name at least one device.")
+    requests = [_backends.parse(f"backends[{at}]", name) for at, name in enumerate(backends)]
+    devices = [request.open() for request in requests]
+    array, workers = _select(source, rows, dtype, stored_as, allow_gaps, threads, progress)
+    if not array.shape:
+        raise InvalidError("A 0-d array has no rows to divide. Use load.")
+    tiles = _native.load_tiles(array, devices, workers, progress)
+    return [(first_row, DeviceArray._make(handle)) for first_row, handle in tiles]
 
 
 def save(
@@ -175,8 +271,8 @@ def save(
 
     Args:
         folder: Made if it is missing. Files in it that are not shards are left alone.
-        array: A NumPy array, a CPU tensor, anything that `np.asarray` takes, or a source as for
-            `load`. It is streamed, so no second copy of it is made.
+        array: A NumPy array, a CPU tensor, a `DeviceArray`, anything that `np.asarray` takes, or a
+            source as for `load`. It is streamed, so no second copy of it is made.
         num_shards: By default, one for each GiB.
         overwrite: Replace the shards that the folder already has.
         threads: By default, every CPU that the process may use.

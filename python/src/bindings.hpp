@@ -17,6 +17,9 @@ namespace nb = nanobind;
 void bind_array(nb::module_& module);
 void bind_corpus_recipe(nb::module_& module);
 void bind_corpus_shards(nb::module_& module);
+void bind_device(nb::module_& module);
+void bind_device_array(nb::module_& module);
+void bind_dlpack(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_verbs(nb::module_& module);
 void translate_errors();
@@ -24,6 +27,11 @@ void translate_errors();
 // Paths and messages cross as bytes, because a file's name need not be UTF-8.
 inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 inline std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// For what a driver says, which need not be UTF-8 either but is only ever shown.
+inline nb::object to_text(std::string_view text) {
+  return to_bytes(text).attr("decode")("utf-8", "backslashreplace");
+}
 
 /// Pairs of a name and a number of rows.
 nb::list to_list(const std::vector<ShardInfo>& shards);

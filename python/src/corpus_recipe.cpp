@@ -14,6 +14,7 @@
 
 #include "bindings.hpp"
 #include "core/fail.hpp"
+#include "shardwise/device.hpp"
 #include "shardwise/recipe.hpp"
 #include "synth/generator.hpp"
 #include "synth/statistics.hpp"
@@ -69,6 +70,13 @@ void bind_corpus_recipe(nb::module_& module) {
                   nb::arg("length").none(), nb::arg("series").none(), nb::arg("family").none())
       .def_static("from_record",
                   [](const nb::bytes& record) { return Recipe::from_record(from_bytes(record)); })
+      .def("on",
+           [](const Recipe& self, const Device& device) {
+             const Work work(1, false);
+             return self.on(device);
+           })
+      .def_prop_ro("device", &Recipe::device)
+      .def("owner", &Recipe::owner)
       .def("record", [](const Recipe& self) { return to_bytes(self.record()); })
       .def_prop_ro("name", [](const Recipe& self) { return to_bytes(self.name()); })
       .def_prop_ro("length", &Recipe::length)

@@ -65,12 +65,13 @@ nb::tuple build(const corpus::Recipe& recipe, const std::optional<nb::bytes>& fo
   nb::list warnings;
   for (const auto& warning : report.warnings) warnings.append(to_bytes(warning));
   return nb::make_tuple(to_bytes(report.folder), report.series_written, report.series_resumed,
-                        report.dropped_rows, warnings);
+                        report.dropped_rows, report.owner, warnings);
 }
 
 nb::tuple verify(const nb::bytes& source, std::optional<std::uint64_t> shard,
                  std::optional<std::uint64_t> rows, std::uint64_t sample,
-                 std::uint64_t scale_factors, bool exact, unsigned threads, bool progress) {
+                 std::uint64_t scale_factors, bool exact, const Device& device, unsigned threads,
+                 bool progress) {
   const std::string path = from_bytes(source);
   const corpus::VerifyReport report =
       corpus::verify(path, {.shard = shard,
@@ -78,7 +79,8 @@ nb::tuple verify(const nb::bytes& source, std::optional<std::uint64_t> shard,
                             .sample = sample,
                             .scale_factors = scale_factors,
                             .exact = exact,
-                            .execution = Work(threads, progress).execution()});
+                            .execution = Work(threads, progress).execution(),
+                            .device = device});
   return nb::make_tuple(report.passed, to_bytes(report.json), to_bytes(report.text));
 }
 
@@ -102,7 +104,7 @@ void bind_corpus_shards(nb::module_& module) {
              nb::arg("progress"));
   module.def("verify_corpus", verify, nb::arg("source"), nb::arg("shard").none(),
              nb::arg("rows").none(), nb::arg("sample"), nb::arg("scale_factors"), nb::arg("exact"),
-             nb::arg("threads"), nb::arg("progress"));
+             nb::arg("device"), nb::arg("threads"), nb::arg("progress"));
 }
 
 }  // namespace shardwise::python

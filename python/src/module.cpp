@@ -13,6 +13,9 @@ NB_MODULE(_native, module) {
   python::bind_array(module);
   python::bind_corpus_recipe(module);
   python::bind_corpus_shards(module);
+  python::bind_device(module);
+  python::bind_device_array(module);
+  python::bind_dlpack(module);
   python::bind_tensor(module);
   python::bind_verbs(module);
 }

@@ -184,8 +184,8 @@ class Stream(_Batches):
     Sample k is row k of the recipe, so no row comes twice.
 
     Args:
-        recipe: As for `generate`, like `length`, `seed`, `shard` and `family`. Not "tinycast",
-            which ends.
+        recipe: As for `generate`, like `length`, `seed`, `shard`, `family` and `backend`. Not
+            "tinycast", which ends. On a device, a DataLoader's workers must be spawned.
         batch_size: Rows in a batch, on each rank.
         window: Cut a random window of this many values from each row. By default, the whole row.
         normalise: Subtract the whole row's mean and divide by its deviation, as a shard does before
@@ -208,8 +208,11 @@ class Stream(_Batches):
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
+        backend: str | None = None,
     ) -> None:
-        made = _recipe.resolve(recipe, length=length, seed=seed, shard=shard, family=family)
+        made = _recipe.resolve(
+            recipe, backend, length=length, seed=seed, shard=shard, family=family
+        )
         if made._handle.last_row < _MOST_SAMPLES - 1:
             raise InvalidError(
                 f"The recipe {made.name!r} has only {len(made)} rows, so it cannot be streamed "

@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .. import _arguments, _native
+from .. import _arguments, _backends, _native
 from .._errors import InvalidError
 from . import _corpus, _numbers, _recipe
 
@@ -16,20 +16,30 @@ class BuildReport:
     """What `build` wrote.
 
     `series_resumed` of the rows had been made by an interrupted build. `dropped_rows` are the
-    planned rows that failed to factorise.
+    planned rows that failed to factorise. `actual_device` is what the runtime says ran the
+    recursions.
     """
 
     folder: str
     series_written: int
     series_resumed: int
     dropped_rows: tuple[int, ...]
+    backend: str
+    actual_device: str
+    device_name: str
 
 
 @dataclass(frozen=True)
 class VerifyReport:
-    """What `verify` found. It is true if it passed, and `str` gives the command's text."""
+    """What `verify` found. It is true if it passed, and `str` gives the command's text.
+
+    `actual_device` and `device_name` are None if no row was regenerated.
+    """
 
     passed: bool
+    backend: str
+    actual_device: str | None
+    device_name: str | None
     _json: str = field(repr=False)
     _text: str = field(repr=False)
 
@@ -56,21 +66,22 @@ def build(
     max_series: int | None = None,
     overwrite: bool = False,
     threads: int | None = None,
+    backend: str | None = None,
     progress: bool = False,
 ) -> BuildReport:
     """Writes a shard, which appears whole or not at all. An interrupted build resumes.
 
     Args:
         folder: By default "corpus{length}_{shard}", or for "tinycast", "synth4096_{shard}".
-        recipe: As for `generate`, like `length`, `seed` and `shard`.
+        recipe: As for `generate`, like `length`, `seed`, `shard` and `backend`.
         series: Rows in the shard. By default, the recipe's own number.
         max_series: Stop after this many rows, which are an exact prefix of the shard.
         overwrite: Replace the shard that the folder already has.
         threads: By default, every CPU that the process may use. It never changes the result.
         progress: Draw a bar on standard error, if that is a terminal.
     """
-    made = _recipe.resolve(recipe, length=length, seed=seed, shard=shard, series=series)
-    path, written, resumed, dropped, messages = _native.build_corpus(
+    made = _recipe.resolve(recipe, backend, length=length, seed=seed, shard=shard, series=series)
+    path, written, resumed, dropped, owner, messages = _native.build_corpus(
         made._handle,
         None if folder is None else _arguments.path("folder", folder),
         _numbers.optional("max_series", max_series, 1),
@@ -80,7 +91,8 @@ def build(
     )
     for message in messages:
         warnings.warn(message.decode(errors="backslashreplace"), stacklevel=2)
-    return BuildReport(os.fsdecode(path), written, resumed, tuple(dropped))
+    where = made.backend, owner.backend, owner.name
+    return BuildReport(os.fsdecode(path), written, resumed, tuple(dropped), *where)
 
 
 def verify(
@@ -92,6 +104,7 @@ def verify(
     scale_factors: int = 4096,
     exact: bool = False,
     threads: int | None = None,
+    backend: str | None = None,
     progress: bool = False,
 ) -> VerifyReport:
     """Checks a shard's structure and compares it with its recipe. Damage is a failed check.
@@ -105,6 +118,7 @@ def verify(
         scale_factors: How many of the first scale factors to compare.
         exact: Allow no difference in the payload, even where the recipe matches only to rounding.
         threads: By default, every CPU that the process may use.
+        backend: Where the rows are regenerated. By default, the CPU.
         progress: Draw a bar on standard error, if that is a terminal.
     """
     if isinstance(rows, str) and rows != "all":
@@ -116,10 +130,13 @@ def verify(
         _numbers.integer("sample", sample),
         _numbers.integer("scale_factors", scale_factors),
         _arguments.flag("exact", exact),
+        _backends.open(backend),
         _arguments.thread_count(threads),
         _arguments.flag("progress", progress),
     )
-    return VerifyReport(passed, os.fsdecode(report), text.decode(errors="backslashreplace"))
+    found = json.loads(os.fsdecode(report))
+    where = found["backend"], found["actual_device"], found["device_name"]
+    return VerifyReport(passed, *where, os.fsdecode(report), text.decode(errors="backslashreplace"))
 
 
 def plot(

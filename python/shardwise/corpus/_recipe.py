@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .. import _arguments, _native, _rows
+from .. import _arguments, _backends, _native, _rows
 from .._array import Provider
 from .._errors import InvalidError, OutOfMemoryError, WrongTypeError
 from . import _numbers
@@ -31,6 +31,8 @@ class Recipe(Provider):
         series: Rows in the shard.
         family: Draw every row from this family.
         threads: By default, every CPU that the process may use.
+        backend: Where the recursions of gp rows run. It never changes the result, and a pickle
+            opens it again. A device cannot be used by a child that is forked afterwards.
     """
 
     __slots__ = ("_handle",)
@@ -46,10 +48,12 @@ class Recipe(Provider):
         series: int | None = None,
         family: Family | None = None,
         threads: int | None = None,
+        backend: str | None = None,
     ) -> None:
         if not isinstance(family, str | None):
             raise WrongTypeError(f"family must be 'gp', 'spikes', 'tsi' or None, not {family!r}.")
         self._threads = _arguments.thread_count(threads)
+        device = _backends.open(backend)  # First, so that it refuses before a TOML file is read.
         self._handle = _native.Recipe.make(
             _arguments.path("recipe", recipe),
             _numbers.integer("shard", shard),
@@ -57,7 +61,12 @@ class Recipe(Provider):
             _numbers.optional("length", length),
             _numbers.optional("series", series),
             None if family is None else family.encode(errors="backslashreplace"),
-        )
+        ).on(device)
+
+    def _on(self, backend: str) -> Recipe:
+        moved = Recipe.__new__(Recipe)
+        moved._handle, moved._threads = self._handle.on(_backends.open(backend)), self._threads
+        return moved
 
     @property
     def name(self) -> str:
@@ -82,6 +91,21 @@ class Recipe(Provider):
     @property
     def ndim(self) -> int:
         return 2
+
+    @property
+    def backend(self) -> str:
+        """The back end that was asked for."""
+        return self._handle.device.backend
+
+    @property
+    def actual_device(self) -> str:
+        """The back end that runs the recursions, as its runtime says."""
+        return self._handle.owner().backend
+
+    @property
+    def device_name(self) -> str:
+        """What the runtime calls that device."""
+        return self._handle.owner().name
 
     def family(self, row: int) -> str:
         """One of "gp", "spikes" and "tsi". As in `generate`, the row may be past the shard."""
@@ -125,28 +149,28 @@ class Recipe(Provider):
             f"seed={self.seed}, shard={self.shard}, shape={self.shape}>"
         )
 
-    def __getstate__(self) -> tuple[bytes, int]:
-        return self._handle.record(), self._threads
+    def __getstate__(self) -> tuple[bytes, int, str]:
+        return self._handle.record(), self._threads, self._handle.device.label
 
-    def __setstate__(self, state: tuple[bytes, int]) -> None:
-        record, self._threads = state
-        self._handle = _native.Recipe.from_record(record)
+    def __setstate__(self, state: tuple[bytes, int, str]) -> None:
+        record, self._threads, backend = state
+        self._handle = _native.Recipe.from_record(record).on(_backends.open(backend))
 
 
 RecipeLike: TypeAlias = _arguments.PathLike | Recipe
 
 
-def resolve(recipe: RecipeLike, **settings: Any) -> Recipe:
+def resolve(recipe: RecipeLike, backend: str | None, **settings: Any) -> Recipe:
     """The recipe that a function's arguments name. A setting that is None was not given."""
     given = {name: value for name, value in settings.items() if value is not None}
     if not isinstance(recipe, Recipe):
-        return Recipe(recipe, **given)
+        return Recipe(recipe, backend=backend, **given)
     if given:
         raise InvalidError(
             f"{' and '.join(given)} cannot be given with a Recipe, which has its own settings. "
             "Pass them to Recipe(...) instead."
         )
-    return recipe
+    return recipe if backend is None else recipe._on(backend)
 
 
 def _select(recipe: _native.Recipe, rows: object) -> _native.Array:
@@ -174,6 +198,7 @@ def generate(
     shard: int | None = None,
     family: Family | None = None,
     threads: int | None = None,
+    backend: str | None = None,
     progress: bool = False,
 ) -> NDArray[np.float32]:
     """Makes rows of a recipe, as float32 of shape (rows, length). They are not normalised.
@@ -187,8 +212,10 @@ def generate(
         shard: By default, 0.
         family: Draw every row from this family.
         threads: By default, every CPU that the process may use. It never changes the result.
+        backend: Where the recursions of gp rows run: by default the CPU, or a `Recipe`'s own. The
+            result is a NumPy array with the same bits.
         progress: Draw a bar on standard error, if that is a terminal.
     """
     workers, progress = _arguments.thread_count(threads), _arguments.flag("progress", progress)
-    made = resolve(recipe, length=length, seed=seed, shard=shard, family=family)
+    made = resolve(recipe, backend, length=length, seed=seed, shard=shard, family=family)
     return _rows.read(_select(made._handle, rows), workers or made._threads, progress)

@@ -1,0 +1,61 @@
+#include "shardwise/device_array.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "bindings.hpp"
+#include "work.hpp"
+
+namespace shardwise::python {
+namespace {
+
+Array read_back(const DeviceArray& array) {
+  const Work work(1, false);  // It waits for the device.
+  return array.array();
+}
+
+DeviceArray load_onto(const Array& array, const Device& device, unsigned threads, bool progress) {
+  return load(array, device, Work(threads, progress).execution());
+}
+
+void load_at(const Array& array, const Device& device, std::uintptr_t address, unsigned threads,
+             bool progress) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
+  load_into(array, device, reinterpret_cast<void*>(address), array.spec().bytes(),
+            Work(threads, progress).execution());
+}
+
+auto load_tile_pairs(const Array& array, const std::vector<Device>& devices, unsigned threads,
+                     bool progress) {
+  const Work work(threads, progress);
+  std::vector<std::pair<std::uint64_t, DeviceArray>> pairs;
+  pairs.reserve(devices.size());
+  for (auto& tile : load_tiles(array, devices, work.execution())) {
+    pairs.emplace_back(tile.first_row, std::move(tile.array));
+  }
+  return pairs;
+}
+
+}  // namespace
+
+void bind_device_array(nb::module_& module) {
+  nb::class_<DeviceArray>(module, "DeviceArray")
+      .def_prop_ro("dtype", [](const DeviceArray& self) { return self.spec().dtype; })
+      .def_prop_ro("shape", [](const DeviceArray& self) { return self.spec().shape; })
+      .def_prop_ro("device", [](const DeviceArray& self) { return self.device(); })
+      .def_prop_ro(
+          "address",
+          [](const DeviceArray& self) { return reinterpret_cast<std::uintptr_t>(self.handle()); })
+      .def("owner", &DeviceArray::owner)
+      .def("array", read_back);
+
+  module.def("load_onto", load_onto);
+  module.def("load_at", load_at);
+  module.def("load_tiles", load_tile_pairs);
+}
+
+}  // namespace shardwise::python
