@@ -5,10 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import corpus, hardware, loader, report
+from bench import corpus, devices, hardware, loader, report
 from bench.harness import Benchmark, BenchmarkError, Result, Settings
 
-SUITES: dict[str, list[Benchmark]] = {"loader": loader.BENCHMARKS, "corpus": corpus.BENCHMARKS}
+SUITES: dict[str, list[Benchmark]] = {
+    "loader": loader.BENCHMARKS,
+    "corpus": corpus.BENCHMARKS,
+    "devices": devices.BENCHMARKS,
+}
 
 
 def name_of(benchmark: Benchmark) -> str:
