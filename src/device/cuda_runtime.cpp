@@ -130,7 +130,6 @@ class Cuda final : public gpu::Vendor {
         refuse("no library",
                "libcuda.so.1 is the toolkit's stub, not a driver.\nTake its stubs folder out of "
                "LD_LIBRARY_PATH, or install NVIDIA's driver.");
-      case gpu::insufficient_driver:
       case driver_mismatch:
       case compatibility_not_supported:
         refuse("old driver",

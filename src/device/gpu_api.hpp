@@ -4,7 +4,7 @@
 
 // The calls that CUDA's driver API and HIP have in common, declared here so that the build needs
 // neither toolkit. Enumerations are ints, and handles and device addresses are `void*`, which are
-// passed alike. tests/cpp/gpu_headers/ checks all of it against the vendors' own headers.
+// passed alike. tests/cpp/gpu/ checks all of it against the vendors' own headers.
 
 namespace shardwise::device::gpu {
 
@@ -15,7 +15,6 @@ using Status = int;
 inline constexpr Status success = 0;
 inline constexpr Status invalid_value = 1;
 inline constexpr Status out_of_memory = 2;
-inline constexpr Status insufficient_driver = 35;
 inline constexpr Status no_device = 100;
 
 inline constexpr unsigned non_blocking_stream = 1;

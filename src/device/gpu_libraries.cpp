@@ -59,10 +59,10 @@ std::vector<std::string> toolkit_roots(std::initializer_list<const char*> variab
 std::vector<std::string> candidates(std::vector<std::string> first,
                                     const std::vector<std::string>& names,
                                     const std::vector<std::string>& roots) {
-  first.insert(first.end(), names.begin(), names.end());
-  for (const std::string& root : roots) {
-    for (const char* folder : {"lib64", "lib"}) {
-      for (const std::string& name : names) {
+  for (const std::string& name : names) {
+    first.push_back(name);
+    for (const std::string& root : roots) {
+      for (const char* folder : {"lib64", "lib"}) {
         std::string path = fmt::format("{}/{}/{}", root, folder, name);
         if (::access(path.c_str(), F_OK) == 0) first.push_back(std::move(path));
       }

@@ -21,7 +21,8 @@ std::string folder_of(const void* function);
 std::vector<std::string> toolkit_roots(std::initializer_list<const char*> variables,
                                        std::string standard);
 
-/// What to try, in order: `first`, the names alone, and the names under each root's lib64 and lib.
+/// What to try, in order: `first`, and then each name, alone and under each root's lib64 and lib.
+/// So a distribution's old library does not hide a later one in the vendor's own folder.
 std::vector<std::string> candidates(std::vector<std::string> first,
                                     const std::vector<std::string>& names,
                                     const std::vector<std::string>& roots);

@@ -10,6 +10,8 @@ namespace shardwise::device::hip {
 
 using gpu::Status;
 
+inline constexpr Status insufficient_driver = 35;
+
 /// HIP's versions are major * 10^7 + minor * 10^5 + patch.
 constexpr int major_of(int version) { return version / 10'000'000; }
 

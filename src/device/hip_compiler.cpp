@@ -1,5 +1,7 @@
 #include "device/hip_compiler.hpp"
 
+#include <optional>
+
 #include "core/fail.hpp"
 #include "device/driver.hpp"
 #include "device/gpu_libraries.hpp"
@@ -15,13 +17,23 @@ gpu::CompilerCalls bind_compiler(const os::Library& library) {
   return calls;
 }
 
-os::Library open_separate_compiler(const os::Library& runtime, int major) {
-  const std::vector<std::string> names{fmt::format("libhiprtc.so.{}", major), "libhiprtc.so"};
-  std::vector<std::string> first;
+std::optional<gpu::CompilerCalls> try_to_bind(const os::Library& library) {
+  try {
+    return bind_compiler(library);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// One beside the runtime comes first, since it is of the same release.
+os::Library open_separate_compiler(const os::Library& runtime) {
+  const std::vector<std::string> names{"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5",
+                                       "libhiprtc.so"};
   gpu::Calls calls;
   runtime.bind(calls.initialize, "hipInit");
-  if (const std::string folder = gpu::folder_of(reinterpret_cast<const void*>(calls.initialize));
-      !folder.empty()) {
+  const std::string folder = gpu::folder_of(reinterpret_cast<const void*>(calls.initialize));
+  std::vector<std::string> first;
+  if (!folder.empty()) {
     for (const std::string& name : names) first.push_back(folder + "/" + name);
   }
   for (std::string& path : gpu::loaded_copies("libhiprtc")) first.push_back(std::move(path));
@@ -45,10 +57,11 @@ os::Library open_library() {
   }
 }
 
-gpu::CompilerCalls find_compiler(const os::Library& runtime, int major) {
+gpu::CompilerCalls find_compiler(const os::Library& runtime) {
+  // Until ROCm 6, the runtime holds the compiler too.
+  if (const auto calls = try_to_bind(runtime)) return *calls;
   try {
-    // Until ROCm 6, the runtime holds the compiler too.
-    return bind_compiler(major < 6 ? runtime : open_separate_compiler(runtime, major));
+    return bind_compiler(open_separate_compiler(runtime));
   } catch (const Error& error) {
     fail_unavailable(Backend::rocm, fmt::format("no library: {}", error.what()));
   }

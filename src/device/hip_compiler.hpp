@@ -12,8 +12,8 @@ namespace shardwise::device::hip {
 /// memory.
 os::Library open_library();
 
-/// The hipRTC that goes with `runtime`, of this major version. Throws through `fail_unavailable`.
-gpu::CompilerCalls find_compiler(const os::Library& runtime, int major);
+/// The hipRTC that goes with `runtime`. Throws through `fail_unavailable`.
+gpu::CompilerCalls find_compiler(const os::Library& runtime);
 
 /// `architecture` is such as "gfx90a:sramecc+:xnack-".
 std::vector<std::string> compiler_options(const std::string& architecture);

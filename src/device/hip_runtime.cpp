@@ -32,11 +32,11 @@ Calls bind_calls(const os::Library& library) {
 class CurrentDevice final : public gpu::Context {
  public:
   CurrentDevice(const gpu::Vendor& vendor, const os::Library& library, const Calls& calls,
-                int major, unsigned index)
+                unsigned index)
       : vendor_(vendor),
         library_(library),
         calls_(calls),
-        major_(major),
+
         index_(static_cast<int>(index)) {}
 
   [[nodiscard]] Status enter(int& previous) const override {
@@ -58,16 +58,13 @@ class CurrentDevice final : public gpu::Context {
       fail_on(ErrorKind::io, source.label, "has an architecture that is not AMD's: {}.",
               excerpt(architecture));
     }
-    return gpu::run_compiler(find_compiler(library_, major_), source,
-                             compiler_options(architecture))
-        .code;
+    return gpu::run_compiler(find_compiler(library_), source, compiler_options(architecture)).code;
   }
 
  private:
   const gpu::Vendor& vendor_;
   const os::Library& library_;
   const Calls& calls_;
-  int major_;
   int index_;
 };
 
@@ -108,14 +105,14 @@ class Hip final : public gpu::Vendor {
   }
 
   [[nodiscard]] std::unique_ptr<gpu::Context> open(unsigned index) const override {
-    return std::make_unique<CurrentDevice>(*this, library_, calls_, major_, index);
+    return std::make_unique<CurrentDevice>(*this, library_, calls_, index);
   }
 
  private:
   void require_started(Status status) const {
     if (status == success) return;
     forget_failure();
-    if (status == gpu::insufficient_driver)
+    if (status == insufficient_driver)
       refuse("old driver", describe(status) + ".\nUpdate the amdgpu driver.");
     refuse("no device",
            fmt::format("HIP finds no AMD GPU ({}).\nCheck rocminfo, HIP_VISIBLE_DEVICES, and that "

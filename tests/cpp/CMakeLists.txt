@@ -18,3 +18,5 @@ endforeach()
 add_executable(shardwise_example ${PROJECT_SOURCE_DIR}/examples/load.cpp)
 target_link_libraries(shardwise_example PRIVATE shardwise::shardwise)
 add_test(NAME example COMMAND shardwise_example ${CMAKE_CURRENT_BINARY_DIR}/example_shards)
+
+add_subdirectory(gpu)

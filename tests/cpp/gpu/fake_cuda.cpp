@@ -98,7 +98,6 @@ Status get_ptx(void* program, char* text) { return get_text(program, text); }
 
 int current_device() { return depth > 0 ? stack.at(depth - 1) : -1; }
 int version() { return 13'000; }
-bool turns_contraction_off(std::string_view option) { return option == "--fmad=false"; }
 Status note(Status status) { return status; }
 
 }  // namespace shardwise::fake

@@ -310,14 +310,14 @@ Status destroy_program(void** program) {
 
 Status compile_program(void* program, int size, const char* const* options) {
   const std::vector<std::string_view> all(options, options + size);
-  require(std::ranges::any_of(all, turns_contraction_off), "contraction is off");
-  const auto has = [&](std::string_view architecture) {
-    return std::ranges::count(all, std::string("--gpu-architecture=").append(architecture)) == 1;
-  };
-  static_cast<Program*>(program)->is_virtual = has("compute_90");
+  const auto has = [&](std::string_view option) { return std::ranges::count(all, option) == 1; };
   const bool is_later = setting("FAKE_GPU_ARCHITECTURE", 90) > 90;
-  require(has(is_later ? "compute_90" : "sm_90") || has("gfx90a:xnack-"),
-          "the architecture suits the device");
+  const bool suits_cuda =
+      has(is_later ? "--gpu-architecture=compute_90" : "--gpu-architecture=sm_90") &&
+      has("--fmad=false");
+  const bool suits_hip = has("--gpu-architecture=gfx90a:xnack-") && has("-ffp-contract=off");
+  require(suits_cuda || suits_hip, "the architecture suits the device, and contraction is off");
+  static_cast<Program*>(program)->is_virtual = suits_cuda && is_later;
   return success;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "device/gpu_api.hpp"
 
@@ -34,7 +33,6 @@ std::optional<Place> find_place(const void* pointer);
 // Each vendor's file defines these.
 int current_device();
 int version();
-bool turns_contraction_off(std::string_view option);
 /// Every status passes through here.
 Status note(Status status);
 

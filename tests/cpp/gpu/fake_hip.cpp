@@ -1,4 +1,4 @@
-// The fake as libamdhip64 and hipRTC, in the manner of ROCm 5 or of a later one.
+// The fake as libamdhip64, in the manner of ROCm 5 or of a later one.
 
 #include <utility>
 
@@ -54,7 +54,6 @@ Status take_last_error() { return last_error; }
 
 int current_device() { return current; }
 int version() { return 70'000'000; }
-bool turns_contraction_off(std::string_view option) { return option == "-ffp-contract=off"; }
 
 Status note(Status status) {
   if (status != success) last_error = status;
@@ -69,7 +68,6 @@ Status forward<take_last_error>() {
 }  // namespace shardwise::fake
 
 SHARDWISE_GPU_CALLS(FAKE_EXPORT_HIP)
-SHARDWISE_GPU_COMPILER_CALLS(FAKE_EXPORT_HIP)
 SHARDWISE_HIP_CALLS(FAKE_EXPORT_HIP)
 
 // NOLINTNEXTLINE(readability-identifier-naming)
