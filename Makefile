@@ -18,7 +18,7 @@ WITH_TESTS := -DSHARDWISE_TESTS=ON
 
 # The targets share build/, and Ninja already uses every core.
 .NOTPARALLEL:
-.PHONY: build demo python test test-all sanitize lint format bench clean
+.PHONY: build demo python test hip test-all sanitize lint format bench clean
 
 # An option stays on once a target has turned it on, since Ninja forgets what it has compiled for
 # targets that go away. The exception is an extension whose .venv has been deleted.
@@ -44,7 +44,11 @@ test:
 	ctest --test-dir build --output-on-failure --no-tests=error
 	$(VENV_PYTHON) -m pytest -m "not large" $(PYTEST)
 
-test-all: test
+# HIP's headers and compiler are large. The tests that use them are skipped without them.
+hip:
+	@scripts/install-system.sh hip
+
+test-all: hip test
 	@scripts/install-python.sh large
 	$(VENV_PYTHON) -m pytest -m large $(PYTEST)
 

@@ -24,6 +24,7 @@
 namespace shardwise::device {
 namespace {
 
+// NOLINTBEGIN(misc-redundant-expression): it sees only the instances in which both sides agree
 template <class Ours, class Theirs>
 constexpr bool is_passed_alike() {
   using A = std::remove_cv_t<Ours>;
@@ -47,6 +48,7 @@ template <class R, class... As, class S, class... Bs>
   requires(sizeof...(As) == sizeof...(Bs))
 constexpr bool is_called_alike<R(As...), S(Bs...)> =
     is_passed_alike<R, S>() && (is_passed_alike<As, Bs>() && ...);
+// NOLINTEND(misc-redundant-expression)
 
 static_assert(is_called_alike<int(void**), int(unsigned long long*)>);
 static_assert(!is_called_alike<int(std::size_t*), int(unsigned*)>);
