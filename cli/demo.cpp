@@ -47,6 +47,7 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   const auto recipe = corpus::Recipe(corpus::RecipeOptions{.series = corpus_rows}).on(device);
   add_step(outcome, "corpus_build",
            build_outcome(recipe, corpus::build(recipe, series, {.execution = execution})));
+  // On the CPU, so that rows made on a device are checked against another maker.
   add_step(outcome, "corpus_verify",
            verify_outcome(corpus::verify(series, {.sample = 100, .execution = execution})));
   if (const auto path = arguments.text("--plot")) {

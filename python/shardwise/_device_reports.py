@@ -59,5 +59,6 @@ class ProbeReport(_Report):
     def __str__(self) -> str:
         return (
             f"backend={self.backend} actual_device={self.actual_device} parity={self.parity}\n"
-            f"transfer_inclusive_seconds={self.transfer_inclusive_seconds:.6f} result={self.result}"
+            f"transfer_inclusive_seconds={self.transfer_inclusive_seconds:.6f} "
+            f"result={self.result}\ndevice_name={self.device_name}"
         )

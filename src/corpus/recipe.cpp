@@ -34,7 +34,8 @@ Recipe Recipe::on(const Device& device) const {
 
 Device Recipe::device() const { return solver_ ? solver_->device() : Device(); }
 Owner Recipe::owner() const {
-  return solver_ ? solver_->owner() : Owner{Backend::cpu, 0, Device().name()};
+  return solver_ && generator_->blueprint().has_gp_rows ? solver_->owner()
+                                                        : Owner{Backend::cpu, 0, Device().name()};
 }
 
 std::string Recipe::name() const { return generator_->blueprint().name; }

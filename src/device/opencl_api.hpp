@@ -12,17 +12,19 @@
 
 namespace shardwise::device::opencl {
 
-#define SHARDWISE_OPENCL_CALLS(X)                                                                  \
-  X(clBuildProgram)                                                                                \
-  X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel)                   \
-      X(clCreateProgramWithSource) X(clEnqueueMapBuffer) X(clEnqueueMigrateMemObjects)             \
-          X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clEnqueueUnmapMemObject)              \
-              X(clEnqueueWriteBuffer) X(clFinish) X(clFlush) X(clGetContextInfo) X(clGetDeviceIDs) \
-                  X(clGetDeviceInfo) X(clGetKernelWorkGroupInfo) X(clGetMemObjectInfo)             \
-                      X(clGetPlatformIDs) X(clGetProgramBuildInfo) X(clReleaseCommandQueue)        \
-                          X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel)                 \
-                              X(clReleaseMemObject) X(clReleaseProgram) X(clSetKernelArg)          \
-                                  X(clWaitForEvents)
+// clang-format off
+#define SHARDWISE_OPENCL_CALLS(X) \
+  X(clBuildProgram) X(clCreateBuffer) X(clCreateCommandQueue) \
+  X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithSource) \
+  X(clEnqueueMapBuffer) X(clEnqueueMigrateMemObjects) X(clEnqueueNDRangeKernel) \
+  X(clEnqueueReadBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer) \
+  X(clFinish) X(clFlush) X(clGetContextInfo) \
+  X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetKernelWorkGroupInfo) \
+  X(clGetMemObjectInfo) X(clGetPlatformIDs) X(clGetProgramBuildInfo) \
+  X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) \
+  X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram) \
+  X(clSetKernelArg) X(clWaitForEvents)
+// clang-format on
 
 /// The ICD loader's functions, with the types that the Khronos header gives them.
 struct Api {

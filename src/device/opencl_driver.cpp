@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "device/dialect.hpp"
 #include "device/opencl_api.hpp"
+#include "os/signal_keeper.hpp"
 
 namespace shardwise::device::opencl {
 namespace {
@@ -71,6 +72,7 @@ class ClKernel final : public Kernel {
  public:
   ClKernel(const Context& context, std::string_view source, const std::string& entry)
       : context_(context) {
+    const os::SignalKeeper keeper;
     const std::string text = std::string(opencl_prelude).append(source);
     const char* start = text.c_str();
     const auto program = context.make("compile", api().clCreateProgramWithSource,
@@ -211,6 +213,7 @@ class ClDriver final : public Driver {
   ClDriver(Backend backend, const DeviceInfo& info, cl_device_id device)
       : Driver(backend, info), context_{backend, label(), device} {
     try {
+      const os::SignalKeeper keeper;
       context_.handle = context_.make("make a context", api().clCreateContext, nullptr, 1U, &device,
                                       nullptr, nullptr);
       context_.copies = context_.make_queue();

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "device/opencl_api.hpp"
 #include "os/library.hpp"
+#include "os/signal_keeper.hpp"
 
 namespace shardwise::device::opencl {
 namespace {
@@ -71,6 +72,7 @@ std::string why_no_device(Backend backend) {
 class OpenClRuntime final : public Runtime {
  public:
   explicit OpenClRuntime(Backend backend) : backend_(backend) {
+    const os::SignalKeeper keeper;
     try {
       api();
     } catch (const Error& error) {

@@ -71,7 +71,13 @@ class Registry {
   }
 
   const device::Runtime& runtime() {
-    if (!runtime_) runtime_ = open_();
+    try {
+      if (!runtime_) runtime_ = open_();
+    } catch (const Error&) {
+      // A child should hear the real reason. But xpu finds out by starting OpenCL's drivers.
+      if (backend_ != Backend::xpu) user() = 0;
+      throw;
+    }
     return *runtime_;
   }
 

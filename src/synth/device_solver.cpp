@@ -60,8 +60,14 @@ std::unique_ptr<DeviceSolver::Workspace> DeviceSolver::take_workspace() const {
   const auto allocate = [&](std::uint64_t doubles) {
     return device::allocate(device_, batch_size_ * doubles * sizeof(double), "a batch of gp rows");
   };
-  return std::make_unique<Workspace>(
-      Workspace{allocate(2 * length_), allocate(length_ + 1), allocate(schur_notes * length_)});
+  try {
+    return std::make_unique<Workspace>(
+        Workspace{allocate(2 * length_), allocate(length_ + 1), allocate(schur_notes * length_)});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    fail_on(error.kind(), device_.label(),
+            "has no memory left for another batch of gp rows.\nEach thread has one, so use fewer.");
+  }
 }
 
 void DeviceSolver::solve_all(std::vector<GpPart*> parts) const {

@@ -22,6 +22,7 @@ struct Blueprint {
   std::uint64_t last_row = 0;
   /// Whether every bit is promised on every machine.
   bool exact = true;
+  bool has_gp_rows = true;
 };
 
 /// What makes a recipe's rows. Every function is thread-safe, and is given only valid row numbers.

@@ -47,13 +47,15 @@ Blueprint blueprint_of(const Parameters& parameters, std::uint64_t shard) {
   if (shard > std::numeric_limits<std::uint32_t>::max()) {
     fail("shard {} is over the limit of 2**32 - 1. For more shards, use another seed.", shard);
   }
-  return {.name = parameters.name,
-          .version = std::string(synth_version),
-          .shard = shard,
-          .seed = parameters.seed,
-          .length = parameters.length,
-          .series = parameters.series,
-          .last_row = std::uint64_t{1} << 63};
+  return {
+      .name = parameters.name,
+      .version = std::string(synth_version),
+      .shard = shard,
+      .seed = parameters.seed,
+      .length = parameters.length,
+      .series = parameters.series,
+      .last_row = std::uint64_t{1} << 63,
+      .has_gp_rows = parameters.family ? parameters.family == Family::gp : parameters.mix[0] > 0};
 }
 
 bool is_in_range(std::span<const float> row) {

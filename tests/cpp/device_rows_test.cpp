@@ -62,6 +62,12 @@ TEST_P(DeviceRows, RecipesGiveTheCpusRowsWithAnyThreads) {
   }
 }
 
+TEST_P(DeviceRows, ARecipeWithNoGpRowsDoesNotClaimTheDevice) {
+  const corpus::Recipe recipe(
+      corpus::RecipeOptions{.length = 16, .family = corpus::Family::spikes});
+  EXPECT_EQ(recipe.on(device_).owner().backend, Backend::cpu);
+}
+
 TEST_P(DeviceRows, TinyCastIsRefusedAndNotRunOnTheCpuInstead) {
   const corpus::Recipe recipe(corpus::RecipeOptions{.recipe = "tinycast"});
   EXPECT_THAT([&] { std::ignore = recipe.on(device_); }, fails_with("cpu back end alone"));

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -112,3 +114,26 @@ def test_a_corpus_built_on_a_device_has_the_cpus_bytes(command, tmp_path, opencl
         assert path.read_bytes() == (tmp_path / "cl" / path.name).read_bytes()
     report = command.json("corpus", "verify", tmp_path / "cpu", "--backend", "opencl")
     assert (report["actual_device"], report["values_differing"]) == ("opencl", 0)
+
+
+SIGNALS = """
+import signal, shardwise as sw
+caught = []
+signal.signal(signal.SIGUSR1, lambda *_: caught.append("usr1"))
+sw.corpus.generate([1], length=64, family="gp", backend="opencl")
+signal.signal(signal.SIGTERM, lambda *_: caught.append("term"))
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    caught.append("int")
+signal.raise_signal(signal.SIGUSR1)
+signal.raise_signal(signal.SIGTERM)
+print(*caught)
+"""
+
+
+@pytest.mark.usefixtures("opencl")
+def test_a_programs_signal_handlers_outlive_opencls_compiler(tmp_path):
+    env = {**os.environ, "POCL_CACHE_DIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-c", SIGNALS], env=env, text=True)
+    assert output == "int usr1 term\n"

@@ -159,6 +159,7 @@ def test_devices_and_probe_give_what_the_command_does(command):
         assert str(report) == (
             f"backend={name} actual_device={name} parity=PASS\n"
             f"transfer_inclusive_seconds={seconds:.6f} result={result}"
+            f"\ndevice_name={report.device_name}"
         )
 
 
