@@ -56,13 +56,6 @@ std::array<Scratch::Block, 4>& pool() {
 
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
-void advise_huge_pages(std::span<std::byte> memory) {
-  const std::uint64_t skip = distance_to_huge_page(memory.data());
-  if (memory.size() < skip + huge_page_size) return;
-  // Only a hint: a kernel without transparent huge pages refuses it.
-  ::madvise(&memory[skip], round_down(memory.size() - skip, huge_page_size), MADV_HUGEPAGE);
-}
-
 std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object) {
   if (bytes < 2 * huge_page_size) {
     return {static_cast<std::byte*>(::operator new(bytes, vector_alignment)),
@@ -80,7 +73,8 @@ std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& obje
   const auto mapping = map_anonymous(size + huge_page_size, PROT_READ | PROT_WRITE);
   if (!mapping) fail_for_memory(object, bytes, "the system refuses that much");
   std::byte* start = mapping.get() + distance_to_huge_page(mapping.get());
-  advise_huge_pages({start, size});
+  // Only a hint: a kernel without transparent huge pages refuses it.
+  ::madvise(start, size, MADV_HUGEPAGE);
   return {mapping, start};
 }
 

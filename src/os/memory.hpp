@@ -19,9 +19,6 @@ std::uint64_t page_size();
 /// it.
 std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object);
 
-/// Asks for huge pages under the part of `memory` that has not been touched yet.
-void advise_huge_pages(std::span<std::byte> memory);
-
 /// Working memory from a pool that each thread keeps, so that it is still in the cache and costs no
 /// page faults.
 class Scratch {

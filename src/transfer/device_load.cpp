@@ -15,7 +15,7 @@
 namespace shardwise {
 namespace {
 
-/// More would add pinned memory, and no speed: this many saturate a link.
+/// Bounds the pinned memory. It has not been tuned on a GPU.
 constexpr unsigned most_workers_per_device = 16;
 constexpr TileLimits staged_tiles{device::staging_bytes, device::staging_bytes};
 
