@@ -32,8 +32,15 @@ Parameter allow_gaps_parameter() {
   return {Kind::flag, "--allow-gaps", "Read numbered files although some are missing"};
 }
 
+Parameter no_verify_parameter() {
+  return {Kind::flag, "--no-verify", "Read without testing the recorded checksums"};
+}
+
 OpenOptions open_options(const Arguments& arguments, const Execution& execution) {
-  OpenOptions options{.allow_gaps = arguments.has("--allow-gaps"), .execution = execution};
+  OpenOptions options{.allow_gaps = arguments.has("--allow-gaps"),
+                      .execution = execution,
+                      .verify = !arguments.has("--no-verify"),
+                      .allow_overflow = arguments.has("--allow-overflow")};
   if (const auto name = arguments.text("--dtype")) options.dtype = DType::parse(*name);
   if (const auto name = arguments.text("--stored-as")) {
     const StoredType type = parse_stored_type(*name);
@@ -44,8 +51,9 @@ OpenOptions open_options(const Arguments& arguments, const Execution& execution)
 }
 
 std::vector<Parameter> report_parameters(std::vector<Parameter> others) {
-  others.push_back({Kind::option, "--out", "Also write the JSON report, to a new file", "F.json"});
-  others.push_back({Kind::option, "--html", "Also write a page, to a new file", "F.html"});
+  others.push_back({Kind::option, "--out", "Also write the JSON report, to this file", "F.json"});
+  others.push_back({Kind::option, "--html", "Also write a page, to this file", "F.html"});
+  others.push_back({Kind::flag, "--overwrite", "Replace those files if they exist"});
   return others;
 }
 

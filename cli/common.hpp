@@ -19,6 +19,7 @@ std::vector<Parameter> source_parameters(std::vector<Parameter> others = {},
                                          Parameter::Kind source = Parameter::Kind::positional);
 Parameter stored_as_parameter();
 Parameter allow_gaps_parameter();
+Parameter no_verify_parameter();
 OpenOptions open_options(const Arguments& arguments, const Execution& execution);
 
 Parameter shard_dir_parameter();

@@ -138,6 +138,8 @@ struct Comparison {
   std::vector<std::string> only_in_actual{};
   std::vector<std::string> only_in_expected{};
   bool partial = false;
+  /// What the two sources hold besides their arrays, such as a model's training state.
+  std::vector<LeftOut> not_compared{};
 };
 
 /// One streaming, parallel pass. No figure depends on sharding or on the thread count. A difference

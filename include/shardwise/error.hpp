@@ -13,6 +13,7 @@ enum class ErrorKind {
   io,                   ///< The system refused a call, or a file changed while it was read.
   out_of_memory,        ///< The work needs more memory than there is.
   backend_unavailable,  ///< The named back end cannot run. The message begins with a code.
+  damaged,              ///< Stored data disagrees with the checksum that was recorded for it.
 };
 
 /// The one exception type of the library. `what()` is a whole message for the user: what

@@ -17,6 +17,16 @@ struct OpenOptions {
   /// Accept a numbered series of files that has holes.
   bool allow_gaps = false;
   Execution execution{};
+  /// Test the checksum of each saved shard whenever all of it is read.
+  bool verify = true;
+  /// Let `dtype` wrap integers and overflow floats, as NumPy's `astype` does.
+  bool allow_overflow = false;
+};
+
+/// Something that a source holds, and that is not read.
+struct LeftOut {
+  std::string name;
+  std::string reason;
 };
 
 /// Reads the headers of a source: an .npy file, a folder of shards, a glob, `FILE.npz:KEY` or

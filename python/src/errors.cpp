@@ -10,6 +10,7 @@ namespace {
 const char* name_of(ErrorKind kind) {
   switch (kind) {
     case ErrorKind::invalid:
+    case ErrorKind::damaged:
       return "invalid";
     case ErrorKind::not_found:
       return "not_found";

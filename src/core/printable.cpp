@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -57,6 +58,25 @@ std::string printable(std::string_view text) {
     text.remove_prefix(bytes == 0 ? 1 : bytes);
   }
   return shown;
+}
+
+std::string shell_quote(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+           std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  // What a terminal cannot show goes by number, in the $'...' form.
+  const bool by_number = printable(text) != text;
+  std::string word = by_number ? "$'" : "'";
+  for (const char c : text) {
+    if (by_number && !is_plain(c)) {
+      word += fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    } else {
+      word += c == '\'' ? std::string_view(R"('\'')") : std::string_view(&c, 1);
+    }
+  }
+  return word + '\'';
 }
 
 }  // namespace shardwise

@@ -20,6 +20,8 @@ std::string format_count(std::uint64_t count, std::string_view noun);
 std::string printable(std::string_view text);
 /// Text from a file, fit for a message: quoted, cut short, and with control characters escaped.
 std::string excerpt(std::string_view text);
+/// The text as one word of a shell command, which is safe to paste whatever the text holds.
+std::string shell_quote(std::string_view text);
 /// "'a', 'b' and 3 more"
 std::string list_excerpts(const std::vector<std::string>& texts, std::size_t most);
 

@@ -331,7 +331,8 @@ void PendingFile::commit_text(std::string_view content) {
 
 void PendingFile::require_absent() const {
   if (!status(path_)) return;
-  fail_on(ErrorKind::exists, path_, "exists, and is never overwritten.\nChoose another name.");
+  fail_on(ErrorKind::exists, path_,
+          "exists already.\nTo replace it, pass --overwrite (overwrite=True).");
 }
 
 }  // namespace shardwise::os

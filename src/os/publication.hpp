@@ -78,6 +78,9 @@ class FolderView {
 std::optional<File> open_published(const std::string& path);
 
 enum class IfExists { replace, refuse };
+constexpr IfExists replace_if(bool overwrite) {
+  return overwrite ? IfExists::replace : IfExists::refuse;
+}
 
 /// A file of ordinary output, which appears under its name only once it is complete.
 class PendingFile {

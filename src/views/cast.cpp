@@ -25,7 +25,8 @@ bool is_integer(const DType& dtype) {
 
 class Cast final : public Derived {
  public:
-  Cast(const Array& array, const DType& dtype) : Derived({dtype, array.spec().shape}, array) {
+  Cast(const Array& array, const DType& dtype, Overflow overflow)
+      : Derived({dtype, array.spec().shape}, array), overflow_(overflow) {
     const Access access = base().access(all());
     const std::uint64_t least = access.remote ? remote_read_bytes : block_bytes;
     block_elements_ = std::clamp(access.batch_rows * row_elements(), least / base().itemsize(),
@@ -70,7 +71,7 @@ class Cast final : public Derived {
   }
 
   void pack(Packer& out, ElementRange range) const override {
-    base().pack(out.put(ArrayTag::cast, spec().dtype), range);
+    base().pack(out.put(ArrayTag::cast, spec().dtype, overflow_), range);
   }
 
  private:
@@ -87,12 +88,13 @@ class Cast final : public Derived {
             (input.range.begin + done) / row_elements(), spec().dtype.name());
   }
 
+  Overflow overflow_;
   std::uint64_t block_elements_;
 };
 
 }  // namespace
 
-Array cast(const Array& array, const DType& dtype) {
+Array cast(const Array& array, const DType& dtype, Overflow overflow) {
   const DType& from = array.spec().dtype;
   if (from == dtype) return array;
   if (!kernels::can_cast(from.scalar(), dtype.scalar())) {
@@ -103,7 +105,7 @@ Array cast(const Array& array, const DType& dtype) {
             : numeric     ? "That would drop the imaginary parts."
                           : "Only numeric types are cast.");
   }
-  return make_array<Cast>(array, dtype);
+  return make_array<Cast>(array, dtype, overflow);
 }
 
 }  // namespace shardwise

@@ -106,7 +106,8 @@ Array unpack_array(Unpacker& in) {
     }
     case ArrayTag::cast: {
       const auto dtype = in.get<DType>();
-      return cast(unpack_array(in), dtype);
+      const auto overflow = in.get<Overflow>();
+      return cast(unpack_array(in), dtype, overflow);
     }
     case ArrayTag::recorded: {
       DigestRecord record{in.get<std::string>(), in.get<std::string>()};
