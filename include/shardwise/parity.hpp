@@ -19,9 +19,13 @@ struct RunFiles {
 };
 
 struct ParityOptions {
+  /// The limit on each probability's error. A row's `total_dp` may be five times as much.
   double max_dp = 0.02;
+  /// The limit on each error in a hidden state. Without it, that is 5% of the expected value plus
+  /// 20% of the expected state's root mean square.
   std::optional<double> max_h_sel{};
-  /// A changed answer does not fail the run if expected's best two are this close.
+  /// A changed answer does not fail the run if expected has the new one this close to its best.
+  /// Where that best is below 0.04, the distance shrinks in proportion.
   double near_tie = 0.02;
   /// Keys that only one run has do not fail it.
   bool partial = false;
@@ -50,7 +54,10 @@ struct ParityReport {
   struct Row {
     RowKey key;
     double max_abs_dp = 0;
+    /// The sum of the errors, over the sum of expected's probabilities if that is more than 1.
+    double total_dp = 0;
     std::optional<double> h_sel_max_abs{};
+    bool is_h_sel_over_limit = false;
   };
 
   bool passed = false;
@@ -69,6 +76,7 @@ struct ParityReport {
   std::uint64_t probabilities = 0;
   std::uint64_t argmax_agree = 0;
   std::optional<double> max_abs_dp{};
+  std::optional<double> max_total_dp{};
   std::optional<double> mean_abs_dp{};
   std::optional<double> p95_abs_dp{};
   std::optional<double> h_sel_max_abs{};
@@ -87,7 +95,8 @@ struct ParityReport {
   std::vector<RowKey> nonfinite_in_expected{};
   /// Compared rows whose hidden state is missing, not finite, or of another shape.
   std::vector<RowKey> bad_hidden_states{};
-  /// The widest gap between expected's best two among the changed answers, near ties included.
+  std::vector<RowKey> hidden_states_over_limit{};
+  /// The least `near_tie` that excuses every changed answer. Infinite if none does.
   std::optional<double> max_flip_margin{};
 };
 

@@ -56,9 +56,11 @@ std::vector<std::optional<std::size_t>> positions_in(const ArraySet& set,
   return positions;
 }
 
-Fault measure(const Array& actual, const Array& expected, ParityReport::Row& row) {
+Fault measure(const Array& actual, const Array& expected, std::optional<double> limit,
+              ParityReport::Row& row) {
   if (actual.spec().shape != expected.spec().shape) return Fault::shapes;
-  const ArrayComparison found = compare_arrays(actual, expected, {.execution = {.threads = 1}});
+  const ArrayComparison found = compare_arrays(
+      actual, expected, {.tolerance = {.rtol = h_sel_value_share}, .execution = {.threads = 1}});
   if (found.actual.nan + found.actual.inf != 0) return Fault::nonfinite_in_actual;
   if (found.expected.nan + found.expected.inf != 0) return Fault::nonfinite_in_expected;
   // The bytes of strings or of void say nothing of how far apart two states are.
@@ -67,6 +69,10 @@ Fault measure(const Array& actual, const Array& expected, ParityReport::Row& row
   };
   if (!found.max_abs || is_opaque(actual) || is_opaque(expected)) return Fault::no_numbers;
   row.h_sel_max_abs = found.max_abs;
+  row.is_h_sel_over_limit =
+      limit
+          ? found.max_abs > limit
+          : !found.min_atol || found.min_atol > h_sel_scale_share * found.expected_rms.value_or(0);
   return Fault::none;
 }
 
@@ -81,11 +87,13 @@ void compare_hidden_states(const ArraySet& actual, const ArraySet& expected,
   os::for_each_file(rows.size(), execution, "comparing", [&](std::size_t i) {
     faults[i] = !ours[i]     ? Fault::missing_in_actual
                 : !theirs[i] ? Fault::missing_in_expected
-                             : measure(actual.at(*ours[i]), expected.at(*theirs[i]), rows[i]);
+                             : measure(actual.at(*ours[i]), expected.at(*theirs[i]),
+                                       report.options.max_h_sel, rows[i]);
   });
 
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (faults[i] != Fault::none) report.bad_hidden_states.push_back(rows[i].key);
+    if (rows[i].is_h_sel_over_limit) report.hidden_states_over_limit.push_back(rows[i].key);
     report.h_sel_max_abs = std::max(report.h_sel_max_abs, rows[i].h_sel_max_abs);
   }
   report.h_sel_questions = rows.size() - report.bad_hidden_states.size();

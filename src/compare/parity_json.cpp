@@ -49,6 +49,7 @@ std::string to_json(const ParityReport& report) {
                       {"options", report.probabilities},
                       {"argmax_agree", report.argmax_agree},
                       {"max_abs_dp", report.max_abs_dp},
+                      {"max_total_dp", report.max_total_dp},
                       {"mean_abs_dp_all_options", report.mean_abs_dp},
                       {"p95_abs_dp_all_options", report.p95_abs_dp},
                       {"h_sel_max_abs", report.h_sel_max_abs},
@@ -63,6 +64,7 @@ std::string to_json(const ParityReport& report) {
   object.emplace_back("nonfinite_in_gpu", keys_json(report.nonfinite_in_actual));
   object.emplace_back("nonfinite_in_cpu", keys_json(report.nonfinite_in_expected));
   object.emplace_back("bad_hidden_states", keys_json(report.bad_hidden_states));
+  object.emplace_back("hidden_states_over_limit", keys_json(report.hidden_states_over_limit));
   return Json(host_json(std::move(object))).dump();
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compare/charts.hpp"
+#include "compare/parity_runs.hpp"
 #include "compare/wording.hpp"
 #include "core/page.hpp"
 #include "shardwise/parity.hpp"
@@ -68,10 +69,15 @@ Markup figures(const ParityReport& report) {
   };
 
   add_size("Largest |Δp|", report.max_abs_dp, report.options.max_dp);
+  const bool is_spread = max_dp_for_total(report.max_total_dp.value_or(0)) > report.options.max_dp;
+  table.add({"Largest total |Δp| of a row", figure(report.max_total_dp),
+             figure(total_dp_factor * report.options.max_dp), page::badge(!is_spread)},
+            is_spread);
   add("|Δp| at the 95th percentile", figure(report.p95_abs_dp));
   add("Mean |Δp|", figure(report.mean_abs_dp));
   if (report.h_sel_max_abs || !report.bad_hidden_states.empty()) {
     add_size("Largest hidden-state error", report.h_sel_max_abs, report.options.max_h_sel);
+    add_count("Hidden states over their limit", report.hidden_states_over_limit.size());
     add_count("Unusable hidden states", report.bad_hidden_states.size());
   }
   add_count("Flips", report.flips.size());
@@ -151,10 +157,9 @@ Markup worst_rows(const ParityReport& report) {
     const std::string_view answer = flipped                        ? "flipped"
                                     : among(report.near_tie_flips) ? "flipped at a near tie"
                                                                    : "same";
-    const auto& max_h_sel = report.options.max_h_sel;
     table.add({page::name(row.key.text), figure(row.max_abs_dp), figure(row.h_sel_max_abs), answer},
-              flipped || row.max_abs_dp > report.options.max_dp ||
-                  (max_h_sel && row.h_sel_max_abs > max_h_sel));
+              flipped || row.is_h_sel_over_limit ||
+                  std::max(row.max_abs_dp, max_dp_for_total(row.total_dp)) > report.options.max_dp);
   }
   return page::section("Worst rows", table.markup());
 }
@@ -174,10 +179,13 @@ Markup key_lists(const ParityReport& report) {
          list("Unusable hidden states",
               "The state is missing, not finite or of another shape, which fails the run.",
               report.bad_hidden_states) +
+         list("Hidden states over their limit",
+              "The state differs by too much, which fails the run.",
+              report.hidden_states_over_limit) +
          list("Only in actual", unpaired, report.only_in_actual) +
          list("Only in expected", unpaired, report.only_in_expected) +
          list("Flips at a near tie",
-              fmt::format("The best two expected answers are within {}, so these do not fail.",
+              fmt::format("The new answer is within {} of the expected best, so these do not fail.",
                           figure(report.options.near_tie)),
               report.near_tie_flips);
 }

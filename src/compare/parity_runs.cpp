@@ -13,6 +13,9 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t worst_rows = 10;
+/// Among many options all may be within `near_tie` of the best, so below this a tie narrows with
+/// the best. By default, an option that is less than half as likely is then never tied with it.
+constexpr double least_ordinary_best = 0.04;
 
 /// Without case or spaces.
 std::string folded(std::string_view name) {
@@ -21,19 +24,26 @@ std::string folded(std::string_view name) {
   return text;
 }
 
-std::ptrdiff_t first_largest(std::span<const double> probs) {
-  return std::ranges::max_element(probs) - probs.begin();
+std::size_t first_largest(std::span<const double> probs) {
+  return static_cast<std::size_t>(std::ranges::max_element(probs) - probs.begin());
 }
 
-/// How far the best is ahead of the next. One option alone is in no tie.
-double margin(std::span<const double> probs) {
-  double best = -infinity;
-  double second = -infinity;
-  for (const double p : probs) {
-    second = std::max(second, std::min(best, p));
-    best = std::max(best, p);
+/// The least `near_tie` that excuses a changed answer: how far expected has the new one behind its
+/// best. An answer's name has no position, so the new one is where the actual run's best is.
+double tie_needed(std::span<const double> ours, std::span<const double> theirs) {
+  const std::size_t old_answer = first_largest(theirs);
+  std::size_t new_answer = first_largest(ours);
+  const double best = theirs[old_answer];
+  if (new_answer == old_answer) {
+    // Only the names differ. That is a tie only if a run could have chosen another of equals.
+    if (std::ranges::count(theirs, best) > 1) return 0;
+    const auto rest = ours.subspan(new_answer + 1);
+    const auto equal = std::ranges::find(rest, ours[new_answer]);
+    if (equal == rest.end()) return infinity;
+    new_answer += 1 + static_cast<std::size_t>(equal - rest.begin());
   }
-  return best - second;
+  const double gap = best - theirs[new_answer];
+  return best > 0 && best < least_ordinary_best ? gap / best * least_ordinary_best : gap;
 }
 
 /// NumPy's default: linear between the two nearest ranks. It reorders `values`.
@@ -96,10 +106,17 @@ class Join {
               ours.probs.size(), shown(row_key(ours.key)), expected_.file, theirs.probs.size());
     }
     double largest = 0;
+    long double total = 0;
+    long double mass = 0;
     for (std::size_t i = 0; i < ours.probs.size(); ++i) {
       largest = std::max(largest, errors_.emplace_back(std::abs(ours.probs[i] - theirs.probs[i])));
+      total += errors_.back();
+      mass += std::abs(theirs.probs[i]);
     }
-    report_.rows.push_back({row_key(ours.key), largest});
+    // Independent labels have more than 1 to move between them.
+    const auto total_dp = static_cast<double>(total / std::max(mass, 1.0L));
+    report_.max_total_dp = std::max(report_.max_total_dp.value_or(0), total_dp);
+    report_.rows.push_back({row_key(ours.key), largest, total_dp});
     compare_answers(ours, theirs);
   }
 
@@ -114,7 +131,7 @@ class Join {
     if (named && ours.answer.type != theirs.answer.type) {
       retyped_answers_.push_back(row_key(ours.key));
     }
-    const double lead = margin(theirs.probs);
+    const double lead = tie_needed(ours.probs, theirs.probs);
     report_.max_flip_margin = std::max(report_.max_flip_margin.value_or(0), lead);
     (lead <= report_.options.near_tie ? report_.near_tie_flips : report_.flips)
         .push_back(row_key(ours.key));
@@ -206,6 +223,12 @@ void add_row_failures(ParityReport& report) {
     report.failures.push_back(
         fmt::format("A probability differs by {}.", over(*report.max_abs_dp, options.max_dp)));
   }
+  std::vector<RowKey> spread;
+  for (const ParityReport::Row& row : report.rows) {
+    if (max_dp_for_total(row.total_dp) > options.max_dp) spread.push_back(row.key);
+  }
+  add(spread, fmt::format("The probabilities' differences add up to more than {:g} in",
+                          total_dp_factor * options.max_dp));
 }
 
 void warn_of_one_device(ParityReport& report) {
@@ -277,6 +300,10 @@ ParityReport compare_runs(const OpenRun& actual, const OpenRun& expected,
   if (options.max_h_sel && report.h_sel_max_abs > options.max_h_sel) {
     report.failures.push_back(fmt::format("A hidden state differs by {}.",
                                           over(*report.h_sel_max_abs, *options.max_h_sel)));
+  } else if (const auto& keys = report.hidden_states_over_limit; !keys.empty()) {
+    report.failures.push_back(
+        fmt::format("The hidden state differs by too much for its scale in {}: {}.",
+                    format_count(keys.size(), "row"), listed(keys)));
   }
   report.worst = worst_of(report.rows);
   warn_of_one_device(report);

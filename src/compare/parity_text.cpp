@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "compare/parity_runs.hpp"
@@ -46,16 +47,20 @@ std::string figures(const ParityReport& report) {
                                      figure(report.max_abs_dp), options.max_dp,
                                      figure(report.mean_abs_dp), figure(report.p95_abs_dp),
                                      format_count(report.probabilities, "option")));
+    text += line("a row's total", fmt::format("max {} (limit {:g})", figure(report.max_total_dp),
+                                              total_dp_factor * options.max_dp));
   }
   if (report.h_sel_max_abs) {
     const std::string limit =
-        options.max_h_sel ? fmt::format("limit {}", *options.max_h_sel) : "no limit";
+        options.max_h_sel ? fmt::format("limit {}", *options.max_h_sel)
+                          : fmt::format("limit {:g}% of the value + {:g}% of the state's RMS",
+                                        100 * h_sel_value_share, 100 * h_sel_scale_share);
     text +=
         line("hidden states", fmt::format("max {} ({}), over {}", figure(report.h_sel_max_abs),
                                           limit, format_count(report.h_sel_questions, "question")));
   }
   text += keys_line("near ties", report.near_tie_flips,
-                    fmt::format("changed answer, with the best two within {}", options.near_tie));
+                    fmt::format("changed answer, to one within {} of the best", options.near_tie));
   if (options.partial) {
     text += keys_line("left out", report.only_in_actual, "that only actual has");
     text += keys_line("left out", report.only_in_expected, "that only expected has");
@@ -84,14 +89,15 @@ std::string remedy(const ParityReport& report) {
                   report.nonfinite_in_actual.empty() && report.nonfinite_in_expected.empty() &&
                   report.bad_hidden_states.empty();
   std::vector<std::string> flags;
-  const auto widen = [&](std::string_view flag, std::optional<double> found,
-                         std::optional<double> limit) {
-    if (!limit || found <= limit) return;
+  const auto widen = [&](std::string_view flag, std::optional<double> found, double limit) {
+    if (!found || *found <= limit) return;
     possible &= std::isfinite(*found);
     flags.push_back(fmt::format("{} {}", flag, wording::at_least(*found)));
   };
-  widen("--max-dp", report.max_abs_dp, options.max_dp);
-  widen("--max-h-sel", report.h_sel_max_abs, options.max_h_sel);
+  widen("--max-dp",
+        std::max(report.max_abs_dp.value_or(0), max_dp_for_total(report.max_total_dp.value_or(0))),
+        options.max_dp);
+  if (!report.hidden_states_over_limit.empty()) widen("--max-h-sel", report.h_sel_max_abs, 0);
   widen("--near-tie", report.max_flip_margin, options.near_tie);
   if (!options.partial && !(report.only_in_actual.empty() && report.only_in_expected.empty())) {
     flags.emplace_back("--partial");
