@@ -109,6 +109,75 @@ def test_a_tensor_in_an_object_of_fields_is_captured(torch, holder):
 
 
 @large
-def test_a_models_output_that_cannot_be_captured_is_not_dropped_in_silence(torch):
-    with pytest.warns(UserWarning, match="not captured"):
-        assert captured(torch.nn.Identity(), torch.distributions.Normal(0, 1)) == {}
+def test_a_models_output_without_a_tensor_is_not_dropped(torch):
+    model = torch.nn.Identity()
+    outputs = captured(model, torch.distributions.Normal(3, 2))
+    assert {name: float(one) for name, one in outputs.items()} == {
+        "(model)/loc": 3,
+        "(model)/scale": 2,
+    }
+    for one, other in (0.5, 1.5), (np.ones(2), np.zeros(2)), ("cat", "dog"):
+        assert sw.compare(captured(model, one), captured(model, one))
+        assert not sw.compare(captured(model, one), captured(model, other))
+    with refused("model's output", "object"):
+        captured(model, object())
+
+
+@large
+def test_a_block_that_calls_no_module_is_an_error(torch):
+    model = torch.nn.Linear(2, 2)
+    with refused("nothing was captured", "model(x)"), sw.capture(model):
+        model.forward(torch.ones(2))
+
+
+@large
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("how", ["wrapper", "inner", "method", "submodule", "forward", "caller"])
+def test_a_compiled_model_that_has_run_is_seen_under_the_uncompiled_names(torch, how):
+    torch.compiler.reset()
+    runs = []
+
+    def backend(graph, _inputs):
+        return lambda *inputs: runs.append(how) or graph(*inputs)
+
+    class Model(torch.nn.Module):
+        def __init__(self, body):
+            super().__init__()
+            self.body = body
+
+        def forward(self, x):
+            return self.body(x) + 1
+
+    model = call = Model(Model(torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh())))
+    x, options = torch.ones(4), {"backend": backend, "fullgraph": True}
+    expected = captured(model, x)
+    if how == "wrapper":
+        model = call = torch.compile(model, **options)
+    elif how == "inner":
+        call = torch.compile(model, **options)
+    elif how == "method":
+        model.compile(**options)
+    elif how == "submodule":
+        model.body = torch.compile(model.body, **options)
+    elif how == "forward":
+        model.forward = torch.compile(model.forward, **options)
+    else:
+        call = torch.compile(lambda x: 2 * model(x), **options)
+    call(x)
+    with sw.capture(model) as actual:
+        call(x)
+    assert list(actual) == ["body.body.0", "body.body.1", "body.body", "body", "(model)"]
+    sw.assert_close(actual, expected, exact=True)
+    call(x)
+    assert len(runs) == 2, "before and after the block, it runs compiled"
+
+
+@large
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_pytorch_that_cannot_suspend_its_compiler_refuses_a_compiled_model(torch, monkeypatch):
+    model = torch.nn.Sequential(torch.nn.Identity())
+    compiled = torch.compile(model, backend="eager")
+    monkeypatch.delattr(torch.compiler, "set_stance")
+    assert list(captured(model, torch.ones(1))) == ["0", "(model)"]
+    with refused("compiled", "2.6"):
+        captured(compiled, torch.ones(1))
