@@ -40,7 +40,7 @@ build:
 	@cmake --build build --target bin/shardwise
 
 demo: build
-	build/bin/shardwise demo --plot build/corpus.svg
+	build/bin/shardwise demo --plot build/corpus.svg --overwrite
 
 python:
 	@scripts/install-system.sh build python

@@ -67,7 +67,7 @@ Command corpus_build_command() {
            {Kind::option, "--shard", "Which shard (default: 0)", "N"},
            {Kind::option, "--out", "The folder (default: corpus{length}_{shard})", "D"},
            {Kind::option, "--max-series", "Stop after this many rows: an exact prefix", "N"},
-           {Kind::flag, "--overwrite", "Replace the shard that the folder has"},
+           {Kind::flag, "--overwrite", "Replace the folder's shard or unfinished rows"},
            {Kind::option, "--seed", "In place of the recipe's seed", "S"},
            {Kind::option, "--length", "In place of the recipe's length", "L"},
            {Kind::option, "--series", "In place of the recipe's rows a shard", "N"}},

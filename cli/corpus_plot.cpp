@@ -2,14 +2,17 @@
 
 #include "common.hpp"
 #include "core/text.hpp"
+#include "corpus/plot.hpp"
 
 namespace shardwise::cli {
 namespace {
 
 Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
   const std::string path = arguments.text("--out").value_or("corpus.svg");
-  const corpus::PlotOptions options{arguments.numbers("--rows")};
-  return plot_outcome(path, corpus::plot(corpus::Corpus({arguments.at("SOURCE")}), path, options));
+  const std::vector<std::uint64_t> rows = arguments.numbers("--rows");
+  corpus::Picture picture(path, arguments.has("--overwrite"));
+  const corpus::Corpus source({arguments.at("SOURCE")}, {.verify = !arguments.has("--no-verify")});
+  return plot_outcome(path, picture.draw(source, rows));
 }
 
 }  // namespace
@@ -26,7 +29,9 @@ Command corpus_plot_command() {
           {"shardwise corpus plot corpus4096_0 --out rows.svg --rows 0,7,19"},
           {{Kind::positional, "SOURCE", "A shard, a folder of shards or a quoted glob"},
            {Kind::option, "--out", "The picture (default: corpus.svg)", "F.svg"},
-           {Kind::option, "--rows", "Which rows (default: a dozen, of every family)", "I,J,..."}},
+           {Kind::option, "--rows", "Which rows (default: a dozen, of every family)", "I,J,..."},
+           {Kind::flag, "--overwrite", "Replace the picture if it exists"},
+           no_verify_parameter()},
           run};
 }
 

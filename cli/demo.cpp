@@ -1,6 +1,8 @@
 #include <filesystem>
+#include <optional>
 
 #include "common.hpp"
+#include "corpus/plot.hpp"
 #include "os/file.hpp"
 #include "os/path.hpp"
 
@@ -34,6 +36,9 @@ void add_step(Outcome& whole, const std::string& key, Outcome step) {
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
   const Device device = chosen_device(arguments);
+  const auto path = arguments.text("--plot");
+  std::optional<corpus::Picture> picture;
+  if (path) picture.emplace(*path, arguments.has("--overwrite"));
   const Workspace workspace;
   const std::string shards = workspace / "shards";
   const WriteOptions sample{.execution = execution};
@@ -50,10 +55,8 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   // On the CPU, so that rows made on a device are checked against another maker.
   add_step(outcome, "corpus_verify",
            verify_outcome(corpus::verify(series, {.sample = 100, .execution = execution})));
-  if (const auto path = arguments.text("--plot")) {
-    add_step(outcome, "corpus_plot",
-             plot_outcome(*path, corpus::plot(corpus::Corpus({series}), *path)));
-  }
+  if (path && picture)
+    add_step(outcome, "corpus_plot", plot_outcome(*path, picture->draw(corpus::Corpus({series}))));
   return outcome;
 }
 
@@ -63,7 +66,8 @@ Command demo_command() {
   return {"demo",
           "Write, load and verify sample shards and a small corpus, then clean up",
           {"shardwise demo --plot corpus.svg"},
-          {{Parameter::Kind::option, "--plot", "Also draw some of the corpus here", "F.svg"}},
+          {{Parameter::Kind::option, "--plot", "Also draw some of the corpus here", "F.svg"},
+           {Parameter::Kind::flag, "--overwrite", "Replace the picture if it exists"}},
           run,
           true};
 }

@@ -20,6 +20,8 @@ namespace shardwise::corpus {
 struct BuildOptions {
   /// Stop after this many rows. They are an exact prefix of the whole shard.
   std::optional<std::uint64_t> max_series{};
+  /// Replace the folder's shard, discard unfinished rows that this build cannot use, and build
+  /// beside arrays or shards that the new one will hide.
   bool overwrite = false;
   Execution execution{};
   /// All generate rows, and the first writes them. Only its report is whole.
@@ -51,10 +53,11 @@ struct VerifyOptions {
 
   /// For a shard with no recipe.json, which is taken to be TinyCast's. Otherwise they must agree.
   std::optional<std::uint64_t> shard{};
-  /// How many of the first rows to regenerate. By default 20, or none if `sample` is given.
+  /// How many of the first rows to regenerate. With neither this nor `sample`, the sample is 20.
   std::optional<std::uint64_t> rows{};
-  /// How many rows to regenerate that are spread over the shard.
+  /// How many rows to regenerate that are spread over the shard. The last is always one.
   std::uint64_t sample = 0;
+  /// How many of the first to compare, besides those of the regenerated rows.
   std::uint64_t scale_factors = 4096;
   /// Allow no difference in the payload, even where the recipe matches only to rounding.
   bool exact = false;
@@ -72,8 +75,8 @@ struct VerifyReport {
   std::string text;
 };
 
-/// Checks a shard's structure, and compares some or all of it with its recipe. Damage is a failed
-/// check, not an exception.
+/// Checks a shard's structure and checksums, and compares some or all of it with its recipe. Of a
+/// remote payload only the compared rows are fetched. Damage is a failed check, not an exception.
 VerifyReport verify(const std::string& source, const VerifyOptions& options = {});
 
 /// `width` values of a row, from `start` on.
@@ -83,12 +86,18 @@ struct Window {
   std::uint64_t width = 0;
 };
 
+struct CorpusOptions {
+  /// Test the checksums that the shards record.
+  bool verify = true;
+};
+
 /// One or more shards as one sequence of rows, which may differ in length. Opening reads and checks
 /// the indices. It is immutable, cheap to copy, and safe to use from any thread and after a fork.
 class Corpus {
  public:
-  /// Each source is a shard's folder, a glob of such folders, or a folder that holds them.
-  explicit Corpus(const std::vector<std::string>& sources);
+  /// Each source is a shard's folder, a glob of such folders, or a folder that holds them. A hole
+  /// in the shards' numbers is an error, unless the glob leaves that number out.
+  explicit Corpus(const std::vector<std::string>& sources, const CorpusOptions& options = {});
 
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] std::vector<ShardInfo> shards() const;
@@ -113,6 +122,7 @@ class Corpus {
 struct PlotOptions {
   /// By default, a dozen that show every family.
   std::vector<std::uint64_t> rows{};
+  bool overwrite = false;
 };
 
 /// Writes an SVG picture of rows, each with its family and formula. Returns the rows drawn.

@@ -23,10 +23,10 @@ using corpus::Corpus;
 using Windows = nb::ndarray<const std::uint64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
 using Values = nb::ndarray<float, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-Corpus open_corpus(const std::vector<nb::bytes>& sources) {
+Corpus open_corpus(const std::vector<nb::bytes>& sources, bool verify) {
   const std::vector<std::string> names = from_bytes(sources);
   const Work work(1, false);
-  return Corpus(names);
+  return Corpus(names, {.verify = verify});
 }
 
 /// A read-only view, which keeps the corpus alive.
@@ -45,10 +45,10 @@ void read_windows(const Corpus& self, const Windows& table, const Values& out, u
 }
 
 std::vector<std::uint64_t> plot(const Corpus& self, const nb::bytes& path,
-                                std::vector<std::uint64_t> rows) {
+                                std::vector<std::uint64_t> rows, bool overwrite) {
   const std::string file = from_bytes(path);
   const Work work(1, false);
-  return corpus::plot(self, file, {.rows = std::move(rows)});
+  return corpus::plot(self, file, {.rows = std::move(rows), .overwrite = overwrite});
 }
 
 nb::tuple build(const corpus::Recipe& recipe, const std::optional<nb::bytes>& folder,

@@ -3,16 +3,14 @@
 #include <map>
 #include <mutex>
 
-#include "api/resolve.hpp"
+#include "api/corpus_folders.hpp"
 #include "core/arithmetic.hpp"
 #include "core/array_impl.hpp"
 #include "corpus/record.hpp"
 #include "corpus/stored_shard.hpp"
-#include "format/shard_order.hpp"
 #include "io/network.hpp"
 #include "kernels/cast.hpp"
 #include "os/fork_safe_mutex.hpp"
-#include "os/path.hpp"
 #include "os/workers.hpp"
 #include "shardwise/corpus.hpp"
 
@@ -22,28 +20,6 @@ namespace {
 /// How many values one task reads, about.
 constexpr std::uint64_t task_values(bool remote) {
   return remote ? remote_read_bytes / sizeof(Half) : 256 * KiB;
-}
-
-/// Whichever shards are there are wanted: their numbers are seeds, and need not be consecutive.
-std::vector<std::string> in_order(std::vector<std::string> folders) {
-  return order_matches(std::move(folders), true, {});
-}
-
-std::vector<std::string> find_shards(const Places& places, const Location& location) {
-  const std::string& source = location.path;
-  const Place& place = places.of(source);
-  const auto holds_shard = [&](const std::string& folder) {
-    return is_shard(*place.folder(folder, lengths_file));
-  };
-  if (location.kind == Location::Kind::glob) return in_order(expand_glob(places, source).paths);
-  if (location.kind == Location::Kind::file || !place.can_list(source) || holds_shard(source))
-    return {source};
-  auto folders = place.glob(os::join(escape_glob(source), "*/"));
-  std::erase_if(folders, [&](const std::string& folder) {
-    return !holds_shard(folder) && !has_unfinished_build(place, folder);
-  });
-  for (std::string& folder : folders) folder.pop_back();
-  return folders.empty() ? std::vector{source} : in_order(std::move(folders));
 }
 
 /// Empty if the shard has none, or somebody else's.
@@ -147,7 +123,7 @@ struct Corpus::State {
   }
 };
 
-Corpus::Corpus(const std::vector<std::string>& sources) {
+Corpus::Corpus(const std::vector<std::string>& sources, const CorpusOptions& options) {
   if (sources.empty()) fail("the list of sources is empty.");
   auto state = std::make_shared<State>();
   const Places places;
@@ -158,8 +134,9 @@ Corpus::Corpus(const std::vector<std::string>& sources) {
       std::ranges::move(find_shards(places, location), std::back_inserter(folders));
   }
   state->shards.resize(folders.size());
-  os::for_each_file(folders.size(), {state->remote ? remote_workers : 1}, "reading indices",
-                    [&](std::size_t i) { state->shards[i] = open_shard(places, folders[i]); });
+  os::for_each_file(
+      folders.size(), {state->remote ? remote_workers : 1}, "reading indices",
+      [&](std::size_t i) { state->shards[i] = open_shard(places, folders[i], options.verify); });
   for (const StoredShard& shard : state->shards) {
     state->starts.push_back(state->starts.back() + shard.rows());
     std::ranges::copy(shard.lengths, std::back_inserter(state->lengths));

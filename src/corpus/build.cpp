@@ -2,11 +2,15 @@
 #include <chrono>
 
 #include "core/arithmetic.hpp"
+#include "core/text.hpp"
 #include "corpus/batches.hpp"
 #include "corpus/partial_build.hpp"
 #include "corpus/record.hpp"
 #include "corpus/shared_rows.hpp"
 #include "format/npy.hpp"
+#include "format/place.hpp"
+#include "format/shard_order.hpp"
+#include "format/sniff.hpp"
 #include "os/path.hpp"
 #include "os/workers.hpp"
 #include "ranks/collective.hpp"
@@ -61,8 +65,38 @@ void stage_indices(const os::Publication& publication, const Generator& generato
   for (const Family family : seen) labels.emplace_back(label_of(family, length));
   os::write_new_file(publication.staged(labels_file),
                      Json(Json::Object{{"version", 2}, {"datasets", labels}}).dump());
-  os::write_new_file(publication.staged(record_file),
-                     format_shard_record(generator, count, rows.dropped_rows()));
+}
+
+/// Last, since it has the checksums of all the other files.
+void stage_record(const os::Publication& publication, const Generator& generator,
+                  const PartialBuild& rows, const Execution& execution) {
+  const Places places;
+  Checksums checksums;
+  for (const std::string_view name : shard_files) {
+    if (name == record_file) continue;
+    const std::string path = publication.staged(name);
+    const auto file = places.of(path).open(path).now;
+    checksums.emplace(name, name == payload_file
+                                ? payload_checksum(file, generator.blueprint().length, execution)
+                                : file_checksum(file, execution));
+  }
+  os::write_new_file(
+      publication.staged(record_file),
+      format_shard_record(generator, rows.written(), rows.dropped_rows(), checksums));
+}
+
+/// A folder means one thing to a reader, so a shard and these would hide one another.
+std::vector<std::string> other_data_in(const std::string& folder) {
+  std::vector<std::string> names = os::list_files(folder);
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with('.') || format_by_name(name) == FileFormat::unknown ||
+           std::ranges::count(shard_files, name) > 0;
+  });
+  for (const std::string& path :
+       os::glob(os::join(os::join(escape_glob(folder), "*"), payload_file)))
+    names.emplace_back(os::file_name(os::parent(path)));
+  std::ranges::sort(names);
+  return names;
 }
 
 os::Change plan_change(const std::string& folder, bool overwrite) {
@@ -87,9 +121,19 @@ BuildReport lead_build(const Recipe& recipe, const std::string& folder,
   os::Publication publication(folder);
   PartialBuild::clear_if_spent(folder);
   const os::Change change = plan_change(folder, options.overwrite);
-  PartialBuild rows(folder, recipe);
-  rows.keep_only(wanted);
-  BuildReport report{.folder = folder, .series_resumed = rows.written(), .owner = recipe.owner()};
+  const std::vector<std::string> others = other_data_in(folder);
+  if (!others.empty() && !options.overwrite) {
+    fail_on(
+        ErrorKind::exists, folder,
+        "holds other data ({}), and a folder is read as that or as a shard, not both.\nBuild "
+        "into a folder of its own, or pass --overwrite (overwrite=True), which deletes none of it.",
+        list_excerpts(others, 3));
+  }
+  PartialBuild rows(folder, recipe, wanted, options);
+  BuildReport report{.folder = folder,
+                     .series_resumed = rows.written(),
+                     .warnings = rows.warnings(),
+                     .owner = recipe.owner()};
 
   Batches batches("building", wanted, recipe.length(), options.execution, options.ranks.size());
   while (const std::uint64_t left =
@@ -103,15 +147,16 @@ BuildReport lead_build(const Recipe& recipe, const std::string& folder,
   publication.begin();
   stage_indices(publication, recipe.generator(), rows, options.execution);
   rows.stage(publication);
+  stage_record(publication, recipe.generator(), rows, options.execution);
   publication.commit(change, options.execution);
   rows.remove();
 
   report.series_written = rows.written();
   report.dropped_rows = rows.dropped_rows();
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  if (rows.discarded_rows()) {
-    report.warnings.emplace_back(
-        "rows of an unfinished build were not wanted, and were discarded.");
+  if (!others.empty()) {
+    report.warnings.push_back(fmt::format("other data is left in {}, beside the shard: {}.", folder,
+                                          list_excerpts(others, 3)));
   }
   if (!recipe.generator().blueprint().exact) {
     report.warnings.push_back(fmt::format(

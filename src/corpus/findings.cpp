@@ -4,15 +4,52 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/packing.hpp"
 #include "core/text.hpp"
+#include "corpus/layout.hpp"
 #include "device/driver.hpp"
 
 namespace shardwise::corpus {
 namespace {
 
 constexpr std::size_t most_bad_rows = 10;
+
+std::vector<std::string> all_damage(const Findings& found) {
+  std::vector<std::string> all = found.damage;
+  std::ranges::copy(found.checksum_faults, std::back_inserter(all));
+  return all;
+}
+
+Json checksums_json(const ChecksumResults& results) {
+  constexpr std::array names{"untested", "matches", "differs", "missing"};
+  Json::Object files;
+  for (const auto& [file, result] : results)
+    files.emplace_back(file, names.at(static_cast<std::size_t>(result)));
+  return files.empty() ? Json() : Json(std::move(files));
+}
+
+std::string checksums_text(const Findings& found) {
+  const auto payload = found.checksums.find(payload_file);
+  const bool rows_left = found.damage.empty() && found.rows_compared < found.rows_stored;
+  const std::string unchecked =
+      rows_left ? fmt::format(", so {} not checked (--rows all compares every row)",
+                              format_count(found.rows_stored - found.rows_compared, "row") +
+                                  (found.rows_stored - found.rows_compared == 1 ? " is" : " are"))
+                : "";
+  if (payload == found.checksums.end()) return "the shard has no checksums" + unchecked;
+  std::string text = fmt::format(
+      "{} of {} files match",
+      std::ranges::count(found.checksums, Checksum::matches, &ChecksumResults::value_type::second),
+      found.checksums.size());
+  if (payload->second == Checksum::untested) {
+    text += fmt::format("\nthat of {} is not tested at an address{}", payload_file, unchecked);
+  } else if (payload->second == Checksum::differs && rows_left) {
+    text += "\n--rows all finds the rows that are wrong";
+  }
+  return text;
+}
 
 Json to_json(const Findings& found, bool passed) {
   const auto if_any = [](std::uint64_t count, Json value) {
@@ -45,7 +82,8 @@ Json to_json(const Findings& found, bool passed) {
       {"first_bad_rows", std::move(bad_rows)},
       {"ill_conditioned_rows", found.ill_conditioned_rows},
       {"rows_not_regenerated", found.rows_not_regenerated},
-      {"damage", found.damage},
+      {"damage", all_damage(found)},
+      {"checksums", checksums_json(found.checksums)},
       {"backend", backend_name(found.backend)},
       {"actual_device", found.owner ? Json(backend_name(found.owner->backend)) : Json()},
       {"device_name", found.owner ? Json(found.owner->name) : Json()}};
@@ -64,7 +102,8 @@ std::string to_text(const Findings& found, bool passed) {
   };
   line("verified", fmt::format("{}, {} against shard {} of the {} recipe", passed ? "PASS" : "FAIL",
                                found.source, found.blueprint.shard, found.blueprint.name));
-  for (const std::string& damage : found.damage) line("damage", damage);
+  for (const std::string& damage : all_damage(found)) line("damage", damage);
+  line("checksums", checksums_text(found));
   if (!found.damage.empty()) return text;
   line("rows", fmt::format("{} of {} planned", found.rows_stored, found.blueprint.series));
   std::string payload = "not checked";
@@ -123,7 +162,7 @@ void Findings::merge_payload(std::string_view packed) {
 }
 
 VerifyReport Findings::report() const {
-  const bool passed = damage.empty() && bad_rows.empty();
+  const bool passed = damage.empty() && checksum_faults.empty() && bad_rows.empty();
   return {passed, to_json(*this, passed).dump(), to_text(*this, passed)};
 }
 

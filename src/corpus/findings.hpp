@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "corpus/checksums.hpp"
 #include "shardwise/corpus.hpp"
 #include "synth/generator.hpp"
 
@@ -21,9 +22,13 @@ struct Findings {
   Blueprint blueprint;
   std::optional<std::string> built_by{};
   std::uint64_t rows_stored = 0;
+  /// Faults in the structure, after which no row can be compared.
   std::vector<std::string> damage{};
 
   Backend backend = Backend::cpu;
+  /// Empty if the shard records none.
+  ChecksumResults checksums{};
+  std::vector<std::string> checksum_faults{};
   /// Empty until rows are regenerated.
   std::optional<Owner> owner{};
 

@@ -86,7 +86,7 @@ class PayloadCheck {
     for (std::uint64_t lost = lost_ + 1; lost <= short_by_ && lost <= most_lost_rows; ++lost) {
       // Only gp rows are ever lost. In a prefix, with no count to go by, only doubtful ones may be.
       const std::uint64_t skipped = row_at(position, lost - 1);
-      if (past_gp_rows_ || (is_prefix_ && !recipe_.generator().is_ill_conditioned(skipped))) return;
+      if (past_gp_rows_ || (is_prefix_ && doubtful_rows_up_to(skipped) < lost - lost_)) return;
       const NormalisedRows fresh = normalise(recipe_.rows(RowRange{skipped + 1, skipped + 2}), {1});
       if (RowResult moved = compare(position, values, skipped + 1, fresh, 0); moved.matches()) {
         result = std::move(moved);
@@ -94,6 +94,16 @@ class PayloadCheck {
         return;
       }
     }
+  }
+
+  /// How many are ill-conditioned, of the rows that follow the last match.
+  std::uint64_t doubtful_rows_up_to(std::uint64_t last) {
+    for (; next_to_doubt_ <= last; ++next_to_doubt_) {
+      if (recipe_.generator().is_ill_conditioned(next_to_doubt_))
+        doubtful_.push_back(next_to_doubt_);
+    }
+    return static_cast<std::uint64_t>(std::ranges::upper_bound(doubtful_, last) -
+                                      doubtful_.begin());
   }
 
   [[nodiscard]] RowResult compare(std::uint64_t position, std::span<const Half> stored,
@@ -162,9 +172,12 @@ class PayloadCheck {
     if (result.ill_conditioned) findings_.ill_conditioned_rows.push_back(position);
     if (!result.matches()) {
       findings_.add_bad_row(position, std::move(result.cause));
-    } else if (recipe_.family(row_at(position, lost_)) != Family::gp) {
-      past_gp_rows_ = true;
+      return;
     }
+    const std::uint64_t row = row_at(position, lost_);
+    past_gp_rows_ = past_gp_rows_ || recipe_.family(row) != Family::gp;
+    next_to_doubt_ = row + 1;
+    doubtful_.clear();
   }
 
   const StoredShard& shard_;
@@ -178,6 +191,9 @@ class PayloadCheck {
   /// How many of those have been found to lie before the current position.
   std::uint64_t lost_ = 0;
   bool past_gp_rows_ = false;
+  /// The ill-conditioned rows between the last match and `next_to_doubt_`.
+  std::vector<std::uint64_t> doubtful_;
+  std::uint64_t next_to_doubt_ = 0;
 };
 
 }  // namespace

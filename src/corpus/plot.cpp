@@ -1,3 +1,5 @@
+#include "corpus/plot.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -5,8 +7,7 @@
 #include "core/arithmetic.hpp"
 #include "core/markup.hpp"
 #include "core/text.hpp"
-#include "os/publication.hpp"
-#include "shardwise/corpus.hpp"
+#include "format/place.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -104,13 +105,19 @@ std::string panel(const Corpus& corpus, std::uint64_t row) {
              high, plot_height, low, colour_of(family), trace(values, low, high));
 }
 
+std::string svg_path(const std::string& path) {
+  if (!has_extension(path, ".svg"))
+    fail_on(shown(path), "must end in .svg, since the picture is an SVG file.");
+  return path;
+}
+
 }  // namespace
 
-std::vector<std::uint64_t> plot(const Corpus& corpus, const std::string& path,
-                                const PlotOptions& options) {
-  if (!has_extension(path, ".svg"))
-    fail_on(path, "must end in .svg, since the picture is an SVG file.");
-  std::vector<std::uint64_t> rows = options.rows.empty() ? choose_rows(corpus) : options.rows;
+Picture::Picture(const std::string& path, bool overwrite)
+    : file_(svg_path(path), os::replace_if(overwrite)) {}
+
+std::vector<std::uint64_t> Picture::draw(const Corpus& corpus, std::vector<std::uint64_t> rows) {
+  if (rows.empty()) rows = choose_rows(corpus);
   if (rows.empty()) fail("the corpus has no rows to draw.");
   if (rows.size() > most_panels)
     fail("{} rows are over the limit of {} for one picture.", rows.size(), most_panels);
@@ -127,8 +134,13 @@ std::vector<std::uint64_t> plot(const Corpus& corpus, const std::string& path,
                     margin + i % columns * panel_width + axis_width,
                     margin + i / columns * panel_height + caption_height, panel(corpus, rows[i]));
   }
-  os::PendingFile(path).commit_text(svg + "</svg>\n");
+  file_.commit_text(svg + "</svg>\n");
   return rows;
+}
+
+std::vector<std::uint64_t> plot(const Corpus& corpus, const std::string& path,
+                                const PlotOptions& options) {
+  return Picture(path, options.overwrite).draw(corpus, options.rows);
 }
 
 }  // namespace shardwise::corpus

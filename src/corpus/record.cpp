@@ -56,11 +56,13 @@ std::shared_ptr<const Generator> generator_from_record(const Json& record) {
 }
 
 std::string format_shard_record(const Generator& generator, std::uint64_t series_written,
-                                const std::vector<std::uint64_t>& dropped_rows) {
+                                const std::vector<std::uint64_t>& dropped_rows,
+                                const Checksums& checksums) {
   Json::Object record = recipe_record(generator);
   record.emplace_back("series_written", series_written);
   record.emplace_back("dropped_rows", dropped_rows);
   record.emplace_back("built_by", fmt::format("shardwise {}", version()));
+  record.emplace_back("checksums", Json::Object(checksums.begin(), checksums.end()));
   return Json(std::move(record)).dump_file();
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "corpus/checksums.hpp"
 #include "synth/generator.hpp"
 
 // recipe.json: all that is needed to make a shard again, and what came of making it.
@@ -25,7 +26,8 @@ struct ShardRecord {
 };
 
 std::string format_shard_record(const Generator& generator, std::uint64_t series_written,
-                                const std::vector<std::uint64_t>& dropped_rows);
+                                const std::vector<std::uint64_t>& dropped_rows,
+                                const Checksums& checksums);
 ShardRecord parse_shard_record(const std::string& path, std::string text);
 
 /// The number in the plan of the row that was written at `position`.

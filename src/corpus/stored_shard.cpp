@@ -1,7 +1,10 @@
 #include "corpus/stored_shard.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/arithmetic.hpp"
 #include "core/json.hpp"
@@ -9,6 +12,7 @@
 #include "core/text.hpp"
 #include "format/npy.hpp"
 #include "format/sniff.hpp"
+#include "io/memory_source.hpp"
 #include "os/path.hpp"
 #include "shardwise/views.hpp"
 
@@ -20,8 +24,9 @@ class Inspector {
   Inspector(const Place& place, const Folder& view)
       : place_(place), view_(view), shard_{view.name()} {}
 
-  StoredShard run() {
+  StoredShard run(bool verify) {
     shard_.record = view_.read(record_file);
+    if (verify && shard_.record) test_checksums(*shard_.record);
     note_damage([&] { shard_.payload = open(payload_file); });
     note_damage([&] { read_lengths(); });
     if (shard_.damage.empty()) {
@@ -45,7 +50,46 @@ class Inspector {
     }
   }
 
+  void test_checksums(const std::string& record) {
+    Checksums recorded;
+    std::uint64_t rows = 0;
+    try {
+      const Json root = Json::parse(record);
+      recorded = recorded_checksums(root);
+      if (!recorded.empty()) rows = root.at("series_written").as_unsigned();
+    } catch (const Error& error) {
+      recorded.clear();
+      shard_.checksum_faults.push_back(
+          fmt::format("{} cannot be used: {}", shard_.path_of(record_file), error.what()));
+    }
+    for (const auto& entry : recorded) {
+      const std::string& file = entry.first;
+      shard_.checksums[file] = view_.has(file) ? Checksum::untested : Checksum::missing;
+      if (file == payload_file) {
+        shard_.payload_digest = entry.second;
+      } else if (view_.has(file)) {
+        note_damage([&] { test_checksum(file, entry.second, rows); });
+      }
+    }
+  }
+
+  void test_checksum(const std::string& file, const std::string& recorded, std::uint64_t rows) {
+    auto source = open(file);
+    // We write a short header and at most an int64 a row, so a larger file need not be read.
+    const bool fits =
+        source->size() <= 64 * KiB || (source->size() - 64 * KiB) / sizeof(std::int64_t) <= rows;
+    if (fits && source->remote()) {
+      const auto bytes = std::make_shared<std::string>(source->read_text(0, source->size()));
+      fetched_[file] = source =
+          std::make_shared<MemorySource>(source->name(), std::as_bytes(std::span(*bytes)), bytes);
+    }
+    const bool matches = fits && file_checksum(source, {1}) == recorded;
+    shard_.checksums[file] = matches ? Checksum::matches : Checksum::differs;
+    if (!matches) shard_.checksum_faults.push_back(describe_mismatch(shard_.path_of(file)));
+  }
+
   [[nodiscard]] std::shared_ptr<const Source> open(std::string_view file) const {
+    if (const auto copy = fetched_.find(file); copy != fetched_.end()) return copy->second;
     if (!view_.has(file)) fail_on(shard_.path_of(file), "is missing.");
     return place_.open(view_.path_of(file)).lasting;
   }
@@ -153,9 +197,11 @@ class Inspector {
   const Place& place_;
   const Folder& view_;
   StoredShard shard_;
+  /// So that a server is asked once for each file.
+  std::map<std::string, std::shared_ptr<const Source>, std::less<>> fetched_;
 };
 
-StoredShard inspect(const Place& place, const std::string& folder) {
+StoredShard inspect(const Place& place, const std::string& folder, bool verify) {
   const std::string name = shown(folder);
   const auto type = place.type_of(folder);
   if (!type) fail_on(ErrorKind::not_found, name, "does not exist.");
@@ -168,7 +214,7 @@ StoredShard inspect(const Place& place, const std::string& folder) {
     }
     fail_on(ErrorKind::not_found, name, "is not a corpus shard: it has no {}.", payload_file);
   }
-  StoredShard shard = Inspector(place, *view).run();
+  StoredShard shard = Inspector(place, *view).run(verify);
   if (!view->is_current())
     fail_on(ErrorKind::io, name, "was rebuilt while it was opened.\nTry again.");
   return shard;
@@ -196,12 +242,24 @@ bool has_unfinished_build(const Place& place, const std::string& folder) {
 
 StoredShard inspect_shard(const std::string& folder) {
   const Places places;
-  return inspect(places.of(folder), as_dataset(folder));
+  return inspect(places.of(folder), as_dataset(folder), true);
 }
 
-StoredShard open_shard(const Places& places, const std::string& folder) {
-  StoredShard shard = inspect(places.of(folder), folder);
-  if (!shard.damage.empty()) throw Error(ErrorKind::invalid, shard.damage.front(), shard.folder);
+StoredShard open_shard(const Places& places, const std::string& folder, bool verify) {
+  StoredShard shard = inspect(places.of(folder), folder, verify);
+  if (!shard.damage.empty()) {
+    // Where two files disagree, the checksums say which of them is wrong.
+    std::string message = shard.damage.front();
+    for (const std::string& fault : shard.checksum_faults) message.append("\n").append(fault);
+    throw Error(ErrorKind::invalid, message, shard.folder);
+  }
+  if (!shard.checksum_faults.empty()) {
+    throw Error(ErrorKind::damaged,
+                fmt::format("{}\nRestore or rebuild the shard, or read it as it is with "
+                            "--no-verify (verify=False).",
+                            fmt::join(shard.checksum_faults, "\n")),
+                shard.folder);
+  }
   return shard;
 }
 

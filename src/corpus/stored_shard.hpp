@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/source.hpp"
+#include "corpus/checksums.hpp"
 #include "corpus/layout.hpp"
 #include "format/place.hpp"
 #include "views/stored.hpp"
@@ -28,7 +29,14 @@ struct StoredShard {
   std::vector<std::string> labels{};
   /// The text of recipe.json.
   std::optional<std::string> record{};
-  /// What is wrong with it. Unless this is empty, the fields above may disagree.
+  /// What it records as the digest of `stored_payload`. Empty if it has none, or none is to be
+  /// tested.
+  std::optional<std::string> payload_digest{};
+  /// For each file that has a recorded checksum. The payload's is untested.
+  ChecksumResults checksums{};
+  /// A sentence for each file that differs, or for a record that cannot be read.
+  std::vector<std::string> checksum_faults{};
+  /// What is wrong with its structure. Unless this is empty, the fields above may disagree.
   std::vector<std::string> damage{};
 
   [[nodiscard]] std::uint64_t rows() const { return lengths.size(); }
@@ -43,8 +51,8 @@ bool has_unfinished_build(const Place& place, const std::string& folder);
 /// For verifying: throws if the folder is no shard at all or cannot be read, and only records
 /// damage. As in TinyCast, an hf:// address that names no type of repository is a dataset's.
 StoredShard inspect_shard(const std::string& folder);
-/// For reading: damage throws too.
-StoredShard open_shard(const Places& places, const std::string& folder);
+/// For reading: damage throws too, and so with `verify` does a small file that fails its checksum.
+StoredShard open_shard(const Places& places, const std::string& folder, bool verify = true);
 
 /// The float16 payload: (rows, length) if the rows are alike and end to end, and otherwise flat.
 Stored stored_payload(const StoredShard& shard);

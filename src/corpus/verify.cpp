@@ -10,7 +10,7 @@
 namespace shardwise::corpus {
 namespace {
 
-constexpr std::uint64_t default_rows = 20;
+constexpr std::uint64_t default_sample = 20;
 
 ShardRecord find_recipe(const StoredShard& shard, std::optional<std::uint64_t> number) {
   if (!shard.record) {
@@ -60,9 +60,9 @@ std::optional<std::string> find_misfit(const StoredShard& shard, const ShardReco
 
 /// The first `rows`, and then those of `sample` evenly spread ones that come later.
 Selection select_rows(std::uint64_t stored, const VerifyOptions& options) {
-  const std::uint64_t first =
-      std::min(stored, options.rows.value_or(options.sample > 0 ? 0 : default_rows));
-  const std::uint64_t count = std::min(stored, options.sample);
+  const std::uint64_t first = std::min(stored, options.rows.value_or(0));
+  const std::uint64_t count =
+      std::min(stored, options.rows || options.sample > 0 ? options.sample : default_sample);
   std::vector<std::uint64_t> later;
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto position = static_cast<std::uint64_t>(
@@ -86,7 +86,7 @@ void check_scale_factors(const StoredShard& shard, const Generator& generator, s
   const std::uint64_t first = std::min(wanted, shard.rows());
   for (std::uint64_t position = 0; position < first; ++position) check(position);
   // So that a row that is said to be compared is compared whole.
-  for (std::uint64_t i = 0; wanted == VerifyOptions{}.scale_factors && i < selection.count; ++i) {
+  for (std::uint64_t i = 0; i < selection.count; ++i) {
     if (selection.at(i) >= first) check(selection.at(i));
   }
 }
@@ -98,6 +98,27 @@ void check_labels(const StoredShard& shard, const Generator& generator, Findings
     if (label == expected) continue;
     findings.add_bad_row(
         row, fmt::format("{} says {}, not {}", label_ids_file, excerpt(label), excerpt(expected)));
+  }
+}
+
+/// Opening has tested the small files. A remote payload is left, since it would have to be fetched.
+void finish_checksums(const StoredShard& shard, std::uint64_t length, const Execution& execution,
+                      Findings& findings) {
+  findings.checksums = shard.checksums;
+  findings.checksum_faults = shard.checksum_faults;
+  for (auto& [file, result] : findings.checksums) {
+    const std::string path = shard.path_of(file);
+    if (result == Checksum::missing) {
+      const std::string fault = path + " is missing.";
+      if (std::ranges::count(findings.damage, fault) == 0)
+        findings.checksum_faults.push_back(fault);
+    } else if (file == payload_file && shard.payload && !shard.payload->remote()) {
+      const bool matches =
+          shard.payload->size() % (length * sizeof(Half)) == 0 &&
+          payload_checksum(shard.payload, length, execution) == shard.payload_digest;
+      result = matches ? Checksum::matches : Checksum::differs;
+      if (!matches) findings.checksum_faults.push_back(describe_mismatch(path));
+    }
   }
 }
 
@@ -147,6 +168,7 @@ VerifyReport lead_verify(const std::string& source, const VerifyOptions& options
     if (!shard.record) misfit->append("\nWith no recipe.json, a shard is taken to be TinyCast's.");
     findings.damage.push_back(std::move(*misfit));
   }
+  finish_checksums(shard, generator.blueprint().length, options.execution, findings);
   const bool needs_help = findings.damage.empty() && options.ranks.size() > 1;
   ranks::broadcast(options.ranks, needs_help ? pack_shard(shard, options.shard) : "");
   if (!findings.damage.empty()) return findings.report();

@@ -144,6 +144,8 @@ std::vector<Job> make_jobs() {
        [](Root root) { build_corpus(root, 1, {.overwrite = true}); }, read_corpus, lengths},
       {"corpus_build_resumed", interrupt_corpus, [](Root root) { build_corpus(root, 0, {}); },
        read_corpus, lengths},
+      {"corpus_build_over_unfinished", interrupt_corpus,
+       [](Root root) { build_corpus(root, 1, {.overwrite = true}); }, read_corpus, lengths},
       {"sweep", prepare_sweep, [](Root root) { run_sweep(root); }, read_sweep, "out/results.json",
        false},
       {"sweep_resumed", interrupt_sweep, [](Root root) { run_sweep(root); }, read_sweep,

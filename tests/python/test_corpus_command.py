@@ -47,6 +47,13 @@ def edit_record(folder, **changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
+def forget_checksums(folder):
+    """Leaves the shard as release 0.1.0 would have written it."""
+    record = json.loads((folder / "recipe.json").read_text())
+    del record["checksums"]
+    (folder / "recipe.json").write_text(json.dumps(record))
+
+
 @pytest.fixture
 def shard(tmp_path, command):
     command("corpus", "build", "--out", tmp_path / "c", *SMALL)
@@ -122,7 +129,7 @@ def interrupt_a_build(command, folder, how):
 
 
 @pytest.mark.parametrize(
-    ("how", "more"), [(signal.SIGINT, ()), (signal.SIGKILL, ("--max-series", 9))]
+    ("how", "more"), [(signal.SIGINT, ()), (signal.SIGKILL, ("--max-series", 9, "--overwrite"))]
 )
 def test_an_interrupted_build_resumes_to_the_same_bytes(tmp_path, command, how, more):
     interrupt_a_build(command, tmp_path / "a", how)
@@ -135,12 +142,79 @@ def test_an_interrupted_build_resumes_to_the_same_bytes(tmp_path, command, how, 
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
 
-def test_rows_of_another_recipe_are_not_resumed(shard, tmp_path, command):
+@pytest.mark.parametrize(
+    ("other", "fragment"),
+    [
+        (("--seed", 1), "seed 0, length 1024"),
+        (("--shard", 1), "shard 0"),
+        (("--recipe", "kernelsynth"), "recipe 'default'"),
+        (("--max-series", 9), "beyond the 9 asked for"),
+    ],
+)
+def test_unfinished_rows_are_kept_from_a_build_that_cannot_use_them(
+    tmp_path, command, other, fragment
+):
     interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
+    partial = tmp_path / "a" / ".shardwise-partial"
+    before = contents(partial)
+    error = command("corpus", "build", "--out", tmp_path / "a", *LONGER, *other, status=2).stderr
+    assert fragment in error
+    assert "--overwrite" in error
+    assert contents(partial) == before
+    written = json.loads(before["progress.json"])["written"]
+    again = ("corpus", "build", "--out", tmp_path / "a", *LONGER, "--max-series", written)
+    assert command.json(*again)["series_resumed"] == written
+
+
+@pytest.mark.parametrize("note", [None, "{"])
+def test_overwrite_discards_the_rows_of_another_build(shard, tmp_path, command, note):
+    interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
+    if note:
+        (tmp_path / "a" / ".shardwise-partial" / "progress.json").write_text(note)
     with pytest.raises(FileNotFoundError, match="unfinished build"):
         sw.corpus.open(tmp_path)
-    assert "discarded" in command("corpus", "build", "--out", tmp_path / "a", *SMALL).stderr
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        sw.corpus.build(tmp_path / "a", length=16, series=1)
+    build = ("corpus", "build", "--out", tmp_path / "a", *SMALL, "--overwrite")
+    assert "discarded" in command(*build).stderr
     assert contents(tmp_path / "a") == contents(shard)
+
+
+@pytest.mark.parametrize("name", ["series.f16", "series_mean.f32", "series_stdev.f32"])
+def test_rows_that_were_damaged_while_they_waited_are_made_again(tmp_path, command, name):
+    interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
+    partial = tmp_path / "a" / ".shardwise-partial"
+    note = json.loads((partial / "progress.json").read_text())
+    row_bytes = 2 * 1024 if name == "series.f16" else 4
+    edit(partial / name, "u1", flip(note["written"] * row_bytes - 1))
+    build = ("corpus", "build", *LONGER, "--max-series", note["written"] + 5, "--out")
+    assert command.json(*build, tmp_path / "a")["series_resumed"] == note["batches"][-1]["begin"]
+    command(*build, tmp_path / "b")
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_a_build_that_the_first_release_began_resumes(tmp_path, command):
+    interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
+    path = tmp_path / "a" / ".shardwise-partial" / "progress.json"
+    note = json.loads(path.read_text())
+    del note["batches"]
+    path.write_text(json.dumps(note))
+    build = ("corpus", "build", *LONGER, "--max-series", note["written"] + 5, "--out")
+    assert command.json(*build, tmp_path / "a")["series_resumed"] == note["written"]
+    command(*build, tmp_path / "b")
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+@pytest.mark.parametrize("name", ["emb_0.npy", "model.safetensors", "inner/series.f16"])
+def test_a_build_hides_other_data_only_when_told_and_never_deletes_it(tmp_path, command, name):
+    path = tmp_path / "a[1]" / name
+    path.parent.mkdir(parents=True)
+    path.write_text("mine")
+    build, shown = ("corpus", "build", "--out", tmp_path / "a[1]", *SMALL), name.split("/")[0]
+    assert shown in command(*build, status=2).stderr
+    assert [entry.name for entry in (tmp_path / "a[1]").iterdir()] == [shown]
+    assert shown in command(*build, "--overwrite").stderr
+    assert path.read_text() == "mine"
 
 
 def test_verify_reports_what_it_compared(shard, command):
@@ -177,8 +251,9 @@ def test_verify_reports_what_it_compared(shard, command):
 )
 def test_one_changed_bit_fails_and_is_located(shard, command, name, dtype, index):
     edit(shard / name, dtype, flip(index))
-    command("corpus", "verify", shard, "--scale-factors", 20)  # The last row is not looked at.
-    for choice in (("--rows", "all"), ("--sample", 3)):
+    forget_checksums(shard)
+    command("corpus", "verify", shard, "--rows", ROWS - 1, "--scale-factors", 20)
+    for choice in ((), ("--rows", "all"), ("--sample", 3), ("--rows", "all", "--scale-factors", 2)):
         report = command.json("corpus", "verify", shard, *choice, status=1)
         assert [bad["row"] for bad in report["first_bad_rows"]] == [ROWS - 1]
         assert report["values_differing"] == (name == "series.f16")
@@ -209,6 +284,8 @@ def test_damage_fails_and_names_the_file_even_with_no_rows_compared(
     shard, command, name, dtype, change
 ):
     edit(shard / name, dtype, change)
+    assert command.json("corpus", "verify", shard, status=1)["checksums"][name] == "differs"
+    forget_checksums(shard)
     assert name in command("corpus", "verify", shard, "--rows", 0, status=1).stdout
 
 
@@ -252,16 +329,36 @@ def test_a_plot_shows_every_family_with_its_formula(shard, tmp_path, command):
 def test_a_plot_keeps_labels_as_text_and_refuses_what_it_cannot_draw(shard, tmp_path, command):
     label = '<script>"a" & b</script>'
     (shard / "dataset_names.json").write_text(json.dumps({"version": 2, "datasets": [label] * 3}))
-    plot = ("corpus", "plot", shard, "--out")
+    plot = ("corpus", "plot", shard, "--no-verify", "--out")
     command(*plot, tmp_path / "p.svg", "--rows", "3,1")
     assert "".join(ET.parse(tmp_path / "p.svg").getroot().itertext()).count(label) == 2
     assert "row 60 is out" in command(*plot, tmp_path / "q.svg", "--rows", 60, status=2).stderr
     assert "must end in .svg" in command(*plot, tmp_path / "q.png", status=2).stderr
 
 
+@pytest.mark.parametrize("words", [("corpus", "plot", "c", "--out"), ("demo", "--plot")])
+def test_a_picture_replaces_a_file_only_when_told(shard, tmp_path, command, words):
+    (path := tmp_path / "mine.svg").write_text("mine")
+    assert "--overwrite" in command(*words, path, cwd=tmp_path, status=2).stderr
+    assert path.read_text() == "mine"
+    command(*words, path, "--overwrite", cwd=tmp_path)
+    assert len(ET.parse(path).getroot().findall(".//{*}path")) == 12
+
+
+def test_a_taken_name_is_refused_before_any_work(tmp_path, command):
+    (path := tmp_path / "mine.svg").write_text("mine")
+    # The work of each would fail at its first step.
+    plot = command("corpus", "plot", tmp_path / "absent", "--out", path, status=2)
+    demo = command("demo", "--plot", path, env={"TMPDIR": str(path)}, status=2)
+    assert "mine.svg exists already" in plot.stderr
+    assert "mine.svg exists already" in demo.stderr
+
+
 def test_export_writes_denormalised_rows_that_numpy_reads(shard, tmp_path, command):
     command("corpus", "export", shard, tmp_path / "npy", "--num-shards", 2)
-    assert "is a corpus shard" in command("corpus", "export", shard, shard, status=2).stderr
+    assert "--overwrite" in command("corpus", "export", shard, tmp_path / "npy", status=2).stderr
+    onto_itself = ("corpus", "export", shard, shard, "--overwrite")
+    assert "is a corpus shard" in command(*onto_itself, status=2).stderr
     found = np.concatenate([np.load(tmp_path / "npy" / f"shard_000{i}.npy") for i in (0, 1)])
     payload = np.fromfile(shard / "series.f16", "<f2").reshape(ROWS, LENGTH)
     mean, stdev = (np.fromfile(shard / f"series_{name}.f32", "f4") for name in ("mean", "stdev"))

@@ -171,7 +171,7 @@ def test_verify_reports_what_the_command_does(built, command):
     assert str(built) in str(report)
 
     flip_bit(built / "series.f16", -2)
-    assert sw.corpus.verify(built, rows=39).passed
+    assert sw.corpus.verify(built, rows=39).to_dict()["first_bad_rows"] == []
     report = sw.corpus.verify(built, rows="all")
     assert not report
     theirs = command.json("corpus", "verify", built, "--rows", "all", status=1)
@@ -189,6 +189,15 @@ def test_plot_draws_the_rows_with_their_formulas(recipe, built, tmp_path):
     assert {recipe.family(row) for row in drawn} == {"gp", "spikes", "tsi"}
     with refused("empty"):
         sw.corpus.plot(built, tmp_path / "none.svg", [])
+
+
+def test_plot_replaces_a_file_only_when_told(built, tmp_path):
+    (path := tmp_path / "rows.svg").write_text("mine")
+    with refused("overwrite=True", kind=FileExistsError):
+        sw.corpus.plot(built, path)
+    assert path.read_text() == "mine"
+    sw.corpus.plot(built, path, overwrite=True)
+    assert path.read_text().startswith("<svg")
 
 
 def test_rows_of_one_length_take_any_index(tmp_path):
@@ -241,6 +250,41 @@ def test_several_shards_are_one_corpus(tmp_path):
         corpus = sw.corpus.open(source)
         assert_rows(corpus, two.rows + ten.rows)
         assert_same(corpus.scale_factors, np.concatenate([two.scale_factors, ten.scale_factors]))
+
+
+@pytest.fixture
+def three_of_four(tmp_path):
+    """The folder, whose name is no glob, and the rows of shards 0, 1 and 3."""
+    folder = tmp_path / "run[1]"
+    return folder, [row for n in (0, 1, 3) for row in write_shard(folder / f"c_{n}", [4], n).rows]
+
+
+@pytest.mark.parametrize("source", ["", "*", "c_*", "c_?", "c_*/", "c_[0-9]", "c_{0..3}"])
+def test_a_hole_in_a_folder_or_a_wildcard_is_named(three_of_four, source):
+    with refused("c_2", kind=FileNotFoundError):
+        sw.corpus.open(f"{three_of_four[0]}/{source}")
+
+
+def test_shards_that_are_named_may_skip_a_number(three_of_four):
+    folder, rows = three_of_four
+    with refused("in a list", "_[013]", kind=FileNotFoundError):
+        sw.corpus.open(folder)
+    assert_rows(sw.corpus.open(folder / "c_[013]"), rows)
+    assert_rows(sw.corpus.open([folder / f"c_{n}" for n in (0, 1, 3)]), rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("c_2", None), ("c_2", "lengths.npy"), ("extra", "scale_factors.f32")]
+)
+def test_a_half_copied_shard_is_not_passed_over(tmp_path, name, file):
+    rows = [row for n in (0, 1) for row in write_shard(tmp_path / f"c_{n}", [4], n).rows]
+    (tmp_path / "logs_2").mkdir()
+    assert_rows(sw.corpus.open(tmp_path), rows)
+    (tmp_path / name).mkdir()
+    if file:
+        (tmp_path / name / file).write_bytes((tmp_path / "c_0" / file).read_bytes())
+    with refused(name, "series.f16", kind=FileNotFoundError):
+        sw.corpus.open(tmp_path)
 
 
 def test_columns_are_read_only_and_outlive_the_corpus(tmp_path):

@@ -53,6 +53,7 @@ def to_arrow(
     *,
     overwrite: bool = False,
     threads: int | None = None,
+    verify: bool = True,
 ) -> int:
     """Writes an Arrow file that GluonTS's `FileDataset`, and so Chronos's trainer, reads.
 
@@ -65,6 +66,7 @@ def to_arrow(
         path: It must end in ".arrow" or ".feather". Its folder is made if it is missing.
         overwrite: Replace the file if it exists.
         threads: By default, every CPU that the process may use.
+        verify: As for `open`.
     """
     target, overwrite = _arguments.path("path", path), _arguments.flag("overwrite", overwrite)
     if not target.endswith((b".arrow", b".feather")):
@@ -75,7 +77,7 @@ def to_arrow(
     if isinstance(source, Recipe):
         blocks = _generated(source, _arguments.thread_count(threads) or source._threads)
     else:
-        source = _corpus.open(source, threads=threads)
+        source = _corpus.open(source, threads=threads, verify=verify)
         blocks = _stored(source)
 
     schema = pa.schema([("start", pa.timestamp("s")), ("target", pa.list_(pa.float32()))])

@@ -76,7 +76,8 @@ def build(
         recipe: As for `generate`, like `length`, `seed`, `shard` and `backend`.
         series: Rows in the shard. By default, the recipe's own number.
         max_series: Stop after this many rows, which are an exact prefix of the shard.
-        overwrite: Replace the shard that the folder already has.
+        overwrite: Replace the folder's shard, discard unfinished rows that this build cannot use,
+            and build beside other arrays or shards.
         threads: By default, every CPU that the process may use. It never changes the result.
         progress: Draw a bar on standard error, if that is a terminal.
     """
@@ -107,15 +108,17 @@ def verify(
     backend: str | None = None,
     progress: bool = False,
 ) -> VerifyReport:
-    """Checks a shard's structure and compares it with its recipe. Damage is a failed check.
+    """Checks a shard's structure and checksums, and compares it with its recipe.
+
+    Damage is a failed check. Of a remote payload only the compared rows are fetched.
 
     Args:
         source: A shard's folder.
         shard: Which of TinyCast's it is, if it has no recipe.json.
-        rows: How many of the first rows to regenerate, or "all". By default 20, or none if `sample`
-            is given.
-        sample: How many rows to regenerate that are spread over the shard.
-        scale_factors: How many of the first scale factors to compare.
+        rows: How many of the first rows to regenerate, or "all".
+        sample: How many rows to regenerate that are spread over the shard, the last among them.
+            With neither this nor `rows`, 20.
+        scale_factors: How many of the first scale factors to compare, besides those rows' own.
         exact: Allow no difference in the payload, even where the recipe matches only to rounding.
         threads: By default, every CPU that the process may use.
         backend: Where the rows are regenerated. By default, the CPU.
@@ -143,6 +146,9 @@ def plot(
     source: _corpus.CorpusLike,
     path: _arguments.PathLike,
     rows: _numbers.RowNumbers | None = None,
+    *,
+    overwrite: bool = False,
+    verify: bool = True,
 ) -> list[int]:
     """Writes an SVG picture of rows, each with its family and formula. Returns the rows drawn.
 
@@ -150,9 +156,13 @@ def plot(
         source: A `Corpus`, or what `open` takes.
         path: The file to write.
         rows: By default, a dozen that show every family.
+        overwrite: Replace the file if it exists.
+        verify: As for `open`.
     """
-    file, corpus = _arguments.path("path", path), _corpus.open(source)
+    file, overwrite = _arguments.path("path", path), _arguments.flag("overwrite", overwrite)
+    corpus = _corpus.open(source, verify=verify)
     chosen = [] if rows is None else _numbers.sequence(rows)
     if rows is not None and not chosen:
         raise InvalidError("rows is empty. Leave it out for a sample of the corpus.")
-    return corpus._handle.plot(file, [_numbers.position("row", r, len(corpus)) for r in chosen])
+    positions = [_numbers.position("row", row, len(corpus)) for row in chosen]
+    return corpus._handle.plot(file, positions, overwrite)

@@ -28,18 +28,19 @@ class Corpus(Provider):
     file open, and may be shared by threads, inherited through a fork, and pickled.
     """
 
-    __slots__ = ("_array", "_handle", "_lengths", "_sources")
+    __slots__ = ("_array", "_handle", "_lengths", "_sources", "_verify")
     _array: _native.Array | None
     _handle: _native.Corpus
     _lengths: NDArray[np.int32]
     _sources: tuple[bytes, ...]
+    _verify: bool
 
     def __init__(self, *_args: object, **_kwargs: object) -> None:
         raise WrongTypeError("A Corpus is made by shardwise.corpus.open(source).")
 
-    def _open(self, sources: tuple[bytes, ...], threads: int) -> None:
-        self._sources, self._threads = sources, threads
-        self._handle = _native.Corpus.open(sources)
+    def _open(self, sources: tuple[bytes, ...], threads: int, verify: bool = True) -> None:
+        self._sources, self._threads, self._verify = sources, threads, verify
+        self._handle = _native.Corpus.open(sources, verify)
         self._lengths = lengths = self._handle.lengths()
         uniform = len(lengths) > 0 and lengths.min() == lengths.max()
         self._array = self._handle.array() if uniform else None
@@ -155,11 +156,11 @@ class Corpus(Provider):
         return [_native.digest(_memory.view(column), 1, False) for column in columns]
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._sources, self._threads, self._fingerprint()
+        return self._sources, self._threads, self._fingerprint(), self._verify
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        sources, threads, fingerprint = state
-        self._open(sources, threads)
+        sources, threads, fingerprint, *options = state
+        self._open(sources, threads, *options)
         if self._fingerprint() != fingerprint:
             raise InvalidError(
                 f"{self._name()} has changed since it was opened: its rows' lengths or scale "
@@ -170,22 +171,24 @@ class Corpus(Provider):
 CorpusLike: TypeAlias = _arguments.Paths | Corpus
 
 
-def open(source: CorpusLike, *, threads: int | None = None) -> Corpus:
+def open(source: CorpusLike, *, threads: int | None = None, verify: bool = True) -> Corpus:
     """Reads and checks the indices of one or more shards, and gives their rows as one sequence.
 
     Args:
         source: A shard's folder, a glob of such folders, a folder that holds them, or a list of
-            those.
+            those. A hole in the shards' numbers is an error, unless a list or the glob leaves that
+            number out.
         threads: By default, every CPU that the process may use.
+        verify: Test the checksums that the shards record. A `Corpus` keeps its own setting.
     """
-    workers = _arguments.thread_count(threads)
+    workers, verify = _arguments.thread_count(threads), _arguments.flag("verify", verify)
     corpus = Corpus.__new__(Corpus)
     if isinstance(source, Corpus):
         corpus._sources, corpus._threads = source._sources, workers or source._threads
         corpus._handle, corpus._lengths = source._handle, source._lengths
-        corpus._array = source._array
+        corpus._array, corpus._verify = source._array, source._verify
     elif _arguments.is_path(source) or isinstance(source, Sequence):
-        corpus._open(tuple(map(_arguments.absolute, _arguments.paths(source))), workers)
+        corpus._open(tuple(map(_arguments.absolute, _arguments.paths(source))), workers, verify)
     else:
         raise WrongTypeError(
             "source must be a shard's path, a list of paths or a Corpus, "

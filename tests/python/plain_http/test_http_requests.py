@@ -73,12 +73,21 @@ def test_verifying_twenty_rows_fetches_them_and_the_indices(server, command, tmp
     assert (report["pass"], report["rows_compared"]) == (True, 20)
     payload = server.asked_for("series.f16")
     assert sum(r.sent for r in payload) <= 20 * checks.CORPUS_ROW_BYTES + FIRST_BYTES
-    assert len(payload) <= 4
-    assert len(server.requests) <= 30
+    assert len(payload) <= 1 + 20
+    assert len(server.requests) - len(payload) <= 26
+    assert [name for name, result in report["checksums"].items() if result != "matches"] == [
+        "series.f16"
+    ]
+    text = command("corpus", "verify", f"{server.url}/c").stdout
+    assert "series.f16 is not tested at an address, so 580 rows are not checked" in text
     checks.check_corpus(command, f"{server.url}/c", tmp_path / "c")
 
     damaged = bytearray(server.files["/c/series.f16"])
-    damaged[19 * checks.CORPUS_ROW_BYTES] ^= 1
+    damaged[-1] ^= 1
     server.files["/c/series.f16"] = bytes(damaged)
     report = command.json("corpus", "verify", f"{server.url}/c", status=1)
-    assert [bad["row"] for bad in report["first_bad_rows"]] == [19]
+    assert [bad["row"] for bad in report["first_bad_rows"]] == [checks.CORPUS_ROWS - 1]
+
+    server.files["/c/series_mean.f32"] = bytes(4 * checks.CORPUS_ROWS)
+    report = command.json("corpus", "verify", f"{server.url}/c", "--rows", 0, status=1)
+    assert report["checksums"]["series_mean.f32"] == "differs"
