@@ -48,6 +48,20 @@ def large_shards(settings: Settings) -> Result:
     return Result(str(dataset), timings, figures)
 
 
+def checked(settings: Settings) -> Result:
+    """A saved folder with its checksums tested, against the same load without them."""
+    array, folder = data.large(settings).array, settings.folder / "checked"
+    sw.save(folder, array, num_shards=16)
+    runs: dict[str, Callable[[], Array]] = {
+        "sw.load": lambda: sw.load(folder, threads=settings.threads),
+        "sw.load(verify=False)": lambda: sw.load(folder, verify=False, threads=settings.threads),
+    }
+    timings = race(giving(array, runs), settings.rounds(15), array.nbytes)
+    remove(folder)
+    work = f"{array.nbytes / 1e9:.2f} GB in 16 shards from sw.save"
+    return Result(work, timings, [speedup(*timings, at_least=0.8)])
+
+
 def reused_memory(settings: Settings) -> Result:
     """The same into memory that is already touched, so with no page faults."""
     dataset, threads = data.large(settings), settings.threads
@@ -236,6 +250,7 @@ def remove(folder: Path) -> None:
 
 BENCHMARKS: list[Benchmark] = [
     large_shards,
+    checked,
     reused_memory,
     small_shards,
     cold_cache,

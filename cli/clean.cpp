@@ -8,7 +8,7 @@ namespace {
 
 Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
   const std::string folder = shard_dir(arguments);
-  const CleanReport report = clean(folder);
+  const CleanReport report = clean(folder, arguments.has("--force"));
   return {{{"shard_dir", folder},
            {"files_removed", report.files_removed},
            {"folder_removed", report.folder_removed}},
@@ -20,9 +20,10 @@ Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
 
 Command clean_command() {
   return {"clean",
-          "Remove a folder's shards, and the folder if nothing else is in it",
+          "Remove a sample, and its folder if nothing else is in it",
           {"shardwise clean --shard-dir sample"},
-          {shard_dir_parameter()},
+          {shard_dir_parameter(),
+           {Parameter::Kind::flag, "--force", "Remove shards even if they are not a sample"}},
           run,
           false,
           Spread::root_alone};

@@ -19,8 +19,10 @@ std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind sou
       others.begin(),
       {source, "SOURCE", "A file, folder, quoted glob or ARCHIVE:KEY, here or at an address"});
   others.push_back({Kind::option, "--dtype", "Cast to this type, such as float16", "T"});
+  others.push_back({Kind::flag, "--allow-overflow", "Let --dtype wrap or overflow, as NumPy does"});
   others.push_back(stored_as_parameter());
   others.push_back(allow_gaps_parameter());
+  others.push_back(no_verify_parameter());
   return others;
 }
 
@@ -33,7 +35,7 @@ Parameter allow_gaps_parameter() {
 }
 
 Parameter no_verify_parameter() {
-  return {Kind::flag, "--no-verify", "Read without testing the recorded checksums"};
+  return {Kind::flag, "--no-verify", "Do not test the data against what was recorded of it"};
 }
 
 OpenOptions open_options(const Arguments& arguments, const Execution& execution) {
@@ -79,6 +81,40 @@ Json::Object spec_json(const ArraySpec& spec, Json::Object more) {
   more.insert(more.begin(),
               {{"shape", spec.shape}, {"dtype", spec.dtype.name()}, {"bytes", spec.bytes()}});
   return more;
+}
+
+Json::List left_out_json(const std::vector<LeftOut>& left_out) {
+  Json::List list;
+  for (const auto& [name, reason] : left_out)
+    list.emplace_back(Json::Object{{"name", name}, {"reason", reason}});
+  return list;
+}
+
+std::vector<std::string> left_out_lines(const std::vector<LeftOut>& left_out) {
+  constexpr std::size_t most = 10;
+  std::vector<std::string> lines;
+  for (const auto& [name, reason] : std::span(left_out).first(std::min(left_out.size(), most)))
+    lines.push_back(fmt::format("{}: {}", printable(name), reason));
+  if (left_out.size() > most)
+    lines.push_back(fmt::format("{} more, which --json lists", left_out.size() - most));
+  return lines;
+}
+
+void add_left_out(const std::vector<LeftOut>& left_out, Outcome& outcome) {
+  outcome.json.emplace_back("left_out", left_out_json(left_out));
+  for (const std::string& line : left_out_lines(left_out))
+    outcome.text += "left out  " + line + '\n';
+}
+
+void add_hidden(const std::vector<std::string>& hidden, Outcome& outcome) {
+  outcome.json.emplace_back("hidden", hidden);
+  if (hidden.empty()) return;
+  std::vector<std::string> names;
+  names.reserve(hidden.size());
+  for (const std::string& path : hidden) names.emplace_back(os::file_name(path));
+  outcome.warnings.push_back(
+      fmt::format("these files are left in place, but loading the folder will not give them: {}.",
+                  list_excerpts(names, 10)));
 }
 
 std::string describe(const ArraySpec& spec) {

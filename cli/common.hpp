@@ -30,6 +30,13 @@ Device chosen_device(const Arguments& arguments);
 
 /// The keys "shape", "dtype" and "bytes", followed by `more`.
 Json::Object spec_json(const ArraySpec& spec, Json::Object more);
+Json::List left_out_json(const std::vector<LeftOut>& left_out);
+/// The first few, each with its reason.
+std::vector<std::string> left_out_lines(const std::vector<LeftOut>& left_out);
+/// The key "left_out", and lines to match.
+void add_left_out(const std::vector<LeftOut>& left_out, Outcome& outcome);
+/// The key "hidden", and a warning if a writer has hidden any arrays.
+void add_hidden(const std::vector<std::string>& hidden, Outcome& outcome);
 /// "(4000000, 8) float32, 128.0 MB"
 std::string describe(const ArraySpec& spec);
 

@@ -15,7 +15,8 @@ using Kind = Parameter::Kind;
 std::vector<Parameter> tolerance_parameters() {
   return {
       {Kind::option, "--rtol", "Relative tolerance (default: by type, or 0 beside --atol)", "R"},
-      {Kind::option, "--atol", "Absolute tolerance (default: by type, or 0 beside --rtol)", "A"},
+      {Kind::option, "--atol",
+       "Absolute tolerance (default: by type and scale, or 0 beside --rtol)", "A"},
       {Kind::option, "--ulps", "Forgive so many steps of the less precise float type", "N"},
       {Kind::flag, "--exact", "Require the same types and bits"},
       {Kind::flag, "--equal-nan", "Let NaN match NaN"},
@@ -79,8 +80,10 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
     options.tolerance_by_name.push_back(parse_named(text, options.tolerance));
   }
   std::optional<ReportFiles> files;
-  if (arguments.ranks().rank() == 0)
-    files.emplace(arguments.text("--out"), arguments.text("--html"));
+  if (arguments.ranks().rank() == 0) {
+    files.emplace(arguments.text("--out"), arguments.text("--html"), arguments.has("--overwrite"),
+                  std::vector{arguments.at("ACTUAL"), arguments.at("EXPECTED")});
+  }
   const auto comparison =
       compare_sources(arguments.at("ACTUAL"), arguments.at("EXPECTED"),
                       open_options(arguments, execution), options, arguments.ranks());
@@ -106,7 +109,8 @@ Command compare_command() {
         "NAME:K=V,..."},
        {Kind::flag, "--partial", "Compare the names and the rows that both sides have"},
        stored_as_parameter(),
-       allow_gaps_parameter()});
+       allow_gaps_parameter(),
+       no_verify_parameter()});
   return {"compare",
           "Say whether two sets of arrays agree and, if not, where",
           {"shardwise compare gpu_out/ cpu_out.npy",

@@ -9,7 +9,13 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
       digest_source(arguments.at("SOURCE"), open_options(arguments, execution), arguments.ranks());
   if (!report) return {};
   Outcome outcome{spec_json(report->spec, {{"digest", report->digest}}), report->digest + '\n'};
-  if (report->disagreement) outcome.warnings.push_back(*report->disagreement + ".");
+  outcome.json.emplace_back("damage", report->damage ? Json(*report->damage) : Json());
+  outcome.json.emplace_back("left_out", left_out_json(report->left_out));
+  // Standard output is the digest alone.
+  for (const std::string& line : left_out_lines(report->left_out))
+    outcome.warnings.push_back("left out " + line + '.');
+  outcome.passed = !report->damage;
+  outcome.failure = report->damage;
   return outcome;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/dataset.hpp"
 #include "common.hpp"
 #include "core/text.hpp"
 
@@ -13,7 +14,7 @@ std::string list_shards(const std::vector<ShardInfo>& shards) {
   std::string text;
   for (std::size_t i = 0; i < shards.size(); ++i) {
     if (i < at_each_end || i + at_each_end >= shards.size()) {
-      text += fmt::format("{:>14} rows  {}\n", shards[i].rows, shards[i].name);
+      text += fmt::format("{:>14} rows  {}\n", shards[i].rows, printable(shards[i].name));
     } else if (i == at_each_end) {
       text += fmt::format("{:>14}\n", "...");
     }
@@ -22,19 +23,23 @@ std::string list_shards(const std::vector<ShardInfo>& shards) {
 }
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
-  const Array array = open(arguments.at("SOURCE"), open_options(arguments, execution));
-  const ArraySpec& spec = array.spec();
-  const auto shards = array.shards();
+  const Dataset dataset = open_dataset({arguments.at("SOURCE")}, open_options(arguments, execution),
+                                       {.lists_subfolders = true});
+  const ArraySpec& spec = dataset.array.spec();
+  const auto shards = dataset.array.shards();
   Json::List names;
   Json::List rows;
   for (const ShardInfo& shard : shards) {
     names.emplace_back(shard.name);
     rows.emplace_back(shard.rows);
   }
-  return {spec_json(spec, {{"shards", shards.size()}, {"files", names}, {"per_shard_rows", rows}}),
-          fmt::format("shape     {}\ndtype     {}\nsize      {}\nshards    {}\n{}",
-                      format_shape(spec.shape), spec.dtype.name(), format_bytes(spec.bytes()),
-                      shards.size(), list_shards(shards))};
+  Outcome outcome{
+      spec_json(spec, {{"shards", shards.size()}, {"files", names}, {"per_shard_rows", rows}}),
+      fmt::format("shape     {}\ndtype     {}\nsize      {}\nshards    {}\n{}",
+                  format_shape(spec.shape), spec.dtype.name(), format_bytes(spec.bytes()),
+                  shards.size(), list_shards(shards))};
+  add_left_out(dataset.left_out, outcome);
+  return outcome;
 }
 
 }  // namespace

@@ -6,7 +6,9 @@
 
 #include "common.hpp"
 #include "core/fail.hpp"
+#include "core/scheme.hpp"
 #include "core/text.hpp"
+#include "format/place.hpp"
 #include "os/progress_bar.hpp"
 #include "parser.hpp"
 #include "ranks/collective.hpp"
@@ -24,7 +26,35 @@ volatile std::sig_atomic_t caught_signal = 0;
 /// With several ranks, only the first prints.
 bool is_root = true;
 
+/// The command line.
+std::span<char*> words;
+
 struct Interrupted {};
+
+/// A command may repeat what was typed, also as a JSON string. Other text in a report is the user's
+/// data, and stays as it is.
+std::string without_typed_secrets(std::string text) {
+  const auto escaped = [](const std::string& word) {
+    const std::string quoted = Json(word).dump();
+    return quoted.substr(1, quoted.size() - 2);
+  };
+  for (std::string word : words) {
+    if (word.starts_with("--")) word.erase(0, word.find('=') + 1);
+    const std::string safe = shown(word);
+    if (safe.size() >= word.size()) continue;
+    for (const auto& [from, to] : {std::pair{escaped(word), escaped(safe)}, {word, safe}}) {
+      for (auto at = text.find(from); at != std::string::npos;
+           at = text.find(from, at + to.size())) {
+        text.replace(at, from.size(), to);
+      }
+    }
+  }
+  return text;
+}
+
+std::string safe_message(std::string_view message) {
+  return without_secrets(without_typed_secrets(std::string(message)));
+}
 
 /// The first signal unwinds the work, so that nothing is left half staged. A second one kills.
 void catch_signals() {
@@ -43,7 +73,8 @@ void catch_signals() {
 void complain(std::string_view label, std::string_view message) {
   if (!is_root) return;
   std::string text;
-  for (const std::string_view line : split(message, '\n')) {
+  const std::string safe = safe_message(message);
+  for (const std::string_view line : split(safe, '\n')) {
     text += text.empty() ? fmt::format("{}: ", label) : std::string(label.size() + 2, ' ');
     text += printable(line) + '\n';  // A file's name may hold anything.
   }
@@ -100,7 +131,7 @@ std::string json_of(Outcome outcome) {
 void show(Outcome outcome, bool as_json) {
   for (const std::string& warning : outcome.warnings) complain("warning", warning);
   if (outcome.failure) complain("error", *outcome.failure);
-  print(as_json ? json_of(std::move(outcome)) + '\n' : outcome.text);
+  print(without_typed_secrets(as_json ? json_of(std::move(outcome)) + '\n' : outcome.text));
 }
 
 Ranks join_ranks(const Arguments& arguments) {
@@ -142,10 +173,10 @@ int run(int argc, const char* const* argv) {
   return passed ? 0 : status_check_failed;
 }
 
-int report_error(std::string_view message, std::span<char*> words) {
+int report_error(std::string_view message) {
   complain("error", message);
   if (is_root && std::ranges::find(words, std::string_view("--json")) != words.end()) {
-    std::puts(Json(Json::Object{{"error", message}}).dump().c_str());
+    std::puts(Json(Json::Object{{"error", safe_message(message)}}).dump().c_str());
     std::fflush(stdout);  // Before any other rank can exit, and have the launcher end this one.
   }
   return status_error;
@@ -156,19 +187,19 @@ int report_error(std::string_view message, std::span<char*> words) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if reporting fails
   namespace cli = shardwise::cli;
-  const std::span words(argv, static_cast<std::size_t>(argc));
+  cli::words = {argv, static_cast<std::size_t>(argc)};
   int status = cli::status_error;
   try {
     status = cli::run(argc, argv);
   } catch (const cli::Interrupted&) {
     cli::complain("error", "interrupted.");
   } catch (const shardwise::Error& error) {
-    status = cli::report_error(error.what(), words);
+    status = cli::report_error(error.what());
     if (error.kind() == shardwise::ErrorKind::backend_unavailable) status = cli::status_unavailable;
   } catch (const std::bad_alloc&) {
-    status = cli::report_error("out of memory.", words);
+    status = cli::report_error("out of memory.");
   } catch (const std::exception& error) {
-    status = cli::report_error(error.what(), words);
+    status = cli::report_error(error.what());
   }
   // Die of the signal, so that a shell knows to stop its loop.
   if (cli::caught_signal != 0) std::raise(cli::caught_signal);

@@ -19,7 +19,8 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
     actual.arrays = arrays.at(0);
     expected.arrays = arrays.at(1);
   }
-  ReportFiles files(arguments.text("--out"), arguments.text("--html"));
+  ReportFiles files(arguments.text("--out"), arguments.text("--html"), arguments.has("--overwrite"),
+                    {actual.rows, expected.rows});
   const ParityReport report = parity(actual, expected, options);
   Outcome outcome = report_outcome(report, arguments, files);
   outcome.warnings = report.warnings;
@@ -40,10 +41,13 @@ Command parity_command() {
           {Kind::positional, "EXPECTED", "The rows of the run that is trusted"},
           {Kind::pair, "--arrays", "Each run's hidden states, named by key", "A.npz E.npz"},
           {Kind::flag, "--partial", "Let a key be in one run alone"},
-          {Kind::option, "--max-dp", "The limit on a probability's error (default: 0.02)", "X"},
-          {Kind::option, "--max-h-sel", "The limit on a hidden state's error", "X"},
+          {Kind::option, "--max-dp",
+           "The limit on a probability's error (default: 0.02); a row's sum may be 5 times it",
+           "X"},
+          {Kind::option, "--max-h-sel",
+           "The limit on a hidden state's error (default: by its scale)", "X"},
           {Kind::option, "--near-tie",
-           "Let an answer change if the best two are this close (default: 0.02)", "X"},
+           "Let an answer change to one this close to the best (default: 0.02)", "X"},
           {Kind::option, "--require-backend", "Fail unless ACTUAL records this back end", "NAME"},
       }),
       run};

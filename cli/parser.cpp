@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 
 #include "core/fail.hpp"
-#include "format/place.hpp"
 #include "shardwise/version.hpp"
 
 namespace shardwise::cli {
@@ -107,12 +106,7 @@ std::variant<Invocation, std::string> parse(std::span<const Command> commands, i
   } catch (const CLI::CallForVersion& request) {
     return fmt::format("{}\n", request.what());
   } catch (const CLI::ParseError& error) {
-    std::string cause = error.what();
-    for (const char* given : std::span(argv, static_cast<std::size_t>(argc))) {
-      const std::string word = given;
-      const std::size_t at = cause.find(word);
-      if (at != std::string::npos) cause.replace(at, word.size(), shown(word));
-    }
+    const std::string cause = error.what();
     if (cause.find("not expected") != std::string::npos && cause.ends_with(".npy")) {
       fail("{}\nTo read several files as one array, name their folder or put the glob in quotes.",
            cause);

@@ -1,7 +1,11 @@
+#include "api/resolve.hpp"
 #include "common.hpp"
 #include "core/arithmetic.hpp"
+#include "core/scheme.hpp"
 #include "core/text.hpp"
+#include "corpus/layout.hpp"
 #include "device/driver.hpp"
+#include "format/model_index.hpp"
 #include "format/settings_file.hpp"
 #include "format/shard_names.hpp"
 #include "os/file.hpp"
@@ -31,15 +35,30 @@ void parse_rows(const std::string& text, ReadOptions& options) {
   options.end_row = bound(text.substr(colon + 1));
 }
 
+/// Whether `out` is one of the files that the array is read from, or that describe it.
+bool is_part_of(const std::string& out, const Array& array) {
+  const std::string_view name = os::file_name(out);
+  const bool is_sidecar = name == manifest_name || name == sample_meta_name ||
+                          name == corpus::record_file || has_extension(name, model_index_suffix);
+  return std::ranges::any_of(array.shards(), [&](const ShardInfo& shard) {
+    if (is_address(shard.name)) return false;
+    const std::string file = os::status(shard.name) ? shard.name : resolve(shard.name).path;
+    const bool is_companion = is_sidecar || (os::file_name(file) == corpus::payload_file &&
+                                             std::ranges::count(corpus::shard_files, name) > 0);
+    return os::is_same_file(file, out) ||
+           (is_companion && os::is_same_file(os::parent(file), os::parent(out)));
+  });
+}
+
 void require_apart(const std::string& out, const std::string& source, const OpenOptions& options) {
-  const auto is_out = [&](const ShardInfo& shard) { return os::is_same_file(shard.name, out); };
+  const std::string name(os::file_name(out));
   const bool would_be_read =
-      os::is_same_file(os::parent(out), source) &&
-      (shard_number(os::file_name(out)) || !os::status(os::join(source, key_shard_name)));
-  if (would_be_read ||
-      (os::status(out) && std::ranges::any_of(open(source, options).shards(), is_out))) {
+      os::is_same_file(os::parent(out), source)
+          ? shard_number(name) || !os::status(os::join(source, key_shard_name))
+          : os::is_same_file(os::parent(out), os::parent(source)) && !os::status(source) &&
+                os::name_matches(std::string(os::file_name(source)), name);
+  if (would_be_read || (os::status(out) && is_part_of(out, open(source, options))))
     fail_on(out, "is, or would become, part of the source.\nWrite it somewhere else.");
-  }
 }
 
 LoadSettings chosen_settings(const Arguments& arguments, const Execution& execution) {
@@ -67,25 +86,28 @@ Outcome run(const Arguments& arguments, Execution execution) {
   if (settings.threads > 0) execution.threads = settings.threads;
   ReadOptions options{.open = open_options(arguments, execution),
                       .seed = arguments.text("--seed"),
-                      .verify = !arguments.has("--no-verify"),
                       .device = chosen_device(arguments),
                       .ranks = arguments.ranks()};
   if (const auto rows = arguments.text("--rows")) parse_rows(*rows, options);
   const std::string source = arguments.text("SOURCE").value_or(shard_dir(arguments));
-  if (const auto path = arguments.text("--out")) {
+  const auto path = arguments.text("--out");
+  std::optional<os::PendingFile> out;
+  if (path) {
     if (options.ranks.size() > 1) {
       fail("--out writes what one process has read, so it cannot go with several ranks.");
     }
     require_apart(*path, source, options.open);
+    out.emplace(*path, os::replace_if(arguments.has("--overwrite")));
   }
   const ReadReport report = read_verified(source, options, settings);
 
   Outcome outcome = read_outcome(report, ranks::divided(options.ranks, execution));
   show_settings(settings, arguments, outcome);
-  if (const auto path = arguments.text("--out"); path && !outcome.passed) {
+  add_left_out(report.left_out, outcome);
+  if (path && !outcome.passed) {
     outcome.warnings.push_back(fmt::format("{} was not written, since the check failed.", *path));
-  } else if (path) {
-    export_npy(report.array.array(), *path, execution);
+  } else if (path && out) {
+    export_npy(report.array.array(), *out, execution);
     outcome.text += fmt::format("wrote     {}\n", *path);
   }
   return outcome;
@@ -130,11 +152,11 @@ Command read_command() {
       source_parameters(
           {shard_dir_parameter(),
            {Kind::option, "--seed", "Verify against this seed, not that in _meta.json", "S"},
-           {Kind::flag, "--no-verify", "Skip the verification"},
            {Kind::option, "--rows", "Only these rows, as in a Python slice", "A:B"},
            {Kind::option, "--settings", "Load as this file says; `sweep load` writes one",
             "F.json"},
-           {Kind::option, "--out", "Also write what was read to this file", "F.npy"}},
+           {Kind::option, "--out", "Also write what was read to this file", "F.npy"},
+           {Kind::flag, "--overwrite", "Replace that file if it exists"}},
           Kind::optional_positional),
       run,
       true,

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "api/dataset.hpp"
 #include "common.hpp"
 #include "shardwise/save.hpp"
 
@@ -7,8 +8,10 @@ namespace shardwise::cli {
 namespace {
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
-  return save_into_dir(open(arguments.at("SOURCE"), open_options(arguments, execution)), arguments,
-                       execution);
+  const Dataset source = open_dataset({arguments.at("SOURCE")}, open_options(arguments, execution));
+  Outcome outcome = save_into_dir(source.array, arguments, execution);
+  add_left_out(source.left_out, outcome);
+  return outcome;
 }
 
 }  // namespace
@@ -26,10 +29,13 @@ Outcome save_into_dir(const Array& array, const Arguments& arguments, const Exec
   const SaveReport report = save(array, arguments.at("DIR"), options);
   Json::List rows;
   for (const ShardInfo& shard : report.shards) rows.emplace_back(shard.rows);
-  return {spec_json(array.spec(),
-                    {{"shards", rows.size()}, {"per_shard_rows", rows}, {"digest", report.digest}}),
-          fmt::format("wrote     {}, to {}\nshards    {}\ndigest    {}\n", describe(array.spec()),
-                      arguments.at("DIR"), rows.size(), report.digest)};
+  Outcome outcome{
+      spec_json(array.spec(),
+                {{"shards", rows.size()}, {"per_shard_rows", rows}, {"digest", report.digest}}),
+      fmt::format("wrote     {}, to {}\nshards    {}\ndigest    {}\n", describe(array.spec()),
+                  arguments.at("DIR"), rows.size(), report.digest)};
+  add_hidden(report.hidden, outcome);
+  return outcome;
 }
 
 Command reshard_command() {

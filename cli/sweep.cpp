@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/table.hpp"
 #include "core/text.hpp"
+#include "sweep/secrets.hpp"
 
 namespace shardwise::cli {
 namespace {
@@ -47,6 +48,7 @@ std::vector<Parameter> sweep_parameters(std::vector<Parameter> own) {
   own.insert(
       own.end(),
       {{Kind::option, "--output", "The folder for results. Name it again to resume.", "D"},
+       {Kind::flag, "--overwrite", "Replace another cohort there, and any file that is in the way"},
        {Kind::flag, "--list", "List the cases, and run nothing"},
        {Kind::repeated, "--only", "Measure only this case, beside the control", "NAME"},
        {Kind::repeated, "--set", "Set a parameter", "KEY=VALUE"},
@@ -79,7 +81,9 @@ Outcome sweep_outcome(sweep::Cohort cohort, const Arguments& arguments, const Ex
                       std::function<void(sweep::Report&)> on_conclusion) {
   override_protocol(arguments, cohort.protocol);
   const auto only = arguments.all("--only");
-  if (arguments.has("--list")) return list_outcome(cohort, sweep::find_cases(cohort, only));
+  if (arguments.has("--list")) {
+    return list_outcome(sweep::concealed(cohort), sweep::find_cases(cohort, only));
+  }
   if (!arguments.has("--output")) fail("a sweep needs --output, the folder for its results.");
   const sweep::Report report = sweep::run_sweep(
       cohort, {.output = arguments.at("--output"),
@@ -89,6 +93,7 @@ Outcome sweep_outcome(sweep::Cohort cohort, const Arguments& arguments, const Ex
                .only = only,
                .retry = arguments.has("--retry"),
                .accept = arguments.all("--accept"),
+               .overwrite = arguments.has("--overwrite"),
                .on_progress = execution.on_progress,
                .on_conclusion = std::move(on_conclusion)});
   return {{}, to_text(report), report.passed, {}, {}, to_json(report)};

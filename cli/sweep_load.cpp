@@ -19,25 +19,28 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
     if (const auto value = arguments.text(flag))
       request.open_flags.insert(request.open_flags.end(), {flag, *value});
   }
-  if (arguments.has("--allow-gaps")) request.open_flags.emplace_back("--allow-gaps");
+  for (const char* flag : {"--allow-gaps", "--allow-overflow", "--no-verify"}) {
+    if (arguments.has(flag)) request.open_flags.emplace_back(flag);
+  }
   if (arguments.has("--cold") && request.set.emplace("cache", "cold").first->second != "cold") {
     fail("give --cold or --set cache, not both.");
   }
   return sweep_outcome(load_cohort(request), arguments, execution, write_chosen_settings);
 }
 
-Outcome record_digest(const Array& array, const std::string& path, const Execution& execution) {
+Outcome record_digest(const Array& array, os::PendingFile& file, const Execution& execution) {
   const std::string found = digest(array, execution);
-  if (const auto how = disagreement_with_record(array, found)) return {{}, {}, false, {}, how};
-  os::PendingFile(path).commit_text(found);
+  file.commit_text(found, execution);
   return {};
 }
 
 Outcome run_sample(const Arguments& arguments, const Execution& execution) {
   const std::string& source = arguments.at("SOURCE");
   const OpenOptions options = open_options(arguments, execution);
-  if (const auto path = arguments.text("--digest-to"))
-    return record_digest(open(source, options), *path, execution);
+  if (const auto path = arguments.text("--digest-to")) {
+    os::PendingFile file(*path, os::replace_if(arguments.has("--overwrite")));
+    return record_digest(open(source, options), file, execution);
+  }
 
   const auto path = arguments.text("--settings");
   const LoadSample sample =
@@ -71,7 +74,8 @@ Command sweep_load_sample_command() {
           .parameters = source_parameters(
               {cold_parameter(),
                {Kind::option, "--settings", "The loader's settings", "F.json"},
-               {Kind::option, "--digest-to", "Only write the source's digest to this file", "F"}}),
+               {Kind::option, "--digest-to", "Only write the source's digest to this file", "F"},
+               {Kind::flag, "--overwrite", "Replace that file if it exists"}}),
           .run = run_sample,
           .is_hidden = true};
 }

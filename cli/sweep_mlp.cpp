@@ -31,7 +31,7 @@ Outcome run_sweep(const Arguments& arguments, const Execution& execution) {
 
 Outcome run_reference(const Arguments& arguments, const Execution& execution) {
   mlp::save_reference(mlp::read_setup(settings_of(arguments)), arguments.at("REFERENCE"),
-                      execution);
+                      arguments.has("--overwrite"), execution);
   return {};
 }
 
@@ -69,8 +69,10 @@ Command sweep_mlp_command() {
 }
 
 Command mlp_reference_command() {
-  return step_command(mlp::reference_command, "Save the output that an MLP sweep checks against",
-                      run_reference);
+  Command command = step_command(mlp::reference_command,
+                                 "Save the output that an MLP sweep checks against", run_reference);
+  command.parameters.push_back({Kind::flag, "--overwrite", "Replace that file if it exists"});
+  return command;
 }
 
 Command mlp_sample_command() {

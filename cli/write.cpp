@@ -7,7 +7,7 @@ namespace shardwise::cli {
 namespace {
 
 Outcome run(const Arguments& arguments, const Execution& execution) {
-  WriteOptions options{.execution = execution};
+  WriteOptions options{.execution = execution, .overwrite = arguments.has("--overwrite")};
   if (arguments.has("--shape")) options.shape = arguments.numbers("--shape");
   if (const auto dtype = arguments.text("--dtype")) options.dtype = DType::parse(*dtype);
   options.num_shards = arguments.number("--num-shards", 1).value_or(options.num_shards);
@@ -23,12 +23,14 @@ Outcome write_outcome(const std::string& folder, const WriteOptions& options,
   const ArraySpec spec{options.dtype, options.shape};
   const std::span rows(report.per_shard_rows);
   const auto shown = rows.first(std::min<std::size_t>(rows.size(), 8));
-  return {
+  Outcome outcome{
       spec_json(spec, {{"shard_dir", folder},
                        {"shards", rows.size()},
                        {"per_shard_rows", report.per_shard_rows}}),
       fmt::format("wrote     {}, to {}\nshards    {}, of {}{} rows\n", describe(spec), folder,
                   rows.size(), fmt::join(shown, ", "), shown.size() < rows.size() ? ", ..." : "")};
+  add_hidden(report.hidden, outcome);
+  return outcome;
 }
 
 Command write_command() {
@@ -40,7 +42,8 @@ Command write_command() {
            {Kind::option, "--num-shards", "How many files (default: 4)", "N"},
            {Kind::option, "--shape", "Of the whole array (default: 4000000,8)", "ROWS,..."},
            {Kind::option, "--dtype", "float32 (the default) or float64", "T"},
-           {Kind::option, "--seed", "For NumPy's default_rng (default: 0)", "S"}},
+           {Kind::option, "--seed", "For NumPy's default_rng (default: 0)", "S"},
+           {Kind::flag, "--overwrite", "Replace shards even if they are not a sample"}},
           run,
           false,
           Spread::root_alone};

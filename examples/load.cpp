@@ -13,7 +13,7 @@ int main(int argc, char** argv) try {
   std::vector<float> values(100'000 * 16);
   std::iota(values.begin(), values.end(), 0.0F);
   const sw::Array in_memory = sw::view(values.data(), {sw::Scalar::float32, {100'000, 16}});
-  sw::save(in_memory, folder, {.num_shards = 8, .overwrite = true});
+  sw::save(in_memory, folder, {.num_shards = 8});
 
   const sw::Array stored = sw::open(folder);  // Reads the headers alone.
   const sw::LoadedArray all = sw::load(stored);
@@ -25,7 +25,7 @@ int main(int argc, char** argv) try {
             << sw::digest(stored) << '\n';
   const bool same = sw::digest(stored) == sw::digest(in_memory) &&
                     std::memcmp(all.data.get(), mapped.data.get(), all.spec.bytes()) == 0;
-  sw::clean(folder);
+  sw::clean(folder, /*force=*/true);
   return same ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

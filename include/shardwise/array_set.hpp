@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "shardwise/open.hpp"
 
 namespace shardwise {
+
+struct SetRemarks;
 
 /// Arrays with names, each opened when it is wanted; or one array with none.
 class ArraySet {
@@ -28,17 +31,25 @@ class ArraySet {
   [[nodiscard]] bool is_named() const noexcept { return is_named_; }
   [[nodiscard]] const std::vector<std::string>& names() const noexcept { return names_; }
   [[nodiscard]] Array at(std::size_t position) const;
+  /// What the source holds besides these arrays.
+  [[nodiscard]] const std::vector<LeftOut>& left_out() const noexcept;
+
+  // For the library's own use.
+  [[nodiscard]] const SetRemarks& remarks() const noexcept;
+  [[nodiscard]] ArraySet with_remarks(SetRemarks remarks) &&;
 
  private:
   std::vector<std::string> names_;
   std::function<Array(std::size_t)> open_;
   std::string label_;
   bool is_named_ = true;
+  std::shared_ptr<const SetRemarks> remarks_;
 };
 
-/// All the arrays of an .npz file, a safetensors file, or a model's folder (or its
-/// `model.safetensors.index.json`). Any other source is one array, as `open` gives it. Here
-/// `stored_as` names the type of the arrays that were saved as void, and leaves the others alone.
+/// All the arrays of an .npz file, a safetensors file, a model's folder or index, a glob of
+/// archives, or a tree of folders. A source that holds only one is that array, as `open` gives it.
+/// Here `stored_as` names the type of the arrays that were saved as void, and leaves the others
+/// alone.
 ArraySet open_set(const std::string& source, const OpenOptions& options = {});
 
 }  // namespace shardwise

@@ -16,7 +16,8 @@ namespace shardwise {
 
 /// An element matches if it is equal, or if both are finite and
 /// |actual - expected| <= atol + rtol |expected|. With none of `rtol`, `atol` and `ulps`, the less
-/// precise type sets the first two. With any of them, the others are 0.
+/// precise type sets the first two, and `atol` shrinks with an expected array of small values. With
+/// any of them, the others are 0.
 struct Tolerance {
   std::optional<double> rtol{};
   std::optional<double> atol{};
@@ -100,6 +101,8 @@ struct ArrayComparison {
   Side expected{};
   /// As applied: `rtol` and `atol` are always there.
   Tolerance tolerance{};
+  /// No tolerance was given, and `expected_rms` made `atol` smaller than the type's.
+  bool is_atol_scaled = false;
 
   std::uint64_t elements = 0;
   std::uint64_t mismatches = 0;
@@ -117,6 +120,8 @@ struct ArrayComparison {
   std::optional<std::uint64_t> max_ulp{};
   /// Empty if a norm is 0.
   std::optional<double> cosine{};
+  /// The root mean square of the expected values: the array's scale.
+  std::optional<double> expected_rms{};
   /// The smallest `atol` with which, beside this `rtol`, every element matches. Empty if none does.
   std::optional<double> min_atol{};
   /// The finite pairs with no error, and then the others by size. Empty bins are left out.
@@ -142,8 +147,9 @@ struct Comparison {
   std::vector<LeftOut> not_compared{};
 };
 
-/// One streaming, parallel pass. No figure depends on sharding or on the thread count. A difference
-/// is a result: this throws only for bad options and for data that cannot be read.
+/// One streaming, parallel pass, and a second over an array that its scaled `atol` fails. No figure
+/// depends on sharding or on the thread count. A difference is a result: this throws only for bad
+/// options and for data that cannot be read.
 Comparison compare(const ArraySet& actual, const ArraySet& expected,
                    const CompareOptions& options = {});
 

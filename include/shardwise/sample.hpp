@@ -22,14 +22,18 @@ struct WriteOptions {
   /// In decimal, since NumPy's seeds may be of any size.
   std::string seed = "0";
   Execution execution{};
+  /// Replace shards that are not a sample, or hide the folder's other arrays from later loads.
+  bool overwrite = false;
 };
 
 struct WriteReport {
   std::vector<std::uint64_t> per_shard_rows;
+  /// As in `SaveReport`.
+  std::vector<std::string> hidden{};
 };
 
 /// Writes NumPy's `default_rng(seed).standard_normal(shape, dtype)` as uneven shards, with the seed
-/// in `_meta.json`. Earlier shards in the folder are replaced, whole or not at all.
+/// in `_meta.json`. An earlier sample in the folder is replaced, whole or not at all.
 WriteReport write_sample(const std::string& folder, const WriteOptions& options = {});
 
 struct ReadOptions {
@@ -60,10 +64,12 @@ struct ReadReport {
   /// Of all the ranks' rows together.
   Shape shape{};
   std::vector<std::uint64_t> rank_rows{};
+  /// What lies beside the array and was not read. Only the first rank has it.
+  std::vector<LeftOut> left_out{};
 };
 
-/// Loads a source and checks it: against the sample of the seed, or else against the digest that
-/// `save` recorded.
+/// Loads a source and checks it: against the sample of the seed, or else against the checksums that
+/// `save` recorded. Damage is a result here, and not an error.
 ReadReport read_verified(const std::string& source, const ReadOptions& options = {});
 
 struct CleanReport {
@@ -72,6 +78,7 @@ struct CleanReport {
 };
 
 /// Removes `shard_N.npy`, `_meta.json` and `_shardwise.json`, and then the folder if it is empty.
-CleanReport clean(const std::string& folder);
+/// Unless `force` is set, it refuses shards that are not a sample.
+CleanReport clean(const std::string& folder, bool force = false);
 
 }  // namespace shardwise

@@ -13,7 +13,8 @@ namespace shardwise {
 struct SaveOptions {
   /// By default, one shard for each GiB.
   std::optional<std::uint64_t> num_shards{};
-  /// Replace the shards that the folder already has. Its other files are never touched.
+  /// Replace the shards that the folder already has, or hide its other arrays from later loads.
+  /// No other file is ever touched.
   bool overwrite = false;
   Execution execution{};
 };
@@ -21,6 +22,8 @@ struct SaveOptions {
 struct SaveReport {
   std::vector<ShardInfo> shards;
   std::string digest;
+  /// Arrays that are still in the folder, but that loading it will not give.
+  std::vector<std::string> hidden{};
 };
 
 /// Streams the array into `folder` as `shard_0000.npy`, ... and `_shardwise.json`, laid out so

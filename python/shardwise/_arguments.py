@@ -90,11 +90,11 @@ def path(name: str, value: Any) -> bytes:
     try:
         encoded = os.fsencode(value)
     except (TypeError, ValueError) as error:
-        raise InvalidError(f"{name} {value!r} cannot be a path: {error}.") from None
+        raise InvalidError(f"{name} cannot be a path: {error}.") from None
     if not encoded:
         raise InvalidError(f"{name} is an empty string. Use '.' for the working directory.")
     if b"\0" in encoded:
-        raise InvalidError(f"{name} {value!r} cannot be a path: it has a null character.")
+        raise InvalidError(f"{name} cannot be a path: it has a null character.")
     return encoded
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _dask, _indexing, _native, _packing, _rows
+from . import _arguments, _dask, _dtypes, _indexing, _native, _packing, _rows
 from ._errors import InvalidError, WrongTypeError
 from ._properties import Shaped
 
@@ -49,7 +49,7 @@ class Provider(abc.ABC):
     def _native_array(self) -> _native.Array: ...
 
     def _as_array(self) -> "Array":
-        origin = Origin((), None, None, False, provider=self)
+        origin = Origin((), provider=self)
         return Array._make(self._native_array(), origin, self._threads)
 
     @property
@@ -72,25 +72,57 @@ class Provider(abc.ABC):
         return _dask.token(pickle.dumps(self), _dask.stamps(folders))
 
 
+class Reading(NamedTuple):
+    """The arguments of `open` that say how files are read. Types go by their names."""
+
+    dtype: str | None = None
+    stored_as: str | None = None
+    allow_gaps: bool = False
+    verify: bool = True
+    allow_overflow: bool = False
+
+    @classmethod
+    def parse(
+        cls,
+        dtype: object = None,
+        stored_as: object = None,
+        allow_gaps: object = False,
+        verify: object = True,
+        allow_overflow: object = False,
+    ) -> "Reading":
+        cast, stored = _dtypes.parse("dtype", dtype), _dtypes.parse_stored_as(stored_as)
+        return cls(
+            cast.name if cast else None,
+            stored.name if stored else None,
+            _arguments.flag("allow_gaps", allow_gaps),
+            _arguments.flag("verify", verify),
+            _arguments.flag("allow_overflow", allow_overflow),
+        )
+
+    def native(self) -> _native.OpenOptions:
+        dtype = _native.DType.parse(self.dtype) if self.dtype else None
+        stored_as = _native.DType.parse(self.stored_as) if self.stored_as else None
+        return _native.OpenOptions(
+            dtype, stored_as, self.allow_gaps, self.verify, self.allow_overflow
+        )
+
+
 class Origin(NamedTuple):
     """All that another process needs to open the same array."""
 
     sources: tuple[bytes, ...]
-    dtype: str | None
-    stored_as: str | None
-    allow_gaps: bool
-    later_casts: tuple[str, ...] = ()
+    reading: Reading = Reading()
+    later_casts: tuple[tuple[str, bool], ...] = ()
+    """Each one's type, and whether it allows overflow."""
     provider: Provider | None = None
 
     def open(self, threads: int, progress: bool = False) -> _native.Array:
-        dtype = _native.DType.parse(self.dtype) if self.dtype else None
-        stored_as = _native.DType.parse(self.stored_as) if self.stored_as else None
         if self.provider is not None:
             array = self.provider._native_array()
         else:
-            array = _native.open(self.sources, dtype, stored_as, self.allow_gaps, threads, progress)
-        for name in self.later_casts:
-            array = array.cast(_native.DType.parse(name))
+            array = _native.open(self.sources, self.reading.native(), threads, progress)
+        for name, allow_overflow in self.later_casts:
+            array = array.cast(_native.DType.parse(name), allow_overflow)
         return array
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from . import _arguments, _dtypes, _native
 from ._errors import InvalidError, NotCloseError, WrongTypeError
-from ._sides import Opener
+from ._sides import Opener, paths_in
 from ._verbs import Data, Type
 from ._verdict import Verdict
 
@@ -21,6 +21,12 @@ class Comparison(Verdict):
     """What `compare` found. It is true if it passed, and `str` gives the command's text."""
 
     __slots__ = ()
+
+    @property
+    def not_compared(self) -> list[dict[str, str]]:
+        """What the two sources hold besides their arrays, each with its `name` and `reason`."""
+        left_out: list[dict[str, str]] = self.to_dict()["not_compared"]
+        return left_out
 
 
 def _tolerance(options: Mapping[str, Any], place: str = "") -> _native.Tolerance:
@@ -69,12 +75,14 @@ def compare(
     partial: bool = False,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    verify: bool = True,
     out: _arguments.PathLike | None = None,
     html: _arguments.PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Compares two arrays, or two sets of named arrays, in one parallel pass.
+    """Compares two arrays, or two sets of named arrays, streaming both in parallel.
 
     An element matches if it is equal, or if both are finite and
     |actual - expected| <= atol + rtol |expected|. A difference is a result, not an error.
@@ -83,7 +91,8 @@ def compare(
         actual: An array, a tensor on any device, a source as for `load`, a mapping of those, or the
             path of a set: an .npz file, a safetensors file or a model's folder.
         expected: The same.
-        rtol: With none of `rtol`, `atol` and `ulps`, the less precise type sets the first two.
+        rtol: With none of `rtol`, `atol` and `ulps`, the less precise type sets the first two,
+            and `atol` shrinks with an expected array of small values.
         atol: With any of the three, the others are 0.
         ulps: Forgive so many steps of the less precise float type.
         exact: The types and the bits must be the same.
@@ -96,8 +105,10 @@ def compare(
         partial: Compare the names and the rows that both sides have, and list the rest.
         stored_as: What void data really is, such as "bfloat16".
         allow_gaps: Accept a numbered series of files that has holes.
+        verify: Test the checksums of saved shards. An `Array` keeps what it was opened with.
         out: A new file for the report as JSON.
         html: A new file for the report as a page.
+        overwrite: Replace `out` and `html` if they exist, unless they are inputs.
         threads: By default, every CPU that the process may use.
         progress: Draw a bar on standard error, if that is a terminal.
     """
@@ -113,6 +124,7 @@ def compare(
     opener = Opener(
         _dtypes.parse_stored_as(stored_as),
         _arguments.flag("allow_gaps", allow_gaps),
+        _arguments.flag("verify", verify),
         _arguments.thread_count(threads),
     )
     report = _native.compare(
@@ -122,6 +134,8 @@ def compare(
         _arguments.flag("partial", partial),
         _arguments.optional_path("out", out),
         _arguments.optional_path("html", html),
+        _arguments.flag("overwrite", overwrite),
+        [*paths_in(actual), *paths_in(expected)],
         opener.threads,
         _arguments.flag("progress", progress),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dlpack, _dtypes, _memory, _native
+from . import _dlpack, _dtypes, _memory, _native, _tensors
 from ._arguments import type_name
 from ._backends import CPU, Request
 from ._device_array import DeviceArray
@@ -45,7 +45,7 @@ def _from_torch(out: Any) -> DeviceOut:
     # Not through DLPack, by which PyTorch exports only from its current device.
     if out.device.type != "cuda":
         raise _refuse_place(out.device)
-    _memory.require_plain_tensor(out)
+    _tensors.require_writable(out)
     place = Request(
         "cuda" if sys.modules["torch"].version.hip is None else "rocm", out.device.index
     )

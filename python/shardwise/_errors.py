@@ -3,9 +3,22 @@
 import errno
 import os
 
+from . import _native
+
+
+def _without_secrets(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    safe = _native.without_secrets(value.encode(errors="surrogatepass"))
+    return safe.decode(errors="surrogatepass")
+
 
 class Error(Exception):
     """The base of every error that shardwise raises."""
+
+    def __init__(self, *args: object) -> None:
+        # Any argument that a message quotes may be an address, or a mistyped one.
+        super().__init__(*map(_without_secrets, args))
 
 
 class BackendUnavailable(Error):

@@ -76,6 +76,14 @@ def _placeholder(array: _native.Array) -> NDArray[Any]:
     return np.broadcast_to(np.zeros((), _dtypes.to_numpy(array.dtype.name)), array.shape)
 
 
+def _index_nothing(array: _native.Array, key: Key, refusal: str) -> Any:
+    """For a key that names rows which are not there. NumPy accepts it if it selects nothing."""
+    result = _placeholder(array)[key]
+    if result.size:
+        raise BadIndexError(refusal)
+    return result
+
+
 def _apply(rows: NDArray[Any], key: Any) -> Any:
     result = rows[key]
     # A small view would keep all the rows alive.
@@ -106,7 +114,8 @@ def _index_by_array(array: _native.Array, key: Key, position: int, threads: int)
     item, shape = key[position], array.shape
     if item.dtype.kind == "b":
         if item.shape[0] != shape[0]:
-            return _placeholder(array)[key]  # raises, unless the mask is empty
+            refusal = f"The mask has {len(item)} entries, but the array {shape[0]} rows."
+            return _index_nothing(array, key, refusal)
         rows = np.flatnonzero(item.any(axis=tuple(range(1, item.ndim))))
         if len(key) == item.ndim == 1:
             return _rows.read(_rows.take(array, rows), threads)
@@ -114,8 +123,8 @@ def _index_by_array(array: _native.Array, key: Key, position: int, threads: int)
     else:
         try:
             rows = _rows.resolve_numbers(item, shape[0])
-        except BadIndexError:
-            return _placeholder(array)[key]  # raises, unless the key broadcasts to nothing
+        except BadIndexError as error:
+            return _index_nothing(array, key, str(error))
         if len(key) == 1 and item.ndim:
             return _rows.read(_rows.take(array, rows), threads).reshape(*item.shape, *shape[1:])
         rows, positions = np.unique(rows, return_inverse=True)

@@ -143,12 +143,15 @@ def filler(array: _native.Array, threads: int) -> Callable[[Any, Any], None]:
     # Here, because a task may not call the runtime.
     variants = lg.VariantCode.CPU, lg.VariantCode.OMP, lg.VariantCode.GPU
     counts = {variant: threads or _default_threads(variant) for variant in variants}
+    is_divided = lg.get_legate_runtime().node_count > 1
 
     def fill(context: Any, tile: Any) -> None:
         variant, domain = context.get_variant_kind(), tile.domain
         rows = array.slice(domain.lo[0], domain.hi[0] + 1)
         into = _tile.fill_on_device if variant == lg.VariantCode.GPU else _tile.fill_on_host
         into(rows, tile, counts[variant])
+        if is_divided:  # No node reads all of a shard that lies across two of them.
+            array.finish_checks(domain.lo[0], domain.hi[0] + 1)
 
     return fill
 

@@ -1,13 +1,13 @@
 """The caller's own memory: arrays and tensors to read from, and `out=` to write to."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _dtypes, _native
+from . import _dlpack, _dtypes, _native, _tensors
 from ._arguments import type_name
 from ._errors import InvalidError, WrongTypeError
 
@@ -35,25 +35,23 @@ def is_data_frame(value: object) -> bool:
     return _is_instance(value, "pandas", "DataFrame")
 
 
-def _holds_masked(value: object) -> bool:
-    """`np.asarray` drops the masks of the arrays in a list too."""
-    module = sys.modules.get("numpy.ma")
+def _instances_in(value: object, module_name: str, class_name: str) -> Iterator[Any]:
+    """The value itself, or those in its nested lists, where `np.asarray` looks too."""
+    module = sys.modules.get(module_name)
     if module is None:
-        return False
-    if not isinstance(value, list | tuple):
-        return isinstance(value, module.MaskedArray)
-    pending, seen = [value], {id(value)}
+        return
+    wanted = getattr(module, class_name)
+    pending: list[Sequence[object]] = [(value,)]
+    seen = set()
     while pending:
         items = pending.pop()
-        kinds = set(map(type, items))
-        if any(issubclass(kind, module.MaskedArray) for kind in kinds):
-            return True
-        if any(issubclass(kind, list | tuple) for kind in kinds):
+        if any(issubclass(kind, (wanted, list, tuple)) for kind in set(map(type, items))):
             for item in items:
-                if isinstance(item, list | tuple) and id(item) not in seen:
+                if isinstance(item, wanted):
+                    yield item
+                elif isinstance(item, list | tuple) and id(item) not in seen:
                     seen.add(id(item))
                     pending.append(item)
-    return False
 
 
 def _refuse_masked(value: object) -> None:
@@ -62,16 +60,11 @@ def _refuse_masked(value: object) -> None:
             "A masked tensor cannot be used, because its mask would be lost. "
             "Pass its .to_tensor(value)."
         )
-    if _holds_masked(value):
+    if next(_instances_in(value, "numpy.ma", "MaskedArray"), None) is not None:
         raise InvalidError(
             "A masked array cannot be used, because its mask would be lost. "
             "Pass its .filled(value) or its .data."
         )
-
-
-def _require_dense(tensor: Any) -> None:
-    if str(tensor.layout) != "torch.strided" or tensor.is_quantized or tensor.is_nested:
-        raise InvalidError("The tensor is sparse, quantized or nested. It must be a dense one.")
 
 
 def _view_numpy(array: NDArray[Any]) -> _native.Array:
@@ -89,6 +82,8 @@ def _view_dlpack(producer: Any) -> _native.Array:
         raise InvalidError(
             f"The {type_name(producer)} did not export its data through DLPack as a CPU array."
         ) from None
+    if not tensor.address and 0 not in tensor.shape:
+        raise InvalidError(f"The {type_name(producer)} exported no memory through DLPack.")
     text = _dlpack.dtype_name(*tensor.type)
     strides = [stride * tensor.type[1] // 8 for stride in tensor.strides]
     return _native.view(tensor.address, text, tensor.shape, strides, tensor)
@@ -125,11 +120,12 @@ def view(value: Any) -> _native.Array:
         raise WrongTypeError(
             f"Expected one array, not {type_name(value)}. Of several arrays, pass just one."
         )
+    for tensor in _instances_in(value, "torch", "Tensor"):
+        if tensor.device.type != "cpu":
+            raise InvalidError(f"The tensor is on {tensor.device}. It must be on the CPU.")
+        _tensors.require_memory(tensor)
     if is_torch_tensor(value):
-        if value.device.type != "cpu":
-            raise InvalidError(f"The tensor is on {value.device}. It must be on the CPU.")
-        _require_dense(value)
-        return _view_dlpack(value.detach().resolve_conj().resolve_neg())
+        return _view_dlpack(_tensors.resolved(value))
     if _is_dlpack_producer(value):
         if _is_on_device(value):
             raise InvalidError(f"The {type_name(value)} is on a device. It must be on the CPU.")
@@ -147,10 +143,12 @@ def view(value: Any) -> _native.Array:
 
 def view_or_fetch(value: Any) -> _native.Array:
     """As `view`, but what is on a device is copied to the host by the library that owns it."""
+    if is_torch_tensor(value) and value.device.type == "cuda":
+        _refuse_masked(value)
+        _tensors.require_memory(value)  # To copy freed memory would end CUDA for the process.
     try:
         if is_torch_tensor(value):
             if value.device.type != "cpu":
-                _refuse_masked(value)
                 value = value.detach().cpu()
         elif _is_on_device(value):
             host = (_dlpack.DEVICE_TYPES["cpu"], 0)
@@ -197,17 +195,9 @@ def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.ui
     return np.ndarray(out.nbytes, np.uint8, buffer=out)
 
 
-def require_plain_tensor(out: Any) -> None:
-    _require_dense(out)
-    if out.requires_grad:
-        raise InvalidError("out requires a gradient. Pass out.detach(), which shares its memory.")
-    if out.is_conj() or out.is_neg():
-        raise InvalidError("out is a conjugated or negated view. Pass a plain tensor.")
-
-
 def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
     torch = sys.modules["torch"]
-    require_plain_tensor(out)
+    _tensors.require_writable(out)
     name = _dtypes.torch_name(out.dtype)
     check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
     # Not view(-1): an axis of length 1 may have any stride, and would keep it.

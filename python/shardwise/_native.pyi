@@ -24,9 +24,22 @@ class Array:
     def pack(self, first_row: int, end_row: int, /) -> bytes: ...
     @staticmethod
     def unpack(packed: bytes, /) -> Array: ...
-    def cast(self, dtype: DType, /) -> Array: ...
+    def cast(self, dtype: DType, allow_overflow: bool, /) -> Array: ...
+    def finish_checks(self, begin: int, end: int, /) -> None:
+        """Tests the saved shards that end within these rows, reading whatever that takes."""
+
     def slice(self, begin: int, end: int, /) -> Array: ...
     def take(self, rows: NDArray[np.uint64], /) -> Array: ...
+
+class OpenOptions:
+    def __init__(
+        self,
+        dtype: DType | None,
+        stored_as: DType | None,
+        allow_gaps: bool,
+        verify: bool,
+        allow_overflow: bool,
+    ) -> None: ...
 
 class Tensor:
     def __init__(self, producer: object, /) -> None: ...
@@ -143,7 +156,7 @@ class ArraySet:
     def of_named(arrays: Sequence[tuple[bytes, Array]], label: bytes, /) -> ArraySet: ...
     @staticmethod
     def open(
-        source: bytes, stored_as: DType | None, allow_gaps: bool, threads: int
+        source: bytes, stored_as: DType | None, allow_gaps: bool, verify: bool, threads: int
     ) -> ArraySet: ...
 
 class Comparison:
@@ -160,12 +173,7 @@ class Parity:
     def warnings(self) -> list[str]: ...
 
 def open(
-    sources: Sequence[bytes],
-    dtype: DType | None,
-    stored_as: DType | None,
-    allow_gaps: bool,
-    threads: int,
-    progress: bool,
+    sources: Sequence[bytes], options: OpenOptions, threads: int, progress: bool, /
 ) -> Array: ...
 def shown(source: bytes, /) -> bytes: ...
 def is_address(source: bytes, /) -> bool: ...
@@ -205,7 +213,7 @@ def save(
     overwrite: bool,
     threads: int,
     progress: bool,
-) -> tuple[list[tuple[bytes, int]], str]: ...
+) -> tuple[list[tuple[bytes, int]], str, list[bytes]]: ...
 def digest(array: Array, threads: int, progress: bool, /) -> str: ...
 def compare(
     open_sides: Callable[[], tuple[ArraySet, ArraySet]],
@@ -214,6 +222,8 @@ def compare(
     partial: bool,
     out: bytes | None,
     html: bytes | None,
+    overwrite: bool,
+    paths: Sequence[bytes],
     threads: int,
     progress: bool,
 ) -> Comparison: ...
@@ -227,6 +237,7 @@ def parity(
     require_backend: bytes | None,
     out: bytes | None,
     html: bytes | None,
+    overwrite: bool,
     threads: int,
 ) -> Parity:
     """Each run is the file of its rows and that of its hidden states."""
@@ -256,22 +267,18 @@ def verify_corpus(
     """Whether it passed, and the report as JSON and as text."""
 
 class HiddenName:
-    """Where to write a file that is to become `path`. `discard` removes what is there."""
+    """An empty file that is to become `path`. `discard` removes it."""
 
     def __init__(self, path: bytes, overwrite: bool, /) -> None: ...
     @property
     def path(self) -> bytes: ...
+    def finish(self) -> None: ...
     def commit(self) -> None: ...
     def discard(self) -> None: ...
 
+def launch() -> tuple[int, int] | None: ...
 def check_communicator(communicator: int, /) -> None: ...
 def load_tile(
-    communicator: int,
-    sources: Sequence[bytes],
-    dtype: DType | None,
-    stored_as: DType | None,
-    allow_gaps: bool,
-    threads: int,
-    backend: str,
+    communicator: int, sources: Sequence[bytes], options: OpenOptions, threads: int, backend: str, /
 ) -> tuple[int, DeviceArray]: ...
 def host_bytes(array: DeviceArray, /) -> NDArray[np.uint8]: ...

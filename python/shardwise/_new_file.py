@@ -7,35 +7,18 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from . import _arguments, _native
-from ._errors import Error, ExistsError, InvalidError, from_native
-
-
-def _refuse_existing(path: bytes) -> None:
-    if os.path.lexists(path):
-        name = path.decode(errors="backslashreplace")
-        message = f"{name} exists already. To replace it, pass overwrite=True."
-        raise ExistsError(errno.EEXIST, message, os.fsdecode(path))
+from ._errors import Error, from_native
 
 
 class NewFile:
     """A hidden `file` to write, which `install` turns into `path`. Always call `discard` last."""
 
     def __init__(self, path: bytes, *, overwrite: bool) -> None:
-        if _native.is_address(path):
-            raise InvalidError("an address cannot be written to. Write to a local path.")
-        if not overwrite:
-            _refuse_existing(path)
-        self.path, self._overwrite = path, overwrite
+        self.path = path
         with self.writing():
             # The working directory may change while the file is being written.
-            self._target = _arguments.absolute(path)
-            folder = os.path.dirname(self._target)
-            if os.path.isdir(path):
-                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-            if os.path.lexists(folder) and not os.path.isdir(folder):
-                raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
-            self._hidden = _native.HiddenName(self._target, overwrite)
-            self.file: BinaryIO = open(self._hidden.path, "xb")  # noqa: SIM115
+            self._hidden = _native.HiddenName(_arguments.absolute(path), overwrite)
+            self.file: BinaryIO = open(self._hidden.path, "wb")  # noqa: SIM115
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -53,11 +36,8 @@ class NewFile:
     def finish(self) -> None:
         """Puts the content on disk, and does all else that may fail before the file appears."""
         with self.writing():
-            self.file.flush()
-            os.fsync(self.file.fileno())
             self.file.close()
-        if not self._overwrite:
-            _refuse_existing(self._target)
+        self._hidden.finish()
 
     def install(self) -> None:
         self._hidden.commit()

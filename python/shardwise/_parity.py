@@ -36,6 +36,7 @@ def parity(
     require_backend: str | None = None,
     out: PathLike | None = None,
     html: PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
 ) -> Parity:
     """Compares two runs of one model on the same questions, such as `Recorder` writes.
@@ -47,12 +48,15 @@ def parity(
         expected: The rows of the run that is trusted.
         arrays: The two runs' hidden states, as .npz files, in the same order.
         partial: Keys that only one run has do not fail it.
-        max_dp: The most that a probability may differ by.
-        max_h_sel: The most that an element of a hidden state may differ by.
-        near_tie: A changed answer is forgiven if expected's best two are this close.
+        max_dp: The most that a probability may differ by. A row's differences may add up to five
+            times as much.
+        max_h_sel: The most that an element of a hidden state may differ by. By default, 5% of its
+            expected value plus 20% of the expected state's root mean square.
+        near_tie: A changed answer is forgiven if expected has the new one this close to its best.
         require_backend: Fail unless the actual run records this back end.
         out: A new file for the report as JSON.
         html: A new file for the report as a page.
+        overwrite: Replace `out` and `html` if they exist, unless they are inputs.
         threads: By default, every CPU that the process may use.
     """
     actual_arrays, expected_arrays = _array_files(arrays)
@@ -66,6 +70,7 @@ def parity(
         None if require_backend is None else _arguments.text("require_backend", require_backend),
         _arguments.optional_path("out", out),
         _arguments.optional_path("html", html),
+        _arguments.flag("overwrite", overwrite),
         _arguments.thread_count(threads),
     )
     for warning in report.warnings():

@@ -31,6 +31,8 @@ def resolve_numbers(numbers: NDArray[Any], length: int) -> NDArray[np.int64]:
     """The rows that integers of any type mean, with the negative ones counted from the end."""
     if numbers.size == 0:
         return np.empty(numbers.shape, np.int64)
+    if numbers.ndim:  # As in NumPy, where 2**64 - 1 in an array of indices is -1.
+        numbers = numbers.astype(np.int64, copy=False)
     lowest = int(numbers.min())
     check_bounds(lowest, int(numbers.max()), length)
     wide = numbers.astype(np.int64, copy=False)
@@ -71,6 +73,8 @@ def select(array: _native.Array, rows: Any) -> _native.Array:
         raise WrongTypeError(f"{expected}, not {rows!r}.")
     if numbers.ndim > 1 or (numbers.dtype.kind not in "iub" and numbers.size):
         raise WrongTypeError(f"{expected}, but it is {numbers.ndim}-D and holds {numbers.dtype}.")
+    if numbers.dtype.kind == "u" and numbers.size:  # These are row numbers, and never wrap.
+        check_bounds(0, int(numbers.max()), length)
     if numbers.dtype.kind != "b":
         return take(array, resolve_numbers(numbers, length))
     if len(numbers) != length:
@@ -87,7 +91,7 @@ def read(array: _native.Array, threads: int, progress: bool = False) -> NDArray[
 def read_widened(array: _native.Array) -> NDArray[Any]:
     """A copy in a type that NumPy has and saves: bfloat16 and float8 fit exactly in float32."""
     if array.dtype.name in _dtypes.NOT_IN_NUMPY:
-        array = array.cast(_native.DType.parse("float32"))
+        array = array.cast(_native.DType.parse("float32"), False)
     return read(array, 1)
 
 

@@ -2,32 +2,59 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import zipfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _arguments, _dtypes, _memory, _native, _verbs
-from ._array import Array, Origin, Provider
+from ._array import Array, Origin, Provider, Reading
 from ._device_array import DeviceArray
 from ._errors import InvalidError
 
 _VOID = re.compile(r"\|?V[0-9]+")
 
 
+def _contents(archive: zipfile.ZipFile) -> list[tuple[str, int, int, int]]:
+    return [(one.filename, one.header_offset, one.file_size, one.CRC) for one in archive.infolist()]
+
+
+def _require_unchanged(archive: zipfile.ZipFile, path: str) -> None:
+    """`np.savez` writes over a file in place, so an archive that is open reads the new bytes."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as now:
+        if _contents(now) == _contents(archive):
+            return
+    raise InvalidError(
+        f"{path!r} has been rewritten since np.load opened it, so the arrays that it had are gone. "
+        "To keep them, read them before it is written: dict(np.load(path))."
+    )
+
+
 def _file_behind(archive: np.lib.npyio.NpzFile) -> str | None:
-    """The path of what `np.load` opened, if that still names the same file."""
+    """The path of what `np.load` opened, if that still names the same .npz file."""
     if archive.zip is None or archive.zip.fp is None:
         raise InvalidError("The NpzFile is closed. Compare it while it is open, or pass its path.")
     path = archive.zip.filename
-    if not isinstance(path, str) or not path.endswith(".npz"):
+    if not isinstance(path, str):
         return None
     try:
-        return path if os.path.samestat(os.stat(path), os.fstat(archive.zip.fp.fileno())) else None
+        if not os.path.samestat(os.stat(path), os.fstat(archive.zip.fp.fileno())):
+            return None
     except (AttributeError, OSError):
         return None
+    _require_unchanged(archive.zip, path)
+    return path if path.endswith(".npz") else None
+
+
+def paths_in(data: object) -> list[bytes]:
+    """The paths that a side names. Another mapping than a dict may read a value to give it."""
+    values = data.values() if isinstance(data, dict) else [data]
+    paths = [value.filename if isinstance(value, np.memmap) else value for value in values]
+    return [os.fsencode(path) for path in paths if isinstance(path, str | bytes | os.PathLike)]
 
 
 def _label(data: object) -> bytes:
@@ -36,7 +63,7 @@ def _label(data: object) -> bytes:
     elif isinstance(data, Provider):
         label = repr(data)
     elif _arguments.names_files(data):
-        label = str(Origin(tuple(_arguments.paths(data)), None, None, False))
+        label = str(Origin(tuple(_arguments.paths(data))))
     else:
         label = f"<{_arguments.type_name(data)}>"
     return label.encode(errors="backslashreplace")
@@ -51,6 +78,7 @@ class Opener(NamedTuple):
 
     stored_as: _native.DType | None
     allow_gaps: bool
+    verify: bool
     threads: int
 
     def side(self, role: str, data: Any) -> _native.ArraySet:
@@ -86,6 +114,11 @@ class Opener(NamedTuple):
                 named.append((name, self._array(arrays[key])))
             except InvalidError as error:
                 raise _placed(error, f"{role}[{key!r}]") from None
+            except zipfile.BadZipFile as error:
+                raise InvalidError(
+                    f"{role}[{key!r}]: The archive is damaged, or has been rewritten since it was "
+                    f"opened: {error}"
+                ) from None
             except FileNotFoundError as error:
                 raise error from InvalidError(f"{role}[{key!r}] is taken for a path.")
         return named
@@ -94,10 +127,12 @@ class Opener(NamedTuple):
         if isinstance(data, Array | Provider | DeviceArray):
             return _verbs.resolve(data, None, False)[0]
         if _arguments.names_files(data):
-            origin = Origin(tuple(_arguments.paths(data)), None, None, self.allow_gaps)
-            array = origin.open(self.threads)
+            sources = tuple(_arguments.paths(data))
+            reading = Reading(allow_gaps=self.allow_gaps, verify=self.verify)
+            array = Origin(sources, reading).open(self.threads)
             if self.stored_as and _VOID.fullmatch(array.dtype.name):
-                return origin._replace(stored_as=self.stored_as.name).open(self.threads)
+                reading = reading._replace(stored_as=self.stored_as.name)
+                return Origin(sources, reading).open(self.threads)
             return array
         if self.stored_as and isinstance(data, np.ndarray) and _is_void(data.dtype):
             return _memory.view_as(data, self.stored_as)

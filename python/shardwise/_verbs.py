@@ -1,13 +1,15 @@
 """`open`, `load`, `load_tiles`, `save` and `digest`."""
 
+import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _arguments, _backends, _device_out, _dtypes, _memory, _native, _rows, _settings
-from ._array import Array, Origin, Provider, Shard, to_shards
+from . import _arguments, _backends, _device_out, _memory, _native, _rows, _settings
+from ._array import Array, Origin, Provider, Reading, Shard, to_shards
 from ._device_array import DeviceArray
 from ._errors import InvalidError, WrongTypeError
 
@@ -22,67 +24,66 @@ Out = TypeVar("Out")
 
 @dataclass(frozen=True)
 class SaveReport:
-    """What `save` wrote. `digest` is what `shardwise.digest` gives for it."""
+    """What `save` wrote. `digest` is what `shardwise.digest` gives for it.
+
+    `hidden` has the arrays that are still in the folder, but that loading it will not give.
+    """
 
     shards: tuple[Shard, ...]
     digest: str
+    hidden: tuple[str, ...] = ()
 
 
-def _origin(source: object, dtype: object, stored_as: object, allow_gaps: object) -> Origin:
-    cast, stored = _dtypes.parse("dtype", dtype), _dtypes.parse_stored_as(stored_as)
-    return Origin(
-        sources=tuple(_arguments.paths(source)),
-        dtype=cast.name if cast else None,
-        stored_as=stored.name if stored else None,
-        allow_gaps=_arguments.flag("allow_gaps", allow_gaps),
-    )
-
-
-def _derive(source: Array | Provider, dtype: object, stored_as: object, threads: object) -> Array:
+def _derive(source: Array | Provider, reading: Reading, threads: object) -> Array:
     """An open array, under the options of `open` or `load`."""
-    if stored_as is not None:
+    if reading.stored_as is not None:
         raise InvalidError(
             "stored_as cannot be given for an open Array. Pass it to the first open."
         )
     if isinstance(source, Provider):
         source = source._as_array()
+    workers = _arguments.thread_count(threads) or source._threads
     handle, origin = source._handle, source._origin
-    if cast := _dtypes.parse("dtype", dtype):
-        handle = handle.cast(cast)
-        origin = origin._replace(later_casts=(*origin.later_casts, cast.name))
-    return Array._make(handle, origin, _arguments.thread_count(threads) or source._threads)
+
+    # Its checks are part of it, so to go without them it is opened again.
+    if not reading.verify and origin.reading.verify:
+        origin = origin._replace(reading=origin.reading._replace(verify=False))
+    if reading.allow_overflow and not reading.dtype:
+        origin = origin._replace(
+            reading=origin.reading._replace(allow_overflow=True),
+            later_casts=tuple((name, True) for name, _ in origin.later_casts),
+        )
+    if origin is not source._origin:
+        handle = origin.open(workers)
+
+    if reading.dtype:
+        handle = handle.cast(_native.DType.parse(reading.dtype), reading.allow_overflow)
+        cast = reading.dtype, reading.allow_overflow
+        origin = origin._replace(later_casts=(*origin.later_casts, cast))
+    return Array._make(handle, origin, workers)
 
 
-def resolve(data: object, threads: object, progress: bool) -> tuple[_native.Array, int]:
+def resolve(
+    data: object, threads: object, progress: bool, verify: object = True
+) -> tuple[_native.Array, int]:
     """The array that files or memory hold, and the threads to work on it with."""
-    workers = _arguments.thread_count(threads)
-    if isinstance(data, Provider):
-        data = data._as_array()
-    if isinstance(data, Array):
-        return data._handle, workers or data._threads
-    if isinstance(data, DeviceArray):
-        return data._handle.array(), workers
-    if _arguments.names_files(data):
-        return _origin(data, None, None, False).open(workers, progress), workers
-    return _memory.view(data), workers
+    reading = Reading.parse(verify=verify)
+    if isinstance(data, Array | Provider) or _arguments.names_files(data):
+        return _select(data, None, reading, threads, progress)
+    array = data._handle.array() if isinstance(data, DeviceArray) else _memory.view(data)
+    return array, _arguments.thread_count(threads)
 
 
 def _select(
-    source: Source,
-    rows: _rows.Rows | None,
-    dtype: object,
-    stored_as: object,
-    allow_gaps: object,
-    threads: object,
-    progress: bool,
+    source: object, rows: _rows.Rows | None, reading: Reading, threads: object, progress: bool
 ) -> tuple[_native.Array, int]:
     """The array that a load is to read, and the threads to read it with."""
     if isinstance(source, Array | Provider):
-        derived = _derive(source, dtype, stored_as, threads)
+        derived = _derive(source, reading, threads)
         array, workers = derived._handle, derived._threads
     else:
         workers = _arguments.thread_count(threads)
-        array = _origin(source, dtype, stored_as, allow_gaps).open(workers, progress)
+        array = Origin(tuple(_arguments.paths(source)), reading).open(workers, progress)
     return array if rows is None else _rows.select(array, rows), workers
 
 
@@ -92,17 +93,19 @@ def open(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
 ) -> Array:
     """Reads the headers of `source`, and gives an array whose rows are read on demand.
 
     The arguments are those of `load`.
     """
+    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
     if isinstance(source, Array | Provider):
-        return _derive(source, dtype, stored_as, threads)
+        return _derive(source, reading, threads)
     workers = _arguments.thread_count(threads)
-    origin = _origin(source, dtype, stored_as, allow_gaps)
-    origin = origin._replace(sources=tuple(map(_arguments.absolute, origin.sources)))
+    origin = Origin(tuple(map(_arguments.absolute, _arguments.paths(source))), reading)
     return Array._make(origin.open(workers), origin, workers)
 
 
@@ -114,6 +117,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: Literal["cpu"] | None = None,
     out: None = None,
@@ -129,6 +134,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: Literal["cuda", "rocm", "xpu", "opencl"],
     out: None = None,
@@ -144,6 +151,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: str | None,
     out: None = None,
@@ -159,6 +168,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: str | None = None,
     out: Out,
@@ -173,6 +184,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: str | None = None,
     out: object = None,
@@ -190,6 +203,8 @@ def load(
         dtype: Convert to this type while loading.
         stored_as: What data saved as void really is, such as "bfloat16".
         allow_gaps: Accept a numbered series of files that has holes.
+        allow_overflow: Let `dtype` wrap integers and turn floats into infinity, as NumPy does.
+        verify: Test each saved shard's checksum whenever all of the shard is read.
         threads: By default, every CPU that the process may use.
         backend: Where the result goes. None and "cpu" give a NumPy array. "cuda", "rocm", "xpu" and
             "opencl", with or without ":INDEX", give a `DeviceArray` or raise `BackendUnavailable`.
@@ -219,7 +234,8 @@ def load(
     tuning = None if settings is None else _settings.parse(settings)
     if tuning and threads is None:
         threads = tuning.threads or None
-    array, workers = _select(source, rows, dtype, stored_as, allow_gaps, threads, progress)
+    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    array, workers = _select(source, rows, reading, threads, progress)
     if tuning:
         array = _native.tuned(array, tuning)
 
@@ -244,6 +260,8 @@ def load_tiles(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     progress: bool = False,
 ) -> list[tuple[int, DeviceArray]]:
@@ -261,7 +279,8 @@ def load_tiles(
         raise InvalidError("backends is an empty list. It must name at least one device.")
     requests = [_backends.parse(f"backends[{at}]", name) for at, name in enumerate(backends)]
     devices = [request.open() for request in requests]
-    array, workers = _select(source, rows, dtype, stored_as, allow_gaps, threads, progress)
+    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    array, workers = _select(source, rows, reading, threads, progress)
     if not array.shape:
         raise InvalidError("A 0-d array has no rows to divide. Use load.")
     tiles = _native.load_tiles(array, devices, workers, progress)
@@ -274,6 +293,7 @@ def save(
     *,
     num_shards: int | None = None,
     overwrite: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     progress: bool = False,
 ) -> SaveReport:
@@ -284,7 +304,9 @@ def save(
         array: A NumPy array, a CPU tensor, a `DeviceArray`, anything that `np.asarray` takes, or a
             source as for `load`. It is streamed, so no second copy of it is made.
         num_shards: By default, one for each GiB.
-        overwrite: Replace the shards that the folder already has.
+        overwrite: Replace the shards that the folder already has, or hide its other arrays from
+            later loads. Those stay in place, and a warning names them.
+        verify: As for `load`, if `array` is a source.
         threads: By default, every CPU that the process may use.
         progress: Draw a bar on standard error, if that is a terminal.
     """
@@ -292,16 +314,23 @@ def save(
     num_shards = _arguments.count("num_shards", num_shards)
     overwrite = _arguments.flag("overwrite", overwrite)
     progress = _arguments.flag("progress", progress)
-    handle, workers = resolve(array, threads, progress)
-    shards, checksum = _native.save(handle, path, num_shards, overwrite, workers, progress)
-    return SaveReport(to_shards(shards), checksum)
+    handle, workers = resolve(array, threads, progress, verify)
+    shards, checksum, hidden = _native.save(handle, path, num_shards, overwrite, workers, progress)
+    report = SaveReport(to_shards(shards), checksum, tuple(map(os.fsdecode, hidden)))
+    if report.hidden:
+        more = f" and {len(hidden) - 1} more" if len(hidden) > 1 else ""
+        message = f"Left in place, but not part of the folder's array: {report.hidden[0]!r}{more}."
+        warnings.warn(message, stacklevel=2)
+    return report
 
 
-def digest(array: Data, *, threads: int | None = None, progress: bool = False) -> str:
+def digest(
+    array: Data, *, verify: bool = True, threads: int | None = None, progress: bool = False
+) -> str:
     """A checksum of the dtype, the shape and the values of anything that `save` takes.
 
     It does not depend on sharding, byte order, memory order or `threads`.
     """
     progress = _arguments.flag("progress", progress)
-    handle, workers = resolve(array, threads, progress)
+    handle, workers = resolve(array, threads, progress, verify)
     return _native.digest(handle, workers, progress)

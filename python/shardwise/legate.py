@@ -15,6 +15,8 @@ def load(
     dtype: _verbs.Type = None,
     stored_as: _verbs.Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
 ) -> Any:
     """Reads `source` into a `cupynumeric.ndarray`, each of Legate's processors its own rows.
@@ -38,7 +40,14 @@ def load(
         ) from None
 
     opened = tasks.once(
-        lambda: _verbs.open(source, dtype=dtype, stored_as=stored_as, allow_gaps=allow_gaps)
+        lambda: _verbs.open(
+            source,
+            dtype=dtype,
+            stored_as=stored_as,
+            allow_gaps=allow_gaps,
+            allow_overflow=allow_overflow,
+            verify=verify,
+        )
     )
     array = opened._handle if rows is None else _rows.select(opened._handle, rows)
     tasks.check(array, str(opened._origin))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _arguments, _backends, _dtypes, _native
+from ._array import Reading
 from ._device_array import DeviceArray
 from ._errors import Error, InvalidError, MissingPackageError, WrongTypeError
 from ._verbs import Type
@@ -37,6 +38,8 @@ def load(
     dtype: Type = None,
     stored_as: Type = None,
     allow_gaps: bool = False,
+    allow_overflow: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     backend: str | None = None,
 ) -> Tile:
@@ -48,9 +51,11 @@ def load(
     Args:
         source: A path or a list of paths as for `shardwise.load`, the same on every rank.
         comm: By default, `MPI.COMM_WORLD`.
-        dtype: As for `shardwise.load`, and the same on every rank. So are the next two.
+        dtype: As for `shardwise.load`, and the same on every rank. So are the next four.
         stored_as: What data saved as void really is.
         allow_gaps: Accept a numbered series of files that has holes.
+        allow_overflow: Let `dtype` wrap or overflow.
+        verify: Test each saved shard's checksum, even if it is divided among ranks.
         threads: By default, this rank's share of the CPUs that it shares with others of `comm`.
         backend: With no ":INDEX", the ranks of a machine take its devices in turn.
     """
@@ -63,16 +68,13 @@ def load(
                 f"source must be a path or a list of paths, not {_arguments.type_name(source)}."
             )
         sources = _arguments.paths(source)
-        cast, stored = _dtypes.parse("dtype", dtype), _dtypes.parse_stored_as(stored_as)
-        allow_gaps = _arguments.flag("allow_gaps", allow_gaps)
+        reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
         workers = _arguments.thread_count(threads)
         request = _backends.optional(backend) or _backends.CPU
         # A rank that cannot open the plug-in has only mpi4py to tell the others with.
         _native.check_communicator(MPI.COMM_SELF.py2f())
 
-    offset, tile = _native.load_tile(
-        comm.py2f(), sources, cast, stored, allow_gaps, workers, str(request)
-    )
+    offset, tile = _native.load_tile(comm.py2f(), sources, reading.native(), workers, str(request))
     with _together(comm):
         if not tile.shape:
             raise InvalidError("A 0-d array has no rows to divide. Use shardwise.load.")

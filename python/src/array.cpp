@@ -18,6 +18,7 @@
 #include "format/place.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/views.hpp"
+#include "views/deferred_checks.hpp"
 #include "views/packed.hpp"
 #include "views/strided.hpp"
 #include "work.hpp"
@@ -27,17 +28,23 @@ namespace {
 
 using RowNumbers = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-Array open_sources(const std::vector<nb::bytes>& sources, const std::optional<DType>& dtype,
-                   const std::optional<DType>& stored_as, bool allow_gaps, unsigned threads,
+Array open_sources(const std::vector<nb::bytes>& sources, OpenOptions options, unsigned threads,
                    bool progress) {
   const std::vector<std::string> names = from_bytes(sources);
 
   const Work work(threads, progress);
-  const OpenOptions options{.dtype = dtype,
-                            .stored_as = stored_as,
-                            .allow_gaps = allow_gaps,
-                            .execution = work.execution()};
-  return names.size() == 1 ? open(names.front(), options) : open_all(names, options);
+  options.execution = work.execution();
+  return open_all(names, options);
+}
+
+void make_options(OpenOptions* self, const std::optional<DType>& dtype,
+                  const std::optional<DType>& stored_as, bool allow_gaps, bool verify,
+                  bool allow_overflow) {
+  new (self) OpenOptions{.dtype = dtype,
+                         .stored_as = stored_as,
+                         .allow_gaps = allow_gaps,
+                         .verify = verify,
+                         .allow_overflow = allow_overflow};
 }
 
 // Python objects hold the last reference to every Array, so `owner` is dropped with the GIL held.
@@ -80,7 +87,14 @@ void bind_array(nb::module_& module) {
                     Unpacker in({packed.c_str(), packed.size()});
                     return unpack_array(in);
                   })
-      .def("cast", [](const Array& array, const DType& dtype) { return cast(array, dtype); })
+      .def("cast",
+           [](const Array& array, const DType& dtype, bool allow_overflow) {
+             return cast(array, dtype, allow_overflow ? Overflow::allow : Overflow::refuse);
+           })
+      .def("finish_checks",
+           [](const Array& array, std::uint64_t begin, std::uint64_t end) {
+             finish_checks(array, {begin, end}, Work(1, false).execution());
+           })
       .def("slice",
            [](const Array& array, std::uint64_t begin, std::uint64_t end) {
              return slice(array, {begin, end});
@@ -89,10 +103,14 @@ void bind_array(nb::module_& module) {
         return take(array, {rows.data(), rows.data() + rows.size()});
       });
 
-  module.def("open", open_sources, nb::arg("sources"), nb::arg("dtype").none(),
-             nb::arg("stored_as").none(), nb::arg("allow_gaps"), nb::arg("threads"),
-             nb::arg("progress"));
+  nb::class_<OpenOptions>(module, "OpenOptions")
+      .def("__init__", make_options, nb::arg("dtype").none(), nb::arg("stored_as").none(),
+           nb::arg("allow_gaps"), nb::arg("verify"), nb::arg("allow_overflow"));
+
+  module.def("open", open_sources);
   module.def("shown", [](const nb::bytes& source) { return to_bytes(shown(from_bytes(source))); });
+  module.def("without_secrets",
+             [](const nb::bytes& text) { return to_bytes(without_secrets(from_bytes(text))); });
   module.def("is_address", [](const nb::bytes& source) { return is_address(from_bytes(source)); });
   module.def("view", view_memory);
 }

@@ -38,19 +38,22 @@ std::vector<std::pair<std::string, Value>> from_named(const Named<Value>& items)
 }
 
 ArraySet open_source(const nb::bytes& source, const std::optional<DType>& stored_as,
-                     bool allow_gaps, unsigned threads) {
+                     bool allow_gaps, bool verify, unsigned threads) {
   const std::string name = from_bytes(source);
   const Work work(threads, false);
-  return open_set(
-      name, {.stored_as = stored_as, .allow_gaps = allow_gaps, .execution = work.execution()});
+  return open_set(name, {.stored_as = stored_as,
+                         .allow_gaps = allow_gaps,
+                         .execution = work.execution(),
+                         .verify = verify});
 }
 
 /// `open_sides` is a call, so that a report that exists is refused before anything is read or
 /// copied.
 Comparison compare_sides(const nb::callable& open_sides, const Tolerance& tolerance,
                          const Named<Tolerance>& by_name, bool partial, const OptionalBytes& out,
-                         const OptionalBytes& html, unsigned threads, bool progress) {
-  ReportFiles files(from_optional(out), from_optional(html));
+                         const OptionalBytes& html, bool overwrite,
+                         const std::vector<nb::bytes>& paths, unsigned threads, bool progress) {
+  ReportFiles files(from_optional(out), from_optional(html), overwrite, from_bytes(paths));
   CompareOptions options{.tolerance = tolerance,
                          .tolerance_by_name = from_named(by_name),
                          .partial = partial,
@@ -70,10 +73,11 @@ using Run = std::pair<nb::bytes, OptionalBytes>;
 ParityReport compare_runs(const Run& actual, const Run& expected, double max_dp,
                           std::optional<double> max_h_sel, double near_tie, bool partial,
                           const OptionalBytes& require_backend, const OptionalBytes& out,
-                          const OptionalBytes& html, unsigned threads) {
-  ReportFiles files(from_optional(out), from_optional(html));
+                          const OptionalBytes& html, bool overwrite, unsigned threads) {
   const RunFiles actual_files{from_bytes(actual.first), from_optional(actual.second)};
   const RunFiles expected_files{from_bytes(expected.first), from_optional(expected.second)};
+  ReportFiles files(from_optional(out), from_optional(html), overwrite,
+                    {actual_files.rows, expected_files.rows});
   ParityOptions options{.max_dp = max_dp,
                         .max_h_sel = max_h_sel,
                         .near_tie = near_tie,
@@ -114,7 +118,7 @@ void bind_compare(nb::module_& module) {
                     return ArraySet(from_named(arrays), from_bytes(label));
                   })
       .def_static("open", open_source, nb::arg("source"), nb::arg("stored_as").none(),
-                  nb::arg("allow_gaps"), nb::arg("threads"));
+                  nb::arg("allow_gaps"), nb::arg("verify"), nb::arg("threads"));
 
   bind_report<Comparison>(module, "Comparison");
   bind_report<ParityReport>(module, "Parity").def("warnings", [](const ParityReport& report) {
@@ -125,11 +129,11 @@ void bind_compare(nb::module_& module) {
 
   module.def("compare", compare_sides, nb::arg("open_sides"), nb::arg("tolerance"),
              nb::arg("by_name"), nb::arg("partial"), nb::arg("out").none(), nb::arg("html").none(),
-             nb::arg("threads"), nb::arg("progress"));
+             nb::arg("overwrite"), nb::arg("paths"), nb::arg("threads"), nb::arg("progress"));
   module.def("parity", compare_runs, nb::arg("actual"), nb::arg("expected"), nb::arg("max_dp"),
              nb::arg("max_h_sel").none(), nb::arg("near_tie"), nb::arg("partial"),
              nb::arg("require_backend").none(), nb::arg("out").none(), nb::arg("html").none(),
-             nb::arg("threads"));
+             nb::arg("overwrite"), nb::arg("threads"));
 }
 
 }  // namespace shardwise::python

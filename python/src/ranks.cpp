@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "ranks/launcher.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {
@@ -27,20 +28,21 @@ void check_communicator(std::int64_t handle) {
 // the same point, and not whenever each one's garbage is collected.
 std::pair<std::uint64_t, DeviceArray> load_own_tile(std::int64_t handle,
                                                     const std::vector<nb::bytes>& sources,
-                                                    const std::optional<DType>& dtype,
-                                                    const std::optional<DType>& stored_as,
-                                                    bool allow_gaps, unsigned threads,
+                                                    OpenOptions options, unsigned threads,
                                                     const std::string& backend) {
   const std::vector<std::string> names = from_bytes(sources);
 
   const Work work(threads, false);
-  const OpenOptions options{.dtype = dtype,
-                            .stored_as = stored_as,
-                            .allow_gaps = allow_gaps,
-                            .execution = work.execution()};
+  options.execution = work.execution();
   const Ranks ranks = Ranks::from_communicator(handle);
   DeviceTile tile = load_tile(names, ranks, options, ranks.device(backend));
   return {tile.first_row, freed_without_gil(std::move(tile.array))};
+}
+
+std::optional<std::pair<std::uint64_t, std::uint64_t>> rank_and_size_of_launch() {
+  const auto launch = ranks::launch();
+  if (!launch) return std::nullopt;
+  return std::pair{launch->rank, launch->size};
 }
 
 auto host_bytes(nb::pointer_and_handle<DeviceArray> array) {
@@ -51,10 +53,9 @@ auto host_bytes(nb::pointer_and_handle<DeviceArray> array) {
 }  // namespace
 
 void bind_ranks(nb::module_& module) {
+  module.def("launch", rank_and_size_of_launch);
   module.def("check_communicator", check_communicator);
-  module.def("load_tile", load_own_tile, nb::arg("communicator"), nb::arg("sources"),
-             nb::arg("dtype").none(), nb::arg("stored_as").none(), nb::arg("allow_gaps"),
-             nb::arg("threads"), nb::arg("backend"));
+  module.def("load_tile", load_own_tile);
   module.def("host_bytes", host_bytes);
 }
 

@@ -58,7 +58,9 @@ nb::tuple save_array(const Array& array, const nb::bytes& folder,
                                  {.num_shards = num_shards,
                                   .overwrite = overwrite,
                                   .execution = Work(threads, progress).execution()});
-  return nb::make_tuple(to_list(report.shards), report.digest);
+  nb::list hidden;
+  for (const std::string& name : report.hidden) hidden.append(to_bytes(name));
+  return nb::make_tuple(to_list(report.shards), report.digest, hidden);
 }
 
 std::string digest_array(const Array& array, unsigned threads, bool progress) {

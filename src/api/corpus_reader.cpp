@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "api/corpus_folders.hpp"
+#include "api/layouts.hpp"
 #include "core/arithmetic.hpp"
 #include "core/array_impl.hpp"
 #include "corpus/record.hpp"
@@ -13,6 +13,7 @@
 #include "os/fork_safe_mutex.hpp"
 #include "os/workers.hpp"
 #include "shardwise/corpus.hpp"
+#include "views/check.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -30,6 +31,31 @@ std::optional<ShardRecord> usable_record(const StoredShard& shard) {
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+/// Null if the shard records no digest of its payload.
+std::unique_ptr<const Check> check_of(const StoredShard& shard) {
+  if (!shard.payload_digest || shard.payload->size() == 0) return nullptr;
+  const Array payload = stored_array(stored_payload(shard));
+  return std::make_unique<const Check>(
+      payload,
+      Checksums::of_digest(shard.path_of(record_file), payload.spec(), *shard.payload_digest),
+      payload.impl().all());
+}
+
+/// Neighbours are joined, so that whole blocks can be hashed where they are.
+std::vector<Piece> pieces_of(std::span<const ByteRequest> requests) {
+  std::vector<Piece> pieces;
+  const std::byte* last_end = nullptr;
+  for (const auto& [offset, out] : requests) {
+    if (out.empty()) continue;
+    const std::uint64_t begin = offset / sizeof(Half);
+    if (out.data() != last_end || begin != pieces.back().range.end)
+      pieces.push_back({{begin, begin}, out.data()});
+    pieces.back().range.end += out.size() / sizeof(Half);
+    last_end = out.data() + out.size();
+  }
+  return pieces;
 }
 
 class DenormalisedRows final : public Array::Impl {
@@ -75,6 +101,7 @@ struct Corpus::State {
   };
 
   std::vector<StoredShard> shards;
+  std::map<const StoredShard*, std::unique_ptr<const Check>> checks;
   std::vector<std::uint64_t> starts{0};
   std::vector<std::int32_t> lengths;
   std::vector<float> scale_factors;
@@ -110,7 +137,10 @@ struct Corpus::State {
           {static_cast<std::uint64_t>(shard.offsets[row]) + windows[i].start * sizeof(Half),
            std::as_writable_bytes(std::span(halves).subspan(at, windows[i].width))});
     }
-    for (const auto& [shard, batch] : requests) shard->payload->read(batch);
+    for (const auto& [shard, batch] : requests) {
+      shard->payload->read(batch);
+      if (const auto& check = checks.at(shard)) check->account_for(pieces_of(batch));
+    }
     std::ignore = kernels::cast(Scalar::float16, reinterpret_cast<const std::byte*>(halves.data()),
                                 Scalar::float32, std::as_writable_bytes(out).data(), out.size());
     for (const Window& window : windows) {
@@ -131,13 +161,14 @@ Corpus::Corpus(const std::vector<std::string>& sources, const CorpusOptions& opt
   for (const std::string& source : sources) {
     state->remote = state->remote || places.of(source).is_remote();
     for (const Location& location : resolve_all(places, source))
-      std::ranges::move(find_shards(places, location), std::back_inserter(folders));
+      std::ranges::move(find_corpus_shards(places, location), std::back_inserter(folders));
   }
   state->shards.resize(folders.size());
   os::for_each_file(
       folders.size(), {state->remote ? remote_workers : 1}, "reading indices",
       [&](std::size_t i) { state->shards[i] = open_shard(places, folders[i], options.verify); });
   for (const StoredShard& shard : state->shards) {
+    state->checks.emplace(&shard, check_of(shard));
     state->starts.push_back(state->starts.back() + shard.rows());
     std::ranges::copy(shard.lengths, std::back_inserter(state->lengths));
     std::ranges::copy(shard.scale_factors, std::back_inserter(state->scale_factors));

@@ -1,41 +1,55 @@
 #pragma once
 
-#include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "api/resolve.hpp"
+#include "api/join.hpp"
 #include "format/sample_meta.hpp"
 #include "shardwise/open.hpp"
-#include "views/stored.hpp"
 
 namespace shardwise {
 
-/// An opened source, with what its folder says about it.
+class Opener;
+struct Choice;
+
+/// A source opened as one array, with what its folder says about it.
 struct Dataset {
   Array array;
   /// The type in the files, before any cast. Empty if they differ.
   std::optional<DType> stored_dtype{};
-  /// From `_meta.json`, if it was asked for and the source is one folder.
+  /// The arrays, and the bytes, that lie beside it and are not read.
+  std::vector<LeftOut> left_out{};
+
+  // The rest is only for a source that is one folder.
+  /// What `_shardwise.json` records of this very array.
+  std::optional<std::string> digest{};
   std::optional<SampleMeta> sample{};
-  std::vector<std::string> warnings{};
+  /// Why `_meta.json` is not a sample's.
+  std::optional<std::string> sample_problem{};
 };
 
-enum class Sidecars { manifest, manifest_and_sample };
-
-/// The headers of files, or of corpus shards, in parallel.
-std::vector<Stored> read_headers(std::span<const Location> files, const Execution& execution);
-
-/// Ranks put their own in its place, which divides the files among them. An empty one is
-/// `read_headers`, sharing what the search for the files has learnt.
-using HeaderReader = std::function<decltype(read_headers)>;
+/// What differs among those who open a dataset.
+struct Purpose {
+  /// The caller compares the shards with `_meta.json`, and reports it if one is lost.
+  bool verifies_sample = false;
+  /// List subfolders as left out too, which takes a second listing.
+  bool lists_subfolders = false;
+  StoredAs stored_as = StoredAs::all;
+  /// By default, `read_headers`.
+  HeaderReader reader{};
+};
 
 Dataset open_dataset(const std::vector<std::string>& sources, const OpenOptions& options,
-                     Sidecars sidecars = Sidecars::manifest, const HeaderReader& reader = {});
+                     const Purpose& purpose = {});
 
-/// For a caller that has already looked at the source.
-Array open_in(const Places& places, const std::string& source, const OpenOptions& options);
+// The same within one attempt, and its second half.
+Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
+                    const Purpose& purpose);
+Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose);
+
+/// Says how `digest` disagrees with the dataset's record. Empty if it agrees, or there is none.
+std::optional<std::string> disagreement_with_record(const Dataset& dataset,
+                                                    const std::string& digest);
 
 }  // namespace shardwise

@@ -221,9 +221,13 @@ sweep::Cohort load_cohort(const LoadSweep& request) {
                    {"flags", request.open_flags},
                    {"cache", choices.cache == Cache::cold ? "cold" : "warm"},
                    {"cpus", os::thread_count({})}},
-      .prepare = [request](const sweep::Paths& paths) {
-        return sample_command(request, paths, {"--digest-to", os::join(paths.shared, digest_name)});
-      }};
+      .prepare =
+          [request](const sweep::Paths& paths) {
+            return sample_command(
+                request, paths,
+                {"--digest-to", os::join(paths.shared, digest_name), "--overwrite"});
+          },
+      .reports = {std::string(sweep::settings_file)}};
   for (const auto& [name, settings] : vary(choices, subject)) {
     cohort.cases.push_back(
         {.name = name,

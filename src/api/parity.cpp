@@ -17,7 +17,7 @@ namespace {
 
 /// Says what a file of another kind is, before all of it is read.
 void require_json(const Source& file) {
-  if (format_by_content(file) != FileFormat::unknown) {
+  if (format_by_content(file) != nullptr) {
     fail_on(file.name(), "holds arrays, not rows.\nHidden states go after --arrays.");
   }
   const std::string head = file.read_text(0, std::min<std::uint64_t>(file.size(), 256));

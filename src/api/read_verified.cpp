@@ -33,7 +33,7 @@ std::optional<RowRange> wanted_rows(const ReadOptions& options, std::uint64_t ro
 }
 
 /// What the root decides that all are to do.
-struct Check {
+struct Proof {
   enum class Kind : std::uint8_t { none, sample, digest };
 
   Kind kind = Kind::none;
@@ -67,25 +67,32 @@ std::optional<std::string> find_misfit(const Dataset& dataset) {
 }
 
 /// If no value needs checking, `verdict` says why.
-Check choose_check(const Dataset& dataset, const ReadOptions& options, const ArraySpec& loaded,
-                   Verdict& verdict) {
+Proof choose_check(const Dataset& dataset, const ReadOptions& options, const ArraySpec& loaded,
+                   const DeferredChecks::Findings& found, Verdict& verdict) {
   const ArraySpec& whole = dataset.array.spec();
-  if (!options.verify) {
+  if (!options.open.verify) {
     verdict = {std::nullopt, "not asked for"};
+  } else if (!found.complaints.empty()) {
+    verdict = {false, found.summary()};
   } else if (options.seed || dataset.sample) {
     const std::string& seed = options.seed ? *options.seed : dataset.sample->seed;
     const auto misfit = find_misfit(dataset);
     if (!misfit) {
-      return {Check::Kind::sample,
+      return {Proof::Kind::sample,
               seed,
               {*dataset.stored_dtype, whole.shape},
               wanted_rows(options, whole.rows()).value_or(RowRange()).begin};
     }
     verdict = against_seed(seed, *misfit);
-  } else if (dataset.array.impl().record() != nullptr && loaded == whole) {
-    return {Check::Kind::digest};
+  } else if (dataset.digest && loaded == whole) {
+    return {Proof::Kind::digest};
+  } else if (found.tested == 0) {
+    verdict = {std::nullopt, "it needs a seed, or whole shards with recorded checksums"};
+  } else if (found.tested == loaded.elements()) {
+    verdict = {true, "against the recorded checksums"};
   } else {
-    verdict = {std::nullopt, "it needs a seed, or all of a saved folder in its stored type"};
+    verdict = {std::nullopt, fmt::format("only {} of {} rows lie in whole shards with checksums",
+                                         found.tested / loaded.row_elements(), loaded.rows())};
   }
   return {};
 }
@@ -95,7 +102,7 @@ struct Differences {
   std::uint64_t first_row = UINT64_MAX;
 };
 
-Differences compare_with_sample(const Array& tile, RowRange rows, const Check& check,
+Differences compare_with_sample(const Array& tile, RowRange rows, const Proof& check,
                                 const Execution& execution) {
   if (tile.spec().elements() == 0) return {};
   rows = {check.first_row + rows.begin, check.first_row + rows.end};
@@ -110,7 +117,7 @@ Differences compare_with_sample(const Array& tile, RowRange rows, const Check& c
 }
 
 Verdict judge_sample(const std::vector<std::string>& from_ranks, const Dataset& dataset,
-                     const Check& check, std::uint64_t elements) {
+                     const Proof& check, std::uint64_t elements) {
   if (elements == 0) return {std::nullopt, "there is no element to check"};
   Differences all;
   for (const std::string& message : from_ranks) {
@@ -131,22 +138,22 @@ Verdict judge_sample(const std::vector<std::string>& from_ranks, const Dataset& 
 
 /// Only the root has the dataset, and only its verdict counts.
 Verdict verify(const DeviceArray& loaded, const Share& share, const std::optional<Dataset>& dataset,
-               const ReadOptions& options) {
+               const DeferredChecks::Findings& found, const ReadOptions& options) {
   const Ranks& ranks = options.ranks;
   const Execution& execution = options.open.execution;
   Verdict verdict;
-  Check check = dataset ? choose_check(*dataset, options, share.whole, verdict) : Check();
+  Proof check = dataset ? choose_check(*dataset, options, share.whole, found, verdict) : Proof();
   Unpacker(ranks::broadcast(
                ranks, Packer().put(check.kind, check.seed, check.sample, check.first_row).take()))
       .get_into(check.kind, check.seed, check.sample, check.first_row);
 
-  if (check.kind == Check::Kind::sample) {
+  if (check.kind == Proof::Kind::sample) {
     const Differences own = compare_with_sample(loaded.array(), share.rows, check, execution);
     const auto all = ranks::gather(ranks, Packer().put(own).take());
     if (dataset) verdict = judge_sample(all, *dataset, check, share.whole.elements());
-  } else if (check.kind == Check::Kind::digest) {
+  } else if (check.kind == Proof::Kind::digest) {
     const std::string digest = digest_shares(share, loaded.array(), ranks, execution);
-    const auto how = dataset ? disagreement_with_record(dataset->array, digest) : std::nullopt;
+    const auto how = dataset ? disagreement_with_record(*dataset, digest) : std::nullopt;
     verdict = {!how, how.value_or("against the digest in _shardwise.json")};
   }
   return verdict;
@@ -159,8 +166,7 @@ ReadReport read_together(const std::string& source, const ReadOptions& options,
     standard_normals({Scalar::float32, {}}, *options.seed);  // Refuse a bad one now.
   const auto start = std::chrono::steady_clock::now();
   std::optional<Dataset> dataset =
-      open_on_root({source}, options.open,
-                   options.verify ? Sidecars::manifest_and_sample : Sidecars::manifest, ranks);
+      open_on_root({source}, options.open, {.verifies_sample = options.open.verify}, ranks);
   std::optional<Array> wanted;
   if (dataset) {
     const auto rows = wanted_rows(options, dataset->array.spec().rows());
@@ -168,6 +174,7 @@ ReadReport read_together(const std::string& source, const ReadOptions& options,
   }
   const Share share = deal(wanted, ranks);
   ReadReport report{load(share.tile, options.device, settings, options.open.execution)};
+  const auto found = share.checks.settle(ranks, options.open.execution);
   // Rows that were really loaded, and the time at which the last rank had its own.
   for (const std::string& rows :
        ranks::gather(ranks, Packer().put(report.array.spec().rows()).take())) {
@@ -176,11 +183,14 @@ ReadReport read_together(const std::string& source, const ReadOptions& options,
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   report.shape = share.whole.shape;
 
-  const Verdict verdict = verify(report.array, share, dataset, options);
+  const Verdict verdict = verify(report.array, share, dataset, found, options);
   Packer summary;
   if (dataset) {
+    if (options.open.verify && dataset->sample_problem)
+      report.warnings.push_back(*dataset->sample_problem);
+    report.left_out = dataset->left_out;
     summary.put(std::uint64_t{dataset->array.shards().size()}, report.seconds, verdict.passed,
-                verdict.text, dataset->warnings, report.rank_rows);
+                verdict.text, report.warnings, report.rank_rows);
   }
   Unpacker(ranks::broadcast(ranks, summary.take()))
       .get_into(report.shards, report.seconds, report.verified, report.verification,
@@ -197,6 +207,7 @@ ReadReport read_verified(const std::string& source, const ReadOptions& options) 
 ReadReport read_verified(const std::string& source, const ReadOptions& options,
                          const LoadSettings& settings) {
   ReadOptions own = options;
+  own.open.verify = options.verify && options.open.verify;
   own.open.execution =
       ranks::divided(options.ranks, with_threads(options.open.execution, settings));
   std::optional<ReadReport> report;

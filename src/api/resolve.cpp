@@ -6,10 +6,11 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "corpus/stored_shard.hpp"
+#include "format/model_index.hpp"
 #include "format/name_range.hpp"
 #include "format/remote_place.hpp"
+#include "format/series.hpp"
 #include "format/shard_names.hpp"
-#include "format/shard_order.hpp"
 #include "format/sniff.hpp"
 #include "os/file.hpp"
 #include "os/workers.hpp"
@@ -38,10 +39,8 @@ std::string protect_existing_folders(const std::string& pattern) {
   return escape_glob(pattern.substr(0, literal)) + pattern.substr(literal);
 }
 
-bool is_data(const std::string& path) { return format_by_name(path) != FileFormat::unknown; }
-
-bool is_archive(std::string_view path) {
-  return has_extension(path, ".npz") || has_extension(path, ".safetensors");
+bool may_have_keys(std::string_view path) {
+  return is_readable_name(path) || has_extension(path, model_index_suffix);
 }
 
 struct Keyed {
@@ -57,22 +56,30 @@ Keyed split_path(const std::string& source) {
        colon = source.find(':', colon + 1)) {
     std::string file = source.substr(0, colon);
     if (is_type(file, os::FileType::regular)) return {std::move(file), source.substr(colon + 1)};
-    if (!keyed.key && is_archive(file)) keyed = {std::move(file), source.substr(colon + 1)};
+    if (!keyed.key && may_have_keys(file)) keyed = {std::move(file), source.substr(colon + 1)};
+  }
+  if (keyed.key) return keyed;
+  // A model's folder. A key has no wildcard, so that "12:30/*" stays a glob beside a folder "12".
+  const std::size_t colon = source.rfind(':');
+  if (colon != std::string::npos && source.find_first_of("*?[{/", colon) == std::string::npos &&
+      is_type(source.substr(0, colon), os::FileType::folder)) {
+    return {source.substr(0, colon), source.substr(colon + 1)};
   }
   return keyed;
 }
 
-/// The key follows the archive's name, or ends the query.
+/// The key follows the file's name. An archive's may also end the query.
 Keyed split_address(const std::string& source) {
   const auto [begin, end] = remote::path_in_address(source);
   for (std::size_t colon = source.find(':', begin); colon < end;
        colon = source.find(':', colon + 1)) {
-    if (!is_archive(std::string_view(source).substr(0, colon))) continue;
+    if (!may_have_keys(std::string_view(source).substr(0, colon))) continue;
     return {source.substr(0, colon) + source.substr(end),
             source.substr(colon + 1, end - colon - 1)};
   }
   const std::size_t last = source.find_last_of(":&=");
-  if (last > end && source[last] == ':' && is_archive(std::string_view(source).substr(0, end))) {
+  const std::string_view file = std::string_view(source).substr(0, end);
+  if (last > end && source[last] == ':' && may_have_keys(file) && !has_extension(file, ".npy")) {
     return {source.substr(0, last), source.substr(last + 1)};
   }
   return {source};
@@ -120,7 +127,7 @@ Kind kind_without_listing(const Place& place, const std::string& path) {
   std::string problem = fmt::format("has no {}, corpus shard or model", manifest_name);
   try {
     if (!path.ends_with('/') && place.exists(path) &&
-        format_by_content(*place.open(path).now) != FileFormat::unknown) {
+        format_by_content(*place.open(path).now) != nullptr) {
       return Kind::file;
     }
   } catch (const Error& error) {
@@ -154,7 +161,6 @@ std::vector<Location> resolve_all(const Places& places, const std::string& sourc
   std::vector<Location> locations;
   for (std::string& path : expand_ranges(place, keyed.path)) {
     const Kind kind = kind_of(place, path);
-    if (kind == Kind::folder && keyed.key) fail_on(shown(path), "is a folder, which has no keys.");
     locations.push_back({kind, std::move(path), keyed.key});
   }
   return locations;
@@ -176,26 +182,33 @@ Matches expand_glob(const Places& places, const std::string& pattern) {
     fail_on(shown(pattern),
             "has **, which is not supported.\nWrite one */ for each level of folders.");
   }
-  auto paths = place.glob(place.is_remote() ? pattern : protect_existing_folders(pattern));
+  std::string meant = place.is_remote() ? pattern : protect_existing_folders(pattern);
+  auto paths = place.glob(meant);
   if (paths.empty()) fail_on(ErrorKind::not_found, shown(pattern), "matches no file.");
   // "emb/*" also matches notes and sidecars, which are ignored as they are in a folder.
   std::vector<std::string> files;
   std::vector<std::string> folders;
+  std::vector<std::string> ignored;
   for (const std::string& path : paths) {
-    if (is_data(path)) {
+    if (is_readable_name(path)) {
       files.push_back(path);
     } else if (place.type_of(path) == os::FileType::folder) {
       folders.push_back(path);
+    } else {
+      ignored.push_back(path);
     }
   }
-  if (files.empty() && !folders.empty()) return {std::move(folders), Kind::folder};
+  if (files.empty() && !folders.empty())
+    return {std::move(folders), Kind::folder, std::move(meant), std::move(ignored)};
   for (const std::string& folder : folders) {
-    if (std::ranges::none_of(place.folder(folder, key_shard_name)->list(), is_data)) continue;
+    if (std::ranges::none_of(place.folder(folder, key_shard_name)->list(), is_readable_name))
+      continue;
     fail_on(shown(pattern),
             "matches both files, such as {}, and folders of files, such as {}.\nChoose one kind.",
             files.front(), folder);
   }
-  return {std::move(files.empty() ? paths : files), Kind::file};
+  if (files.empty()) return {std::move(paths), Kind::file, std::move(meant)};
+  return {std::move(files), Kind::file, std::move(meant), std::move(ignored)};
 }
 
 }  // namespace shardwise

@@ -31,6 +31,10 @@ struct Matches {
   /// All files or all folders, and at least one, in no order.
   std::vector<std::string> paths;
   Location::Kind kind;
+  /// As it was matched, with the folders that exist escaped.
+  std::string pattern;
+  /// Files that it matches too, but whose extensions are not ours.
+  std::vector<std::string> ignored{};
 };
 
 Matches expand_glob(const Places& places, const std::string& pattern);

@@ -5,6 +5,7 @@
 #include "ranks/collective.hpp"
 #include "shardwise/views.hpp"
 #include "transfer/digester.hpp"
+#include "views/check.hpp"
 #include "views/packed.hpp"
 
 namespace shardwise {
@@ -24,9 +25,19 @@ Share deal(const std::optional<Array>& on_root, const Ranks& ranks) {
   const Array whole = on_root ? *on_root : unpack_array(in);
   const ArraySpec& spec = whole.spec();
   const RowRange rows = rows_of(whole, ranks.rank());
-  if (rows.size() == spec.rows()) return {spec, rows, whole};
   // The one element of a 0-d array goes to the root.
-  return {spec, rows, spec.shape.empty() ? view(nullptr, {spec.dtype, {0}}) : slice(whole, rows)};
+  Share share{spec,
+              rows,
+              rows.size() == spec.rows() ? whole
+              : spec.shape.empty()       ? view(nullptr, {spec.dtype, {0}})
+                                         : slice(whole, rows),
+              {}};
+  if (on_root) {
+    share.checks.add_whole(whole);
+  } else {
+    share.checks.add_share(share.tile);
+  }
+  return share;
 }
 
 std::string digest_shares(const Share& share, const Array& tile, const Ranks& ranks,
@@ -56,9 +67,9 @@ DeviceTile load_tile(const std::vector<std::string>& sources, const Ranks& ranks
   std::optional<DeviceTile> tile;
   ranks::together(ranks, [&] {
     const OpenOptions own = divided(ranks, options);
-    const Share share =
-        deal(array_of(open_on_root(sources, own, Sidecars::manifest, ranks)), ranks);
+    const Share share = deal(array_of(open_on_root(sources, own, {}, ranks)), ranks);
     tile = {share.rows.begin, load(share.tile, device, own.execution)};
+    share.checks.settle(ranks, own.execution).require_none();
   });
   return std::move(*tile);
 }
@@ -68,10 +79,17 @@ std::optional<DigestReport> digest_source(const std::string& source, const OpenO
   std::optional<DigestReport> report;
   ranks::together(ranks, [&] {
     const OpenOptions own = divided(ranks, options);
-    const auto array = array_of(open_on_root({source}, own, Sidecars::manifest, ranks));
-    const Share share = deal(array, ranks);
+    const auto dataset = open_on_root({source}, own, {}, ranks);
+    const Share share = deal(array_of(dataset), ranks);
     const std::string digest = digest_shares(share, share.tile, ranks, own.execution);
-    if (array) report = {array->spec(), digest, disagreement_with_record(*array, digest)};
+    const auto found = share.checks.settle(ranks, own.execution);
+    if (!dataset) return;
+    report = {share.whole, digest, std::nullopt, dataset->left_out};
+    if (!found.complaints.empty()) {
+      report->damage = found.summary() + "\n" + std::string(way_past_damage);
+    } else if (const auto how = disagreement_with_record(*dataset, digest)) {
+      report->damage = *how + '.';
+    }
   });
   return report;
 }

@@ -7,6 +7,7 @@
 #include "api/dataset.hpp"
 #include "shardwise/compare.hpp"
 #include "shardwise/ranks.hpp"
+#include "views/deferred_checks.hpp"
 
 // The verbs, spread over ranks. All but the last two must be called inside `ranks::together`.
 
@@ -20,7 +21,7 @@ bool require_same_view(const std::vector<std::string>& sources, const Ranks& ran
 /// shared files. Of copies and remote files the root reads them all, so that each rank's reads are
 /// checked against the one version that the root saw.
 std::optional<Dataset> open_on_root(const std::vector<std::string>& sources,
-                                    const OpenOptions& options, Sidecars sidecars,
+                                    const OpenOptions& options, Purpose purpose,
                                     const Ranks& ranks);
 
 /// One rank's part of an array.
@@ -28,6 +29,8 @@ struct Share {
   ArraySpec whole;
   RowRange rows;
   Array tile;
+  /// To be settled once every rank has read its tile.
+  DeferredChecks checks;
 };
 
 /// Divides the root's array evenly. A rank learns of the shards that its rows lie in, and no
@@ -41,8 +44,9 @@ std::string digest_shares(const Share& share, const Array& tile, const Ranks& ra
 struct DigestReport {
   ArraySpec spec;
   std::string digest;
-  /// How it disagrees with what the folder records.
-  std::optional<std::string> disagreement;
+  /// How the data disagrees with what was recorded of it.
+  std::optional<std::string> damage;
+  std::vector<LeftOut> left_out;
 };
 
 /// Only the root gets a report.

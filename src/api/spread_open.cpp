@@ -78,7 +78,7 @@ std::string pack_locations(std::span<const Location> files) {
 
 /// A bad header is sent as an answer, not thrown: a writer may have got in, and the root then tries
 /// again.
-std::string answer_with_headers(std::string_view request, const Execution& execution) {
+std::string answer_with_headers(std::string_view request, const OpenOptions& options) {
   Unpacker in(request);
   std::ignore = in.get<bool>();
   std::vector<Location> files;
@@ -89,28 +89,34 @@ std::string answer_with_headers(std::string_view request, const Execution& execu
   try {
     Packer out;
     out.put(true);
-    for (const Stored& stored : read_headers(files, execution)) pack_stored(out, stored);
+    for (const Header& header : read_headers(Places(), files, options)) {
+      pack_stored(out, header.stored);
+      out.put(header.spare_bytes, header.digest);
+    }
     return out.take();
   } catch (const Error& error) {
     return Packer().put(false, ranks::pack_error(error)).take();
   }
 }
 
-std::vector<Stored> ask_for_headers(std::span<const Location> files, const Execution& execution,
+std::vector<Header> ask_for_headers(std::span<const Location> files, const OpenOptions& options,
                                     const Ranks& ranks) {
   const std::string request = ranks::scatter(ranks, [&](unsigned rank) {
     const RowRange share = ranks::share_of(files.size(), rank, ranks.size());
     return pack_locations(files.subspan(share.begin, share.size()));
   });
-  std::vector<Stored> headers;
+  std::vector<Header> headers;
   headers.reserve(files.size());
   unsigned rank = 0;
-  for (const std::string& answer : ranks::gather(ranks, answer_with_headers(request, execution))) {
+  for (const std::string& answer : ranks::gather(ranks, answer_with_headers(request, options))) {
     Unpacker in(answer);
     if (!in.get<bool>()) {
       throw ranks::unpack_error(in.get<std::string_view>(), rank, ranks.size());
     }
-    while (!in.at_end()) headers.push_back(unpack_stored(in));
+    while (!in.at_end()) {
+      Header& header = headers.emplace_back(Header{unpack_stored(in)});
+      in.get_into(header.spare_bytes, header.digest);
+    }
     ++rank;
   }
   return headers;
@@ -138,27 +144,27 @@ bool require_same_view(const std::vector<std::string>& sources, const Ranks& ran
 }
 
 std::optional<Dataset> open_on_root(const std::vector<std::string>& sources,
-                                    const OpenOptions& options, Sidecars sidecars,
+                                    const OpenOptions& options, Purpose purpose,
                                     const Ranks& ranks) {
-  if (ranks.size() == 1) return open_dataset(sources, options, sidecars);
+  if (ranks.size() == 1) return open_dataset(sources, options, purpose);
   const bool is_shared = require_same_view(sources, ranks);
   const auto name_of = [](const std::optional<DType>& type) {
     return type ? type->name() : "none";
   };
-  ranks::require_same(ranks, "options",
-                      fmt::format("dtype {}, stored_as {}, allow_gaps {}", name_of(options.dtype),
-                                  name_of(options.stored_as), options.allow_gaps));
+  ranks::require_same(
+      ranks, "options",
+      fmt::format("dtype {}, stored_as {}, allow_gaps {}, verify {}, allow_overflow {}",
+                  name_of(options.dtype), name_of(options.stored_as), options.allow_gaps,
+                  options.verify, options.allow_overflow));
   if (!ranks::is_root(ranks)) {
     for (std::string request; !(request = ranks::scatter(ranks, {})).empty();) {
-      ranks::gather(ranks, answer_with_headers(request, options.execution));
+      ranks::gather(ranks, answer_with_headers(request, options));
     }
     return std::nullopt;
   }
-  const HeaderReader all_ranks = [&](auto files, const auto& execution) {
-    return ask_for_headers(files, execution, ranks);
-  };
-  Dataset dataset =
-      open_dataset(sources, options, sidecars, is_shared ? all_ranks : HeaderReader());
+  if (is_shared)
+    purpose.reader = [&](auto files) { return ask_for_headers(files, options, ranks); };
+  Dataset dataset = open_dataset(sources, options, purpose);
   ranks::scatter(ranks, [](unsigned /*rank*/) { return ""; });
   return dataset;
 }

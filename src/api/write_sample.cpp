@@ -1,14 +1,18 @@
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "core/fail.hpp"
 #include "core/scheme.hpp"
 #include "core/text.hpp"
+#include "format/npy.hpp"
+#include "format/place.hpp"
 #include "format/sample_meta.hpp"
 #include "format/shard_names.hpp"
 #include "os/path.hpp"
 #include "random/numpy_generator.hpp"
 #include "shardwise/sample.hpp"
+#include "transfer/bystanders.hpp"
 #include "transfer/shard_writer.hpp"
 #include "views/normals.hpp"
 
@@ -35,6 +39,59 @@ std::vector<std::string> our_files(const std::string& folder) {
   return names;
 }
 
+/// One of the first few is enough, so that a sample that was damaged is still one.
+bool begins_as_sample(const Array& shard, const SampleMeta& meta, const ArraySpec& whole) {
+  const std::size_t itemsize = whole.dtype.itemsize();
+  const ElementRange first{0, std::min<std::uint64_t>(shard.spec().elements(), 4096)};
+  std::vector<std::byte> found(first.size() * itemsize);
+  std::vector<std::byte> expected(found.size());
+  shard.read(first, found);
+  standard_normals(whole, meta.seed).read(first, expected);
+  for (std::size_t at = 0; at < found.size(); at += itemsize) {
+    if (std::memcmp(&found[at], &expected[at], itemsize) == 0) return true;
+  }
+  return false;
+}
+
+/// Throws the reason, unless `names`, which are the folder's `our_files`, are what `write` or the
+/// script that it follows would make. Some shards may be gone, as after an interrupted `clean`.
+void require_sample(const std::string& folder, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  if (std::ranges::count(names, manifest_name) > 0) fail("`save` or `reshard` wrote it.");
+  auto text = os::read_file(os::join(folder, sample_meta_name));
+  if (!text) fail("it has no {}.", sample_meta_name);
+  const SampleMeta meta = parse_sample_meta(std::string(sample_meta_name), std::move(*text));
+  if (!meta.shape || !meta.dtype || !has_normals(*meta.dtype))
+    fail("its {} does not describe one.", sample_meta_name);
+  const ArraySpec whole{*meta.dtype, *meta.shape};
+  const Places places;
+  for (const std::string& name : names) {
+    const auto number = shard_number(name);
+    if (!number) continue;
+    if (*number >= meta.per_shard_rows.size()) fail("{} does not list {}.", sample_meta_name, name);
+    const OpenedFile file = places.of(folder).open(os::join(folder, name));
+    const Layout layout = read_npy_header(*file.now);
+    ArraySpec expected = whole;
+    expected.shape.front() = meta.per_shard_rows[*number];
+    if (ArraySpec{layout.type.dtype, layout.shape} != expected)
+      fail("{} has another shape or type than {} says.", name, sample_meta_name);
+    if (*number == 0 && !begins_as_sample(stored_array({file.now, layout}), meta, whole))
+      fail("{} does not hold the values of seed {}.", name, meta.seed);
+  }
+}
+
+void require_sample(const std::string& folder, const std::vector<std::string>& names,
+                    std::string_view way_past) {
+  try {
+    require_sample(folder, names);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;
+    const std::string_view why = error.what();
+    fail_on(ErrorKind::exists, folder, "holds data that is not a sample: {}\n{}",
+            why.substr(0, why.find('\n')), way_past);
+  }
+}
+
 }  // namespace
 
 WriteReport write_sample(const std::string& folder, const WriteOptions& options) {
@@ -54,23 +111,28 @@ WriteReport write_sample(const std::string& folder, const WriteOptions& options)
     fail_on(ErrorKind::exists, os::join(folder, sample_meta_name),
             "does not describe a sample, and would be lost.\nWrite to another folder.");
   }
+  std::vector<std::string> stale = our_files(folder);
+  if (!options.overwrite) require_sample(folder, stale, "To replace it, pass --overwrite.");
+  report.hidden = find_hidden_arrays(folder, sample.spec(), options.overwrite);
   write_npy_files(sample, stage_shards(publication, report.per_shard_rows), Headers::as_numpy,
                   options.execution);
   os::write_new_file(publication.staged(sample_meta_name),
                      format_sample_meta(options.seed, sample.spec(), report.per_shard_rows));
-  commit_shards(publication, options.num_shards, sample_meta_name, our_files(folder),
+  commit_shards(publication, options.num_shards, sample_meta_name, std::move(stale),
                 options.execution);
   return report;
 }
 
-CleanReport clean(const std::string& folder) {
+CleanReport clean(const std::string& folder, bool force) {
   if (!folder.empty() && !is_address(folder) && !os::status(folder)) return {};
   CleanReport report;
   {
     const os::Publication lock(folder);
+    const std::vector<std::string> names = our_files(folder);
+    if (!force) require_sample(folder, names, "To remove its shards, pass --force.");
     // With no commit record, which a full disk could not take. The key shard goes first, so what
     // an interruption leaves never looks complete.
-    for (const std::string& name : our_files(folder)) {
+    for (const std::string& name : names) {
       os::remove_file(os::join(folder, name));
       if (++report.files_removed == 1) os::sync_folder(folder);
     }

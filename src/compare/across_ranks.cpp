@@ -6,6 +6,7 @@
 #include "core/array_impl.hpp"
 #include "os/workers.hpp"
 #include "ranks/collective.hpp"
+#include "views/deferred_checks.hpp"
 #include "views/packed.hpp"
 
 namespace shardwise {
@@ -41,14 +42,17 @@ std::vector<std::vector<Job>> plan_jobs(const std::vector<std::optional<Pairing>
   return jobs;
 }
 
-std::string do_jobs(std::string_view message, const Execution& execution) {
+std::string do_jobs(std::string_view message, const Execution& execution, DeferredChecks& checks) {
   Packer out;
   for (Unpacker in(message); !in.at_end();) {
     PairOptions options;
     RowRange rows;
     in.get_into(options.tolerance, options.map_cells, rows);
     const Array actual = unpack_array(in);
-    Pairing(actual, unpack_array(in), options).tally(rows, execution).pack(out);
+    const Array expected = unpack_array(in);
+    checks.add_share(actual);
+    checks.add_share(expected);
+    Pairing(actual, expected, options).tally(rows, execution).pack(out);
   }
   return out.take();
 }
@@ -75,7 +79,14 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
     }
     return out.take();
   });
-  const auto answers = ranks::gather(ranks, do_jobs(own, options.execution));
+  DeferredChecks checks;
+  for (const auto& pairing : pairings) {
+    if (pairing->rows() == 0) continue;
+    checks.add_whole(pairing->actual());
+    checks.add_whole(pairing->expected());
+  }
+  const auto answers = ranks::gather(ranks, do_jobs(own, options.execution, checks));
+  checks.settle(ranks, options.execution).require_none();
 
   for (std::size_t i = 0; i < pairings.size(); ++i) {
     if (pairings[i]->rows() == 0) matching.record(i, pairings[i]->result({}));
@@ -93,7 +104,9 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
 }
 
 void help_compare(const Ranks& ranks, const Execution& execution) {
-  ranks::gather(ranks, do_jobs(ranks::scatter(ranks, {}), execution));
+  DeferredChecks checks;
+  ranks::gather(ranks, do_jobs(ranks::scatter(ranks, {}), execution, checks));
+  std::ignore = checks.settle(ranks, execution);
 }
 
 }  // namespace shardwise

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "compare/set_remarks.hpp"
 #include "core/array_impl.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -42,6 +43,18 @@ ArraySet::ArraySet(std::vector<std::string> names, std::function<Array(std::size
                    std::string label)
     : names_(std::move(names)), open_(std::move(open)), label_(std::move(label)) {
   require_distinct(names_, label_);
+}
+
+const std::vector<LeftOut>& ArraySet::left_out() const noexcept { return remarks().left_out; }
+
+const SetRemarks& ArraySet::remarks() const noexcept {
+  static const SetRemarks none;
+  return remarks_ ? *remarks_ : none;
+}
+
+ArraySet ArraySet::with_remarks(SetRemarks remarks) && {
+  remarks_ = std::make_shared<const SetRemarks>(std::move(remarks));
+  return std::move(*this);
 }
 
 Array ArraySet::at(std::size_t position) const {

@@ -69,11 +69,16 @@ Json array_json(const ArrayComparison& array) {
 }  // namespace
 
 std::string to_json(const Comparison& comparison) {
+  Json::List not_compared;
+  for (const auto& [name, reason] : comparison.not_compared) {
+    not_compared.emplace_back(Json::Object{{"name", name}, {"reason", reason}});
+  }
   std::string text = Json(host_json({{"pass", comparison.passed},
                                      {"verdict", wording::verdict(comparison)},
                                      {"partial", comparison.partial},
                                      {"only_in_actual", comparison.only_in_actual},
-                                     {"only_in_expected", comparison.only_in_expected}}))
+                                     {"only_in_expected", comparison.only_in_expected},
+                                     {"not_compared", std::move(not_compared)}}))
                          .dump();
   // One array at a time: a tree of them all would take ten times the memory of its text.
   text.pop_back();

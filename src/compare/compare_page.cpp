@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "compare/charts.hpp"
 #include "compare/map_chart.hpp"
@@ -82,10 +83,14 @@ Markup heading(const Comparison& comparison, const Positions& detailed) {
                                link(comparison, failed[0], detailed), failed[0],
                                wording::outcome(comparison.arrays[failed[0]]));
   }
+  std::vector<page::Fact> facts{{"Actual", page::name(comparison.actual_label)},
+                                {"Expected", page::name(comparison.expected_label)}};
+  for (const std::string& text : wording::tolerances(comparison.arrays)) {
+    facts.push_back({"Tolerance", text});
+  }
   return page::verdict("shardwise compare", comparison.passed, wording::verdict(comparison),
                        first_failure) +
-         page::facts({{"Actual", page::name(comparison.actual_label)},
-                      {"Expected", page::name(comparison.expected_label)}});
+         page::facts(facts);
 }
 
 Markup profile(const Comparison& comparison) {
@@ -149,6 +154,21 @@ Markup unpaired(const Comparison& comparison) {
   };
   return list("Only in actual", comparison.only_in_actual) +
          list("Only in expected", comparison.only_in_expected);
+}
+
+Markup not_compared(const Comparison& comparison) {
+  const std::vector<LeftOut>& all = comparison.not_compared;
+  if (all.empty()) return {};
+  page::Table table({{"Name", Kind::name}, {"Reason", Kind::prose}});
+  for (const auto& [name, reason] : std::span(all).first(std::min(all.size(), most_rows))) {
+    table.add({page::name(name), reason});
+  }
+  Markup body = table.markup();
+  if (all.size() > most_rows) {
+    body += page::note(Markup::of("And {} more, which <code>--json</code> lists.",
+                                  grouped(all.size() - most_rows)));
+  }
+  return page::section("Not compared", body);
 }
 
 Markup rows_left_out(const Comparison& comparison) {
@@ -249,7 +269,8 @@ std::string to_html(const Comparison& comparison) {
                                     page::shortened(comparison.actual_label),
                                     page::shortened(comparison.expected_label)),
                         heading(comparison, detailed) + unpaired(comparison) +
-                            rows_left_out(comparison) + overview(comparison, detailed) +
+                            not_compared(comparison) + rows_left_out(comparison) +
+                            overview(comparison, detailed) +
                             details(comparison, detailed, differing.size()),
                         charts::map_style());
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "compare/wording.hpp"
 #include "core/table.hpp"
@@ -83,6 +84,23 @@ std::string list_names(std::string_view side, const std::vector<std::string>& na
   return fmt::format("only in {}: {}\n", side, list_excerpts(names, most_names));
 }
 
+std::string list_tolerances(const std::vector<ArrayComparison>& arrays) {
+  Table table;
+  for (std::string& text : wording::tolerances(arrays))
+    table.push_back({"tolerance", std::move(text)});
+  return table.empty() ? "" : "\n" + format_table(table, "  ");
+}
+
+std::string list_not_compared(const std::vector<LeftOut>& all) {
+  std::string text;
+  for (const auto& [name, reason] : std::span(all).first(std::min(all.size(), most_names))) {
+    text += fmt::format("not compared: {}: {}\n", printable(name), printable(reason));
+  }
+  if (all.size() <= most_names) return text;
+  return fmt::format("{}not compared: {} more, which the JSON report has\n", text,
+                     all.size() - most_names);
+}
+
 }  // namespace
 
 std::string to_text(const Comparison& comparison) {
@@ -98,12 +116,13 @@ std::string to_text(const Comparison& comparison) {
       text += fmt::format("\n{}: {}.\n{}", printable(array.name), wording::outcome(array),
                           details_of(array));
     }
-    text += overview_of(arrays);
+    text += overview_of(arrays) + list_tolerances(arrays);
   }
-  return fmt::format("{}\n{}{}actual    {}\nexpected  {}\n", text,
+  return fmt::format("{}\n{}{}{}actual    {}\nexpected  {}\n", text,
                      list_names("actual", comparison.only_in_actual),
                      list_names("expected", comparison.only_in_expected),
-                     printable(comparison.actual_label), printable(comparison.expected_label));
+                     list_not_compared(comparison.not_compared), printable(comparison.actual_label),
+                     printable(comparison.expected_label));
 }
 
 }  // namespace shardwise

@@ -104,6 +104,10 @@ ElementRange Pairing::elements_of(RowRange rows) const {
 }
 
 Tally Pairing::tally(RowRange rows, const Execution& execution) const {
+  return tally_by(rule_, rows, execution);
+}
+
+Tally Pairing::tally_by(const Rule& rule, RowRange rows, const Execution& execution) const {
   Tally total;
   if (rows.empty()) return total;
   const Array::Impl& actual = actual_.impl();
@@ -121,12 +125,12 @@ Tally Pairing::tally(RowRange rows, const Execution& execution) const {
     tally.counts.max_rel = total.counts.max_rel;
     lock.unlock();
 
-    Measurer measurer(rule_, tally);
+    Measurer measurer(rule, tally);
     for (std::uint64_t done = 0; done < range.size(); done += kernels::error_block) {
       const Block block{a.bytes().data() + done * actual.itemsize(),
                         e.bytes().data() + done * expected.itemsize(),
                         std::min(kernels::error_block, range.size() - done)};
-      locate_errors(rule_, block, measurer.measure(block), range.begin + done, result_.map, tally);
+      locate_errors(rule, block, measurer.measure(block), range.begin + done, result_.map, tally);
     }
     lock.lock();
     total.merge(tally);
@@ -141,10 +145,20 @@ Tally Pairing::tally(RowRange rows, const Execution& execution) const {
   return total;
 }
 
-ArrayComparison Pairing::result(const Tally& tally) const {
+ArrayComparison Pairing::result(const Tally& tally, const Execution& execution) const {
   ArrayComparison result = result_;
   if (result.reason) return result;
-  tally.report(rule_, actual_.spec().shape, result);
+  const auto rms = tally.expected_rms();
+  const auto scaled = rms ? rule_.scaled_to(*rms) : std::nullopt;
+  const Rule& rule = scaled ? *scaled : rule_;
+  result.tolerance = rule.tolerance;
+  result.is_atol_scaled = scaled.has_value();
+  const double excess = tally.counts.max_excess;
+  if (scaled && excess > 0 && excess >= rule.atol) {
+    tally_by(rule, {0, rows()}, execution).report(rule, actual_.spec().shape, result);
+  } else {
+    tally.report(rule, actual_.spec().shape, result);
+  }
   result.passed = passes(result);
   return result;
 }
@@ -152,7 +166,7 @@ ArrayComparison Pairing::result(const Tally& tally) const {
 ArrayComparison compare_arrays(const Array& actual, const Array& expected,
                                const PairOptions& options) {
   const Pairing pairing(actual, expected, options);
-  return pairing.result(pairing.tally({0, pairing.rows()}, options.execution));
+  return pairing.result(pairing.tally({0, pairing.rows()}, options.execution), options.execution);
 }
 
 }  // namespace shardwise

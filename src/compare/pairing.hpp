@@ -20,10 +20,12 @@ class Pairing {
   /// places however the work is cut, and a cut within one moves to its end.
   [[nodiscard]] ElementRange elements_of(RowRange rows) const;
   [[nodiscard]] Tally tally(RowRange rows, const Execution& execution) const;
-  /// From the tally of all the rows.
-  [[nodiscard]] ArrayComparison result(const Tally& tally) const;
+  /// From the tally of all the rows. Only that knows the array's scale, so if the scale lowers the
+  /// default `atol` below some error, the rows are read again here to find the mismatches.
+  [[nodiscard]] ArrayComparison result(const Tally& tally, const Execution& execution = {}) const;
 
  private:
+  [[nodiscard]] Tally tally_by(const Rule& rule, RowRange rows, const Execution& execution) const;
   [[nodiscard]] std::uint64_t on_boundary(std::uint64_t position) const;
 
   Array actual_;

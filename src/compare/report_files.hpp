@@ -2,15 +2,18 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "os/publication.hpp"
 
 namespace shardwise {
 
-/// The files that a check writes. They are claimed before any work, and never replace anything.
+/// The files that a check writes. They are claimed before any work.
 class ReportFiles {
  public:
-  ReportFiles(const std::optional<std::string>& json, const std::optional<std::string>& html);
+  /// Even `overwrite` replaces none of the check's `sources`, nor a file that one could lead to.
+  ReportFiles(const std::optional<std::string>& json, const std::optional<std::string>& html,
+              bool overwrite, const std::vector<std::string>& sources);
 
   [[nodiscard]] bool wants_html() const { return html_.has_value(); }
 

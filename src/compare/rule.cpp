@@ -1,12 +1,20 @@
 #include "compare/rule.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/fail.hpp"
 #include "core/scalars.hpp"
+#include "core/text.hpp"
 
 namespace shardwise {
 namespace {
+
+/// Below this scale the default atol shrinks in proportion, so that 1e-5 becomes 0.5% of the scale.
+/// That leaves room for arrays whose few large values, and their errors, stand far above the rest.
+constexpr double least_ordinary_scale = 2e-3;
+/// Half of float16's smallest step, by which it rounds every value below 6e-5.
+constexpr double float16_rounding = 3e-8;
 
 /// rtol and atol, as PyTorch's `assert_close` has them.
 std::pair<double, double> default_tolerance(const std::optional<FloatSteps>& steps) {
@@ -53,6 +61,7 @@ Rule::Rule(DType actual_type, DType expected_type, const Tolerance& asked)
     atol = asked.atol.value_or(0);
   } else {
     std::tie(rtol, atol) = default_tolerance(steps);
+    is_default = true;
   }
   tolerance.rtol = rtol;
   tolerance.atol = atol;
@@ -66,6 +75,21 @@ Rule::Rule(DType actual_type, DType expected_type, const Tolerance& asked)
     if (part == Scalar::float32 || info(part).size <= 2) continue;
     real = std::max(real, part == Scalar::long_double ? part : Scalar::float64);
   }
+}
+
+std::optional<Rule> Rule::scaled_to(double rms) const {
+  if (!is_default || atol == 0 || rms >= least_ordinary_scale) return std::nullopt;
+  double scaled = atol / least_ordinary_scale * rms;
+  if (steps && steps->scalar == Scalar::float16) {
+    // Rounding is excused, unless little is left of the values.
+    scaled = std::max(scaled, std::min(float16_rounding, rms / 10));
+  }
+  // Two digits, so that a report can state the very number that was applied.
+  scaled = parse_real(fmt::format("{:.1e}", scaled)).value_or(0);
+  if (scaled >= atol) return std::nullopt;
+  Rule rule = *this;
+  rule.tolerance.atol = rule.atol = scaled;
+  return rule;
 }
 
 long double Rule::limit(long double magnitude) const {

@@ -18,6 +18,9 @@ struct Rule {
   [[nodiscard]] bool is_numeric() const { return actual.scalar() != Scalar::opaque; }
   /// The largest error that matches an expected value of this size.
   [[nodiscard]] long double limit(long double magnitude) const;
+  /// The rule for expected values of this root mean square, which are not all zero. Empty if it is
+  /// this one, as it always is for a tolerance that was given.
+  [[nodiscard]] std::optional<Rule> scaled_to(double rms) const;
 
   DType actual;
   DType expected;
@@ -25,6 +28,8 @@ struct Rule {
   Tolerance tolerance;
   double rtol = 0;
   double atol = 0;
+  /// The types chose `rtol` and `atol`.
+  bool is_default = false;
   std::optional<FloatSteps> steps;
   /// 2 if either side is complex.
   std::size_t parts = 1;

@@ -118,6 +118,13 @@ Tally Tally::unpack(Unpacker& in) {
   return tally;
 }
 
+std::optional<double> Tally::expected_rms() const {
+  // The squares of the smallest long doubles vanish, but their relative errors do not.
+  if (expected_squares.value() == 0 && counts.max_rel == 0) return std::nullopt;
+  return static_cast<double>(
+      std::sqrt(expected_squares.value() / static_cast<long double>(counts.finite)));
+}
+
 void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result) const {
   result.mismatches = counts.mismatches;
   result.nonfinite_mismatches = counts.nonfinite_mismatches;
@@ -141,6 +148,7 @@ void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result
   if (expected_squares.value() > 0) result.max_rel = counts.max_rel;
   if (rule.steps) result.max_ulp = counts.max_ulp;
   result.cosine = cosine_of(*this);
+  result.expected_rms = expected_rms().value_or(0);
   result.histogram = histogram_of(exponents);
 }
 

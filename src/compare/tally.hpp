@@ -53,6 +53,8 @@ struct Tally {
   void merge(const Tally& other);
   void pack(Packer& out) const;
   static Tally unpack(Unpacker& in);
+  /// Of the expected values in the finite pairs. Empty if there are none, or all are zero.
+  [[nodiscard]] std::optional<double> expected_rms() const;
   /// Fills in the counts, the figures and the worst elements.
   void report(const Rule& rule, const Shape& shape, ArrayComparison& result) const;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "core/scalars.hpp"
 #include "core/text.hpp"
@@ -25,6 +26,19 @@ std::string names_on_one_side(const Comparison& comparison) {
   if (count == 0) return "";
   return fmt::format("; {} on one side only{}", format_count(count, "name"),
                      comparison.partial ? ", left out" : "");
+}
+
+std::string tolerance_with(const Tolerance& tolerance, std::string_view atol) {
+  std::string text = tolerance.exact
+                         ? "the same bits"
+                         : fmt::format("rtol={}, atol={}", tolerance.rtol.value_or(0), atol);
+  if (tolerance.ulps) text += fmt::format(", ulps={}", *tolerance.ulps);
+  if (tolerance.equal_nan) text += ", NaN equals NaN";
+  if (tolerance.outliers > 0) text += ", " + format_count(tolerance.outliers, "outlier");
+  if (tolerance.outlier_fraction > 0) {
+    text += fmt::format(", {:g}% outliers", 100 * tolerance.outlier_fraction);
+  }
+  return text;
 }
 
 }  // namespace
@@ -66,16 +80,41 @@ std::string specs(const ArrayComparison& array) {
 }
 
 std::string tolerance(const Tolerance& tolerance) {
-  std::string text = tolerance.exact ? "the same bits"
-                                     : fmt::format("rtol={}, atol={}", tolerance.rtol.value_or(0),
-                                                   tolerance.atol.value_or(0));
-  if (tolerance.ulps) text += fmt::format(", ulps={}", *tolerance.ulps);
-  if (tolerance.equal_nan) text += ", NaN equals NaN";
-  if (tolerance.outliers > 0) text += ", " + format_count(tolerance.outliers, "outlier");
-  if (tolerance.outlier_fraction > 0) {
-    text += fmt::format(", {:g}% outliers", 100 * tolerance.outlier_fraction);
+  return tolerance_with(tolerance, fmt::format("{}", tolerance.atol.value_or(0)));
+}
+
+std::vector<std::string> tolerances(const std::vector<ArrayComparison>& arrays) {
+  struct Group {
+    Tolerance tolerance;
+    double least_atol;
+    double most_atol;
+    std::uint64_t arrays;
+  };
+  const auto but_atol = [](const Tolerance& one) {
+    return std::tie(one.rtol, one.ulps, one.exact, one.equal_nan, one.outliers,
+                    one.outlier_fraction);
+  };
+  std::vector<Group> groups;
+  for (const ArrayComparison& array : arrays) {
+    if (array.reason) continue;
+    const double atol = array.tolerance.atol.value_or(0);
+    auto group = std::ranges::find_if(groups, [&](const Group& other) {
+      return but_atol(other.tolerance) == but_atol(array.tolerance);
+    });
+    if (group == groups.end()) group = groups.insert(group, {array.tolerance, atol, atol, 0});
+    group->least_atol = std::min(group->least_atol, atol);
+    group->most_atol = std::max(group->most_atol, atol);
+    ++group->arrays;
   }
-  return text;
+  std::vector<std::string> texts;
+  texts.reserve(groups.size());
+  for (const auto& [shared, least, most, count] : groups) {
+    const std::string atol =
+        least == most ? fmt::format("{}", most) : fmt::format("{} to {}", least, most);
+    texts.push_back(
+        fmt::format("{}, for {}", tolerance_with(shared, atol), format_count(count, "array")));
+  }
+  return texts;
 }
 
 std::string outcome(const ArrayComparison& array) {
@@ -107,7 +146,12 @@ std::string remedy(const ArrayComparison& array) {
   // A count of steps in the millions is no tolerance that anyone means.
   if (array.max_ulp && *array.max_ulp <= 1024)
     text += fmt::format(", or with ulps={}", *array.max_ulp);
-  return text + ".";
+  if (!array.is_atol_scaled) return text + ".";
+  return fmt::format(
+      "{}. The default atol follows the expected values, whose root mean square is {}: give a "
+      "larger "
+      "one if they are mere noise.",
+      text, figure(array.expected_rms));
 }
 
 std::string verdict(const Comparison& comparison) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "shardwise/compare.hpp"
 
@@ -21,6 +22,9 @@ std::string index(const Shape& index);
 std::string specs(const ArrayComparison& array);
 /// "rtol=1.3e-06, atol=1e-05"
 std::string tolerance(const Tolerance& tolerance);
+/// Each tolerance that these arrays were compared with. Those that differ only in `atol`, as they
+/// do by default, are one: "rtol=1.3e-06, atol=5e-09 to 1e-05, for 12 arrays".
+std::vector<std::string> tolerances(const std::vector<ArrayComparison>& arrays);
 /// "12 of 4096 elements (0.293%) do not match", or the reason why none was compared.
 std::string outcome(const ArrayComparison& array);
 /// For an array with mismatches: the tolerance with which it passes, or why there is none.

@@ -42,9 +42,12 @@ struct Extent {
   std::uint64_t size = 0;
 };
 
-struct DigestRecord {
-  std::string digest;
-  std::string file;
+class Check;
+
+/// Stored elements, and the check that tests them as they are read.
+struct CheckedRange {
+  std::shared_ptr<const Check> check;
+  ElementRange range;
 };
 
 class Array::Impl {
@@ -70,8 +73,8 @@ class Array::Impl {
   [[nodiscard]] virtual Access access(ElementRange /*range*/) const { return {}; }
   /// The elements, if they are already in memory.
   [[nodiscard]] virtual const std::byte* data() const { return nullptr; }
-  /// What the array's digest was when it was saved, if that is known.
-  [[nodiscard]] virtual const DigestRecord* record() const { return nullptr; }
+  /// Appends the checked elements that a read of `range` is sure to cover.
+  virtual void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const {}
   /// Appends where `range` is stored, or throws the reason why it cannot be mapped.
   virtual void locate(ElementRange range, std::vector<Extent>& extents) const;
   /// Writes what another process needs to read `range` with no header read again, or throws. The

@@ -117,9 +117,7 @@ class DescrParser {
     const bool big_endian = text.starts_with('>');
     if (text.find_first_of("<>|=") == 0) text.remove_prefix(1);
     if (text.starts_with('O') || text == "object") {
-      fail(
-          "it holds Python objects (a pickle), which are never loaded.\n"
-          "Save the data with a numeric or fixed-width dtype.");
+      fail("{}\nSave the data with a numeric or fixed-width dtype.", holds_objects);
     }
     for (const auto& [name, code] : {std::pair{"datetime64", 'M'}, {"timedelta64", 'm'}}) {
       for (const std::string& prefix : {std::string{code, '8'}, std::string(name)}) {

@@ -37,6 +37,9 @@ struct StoredType {
 };
 
 inline constexpr std::size_t max_axes = 64;
+/// In the error for NumPy's object type.
+inline constexpr std::string_view holds_objects =
+    "it holds Python objects (a pickle), which are never loaded.";
 
 /// A tuple of integers.
 std::vector<std::uint64_t> parse_shape(const Literal& shape);

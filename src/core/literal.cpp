@@ -60,6 +60,10 @@ class LiteralParser {
   Literal integer() {
     std::size_t length = 0;
     while (length < rest_.size() && is_digit(rest_[length])) ++length;
+    if (length > 1 && rest_[0] == '0') {
+      fail("the number {} begins with a zero, as digit grouping leaves it in (1,024, 8).",
+           excerpt(rest_.substr(0, length)));
+    }
     const auto number = parse_unsigned(rest_.substr(0, length));
     if (!number) fail("the number {} does not fit 64 bits.", excerpt(rest_.substr(0, length)));
     rest_.remove_prefix(length);

@@ -41,8 +41,7 @@ class Packer {
   void add(const DType& dtype) { add(dtype.name()); }
   void add(const ArraySpec& spec) { put(spec.dtype, spec.shape); }
   template <class T>
-    requires(!PlainData<std::optional<T>>)
-  void add(const std::optional<T>& value) {
+  requires(!PlainData<std::optional<T>>) void add(const std::optional<T>& value) {
     add(value.has_value());
     if (value) add(*value);
   }
@@ -97,8 +96,8 @@ class Unpacker {
   DType read(std::type_identity<DType> /*type*/) { return DType::parse(get<std::string_view>()); }
   ArraySpec read(std::type_identity<ArraySpec> /*type*/) { return {get<DType>(), get<Shape>()}; }
   template <class T>
-    requires(!PlainData<std::optional<T>>)
-  std::optional<T> read(std::type_identity<std::optional<T>> /*type*/) {
+  requires(!PlainData<std::optional<T>>) std::optional<T> read(
+      std::type_identity<std::optional<T>> /*type*/) {
     return get<bool>() ? std::optional(get<T>()) : std::nullopt;
   }
   template <class T>
@@ -121,6 +120,6 @@ class Unpacker {
 
 /// What a packed source or array begins with. views/packed.cpp reads them back.
 enum class SourceTag : std::uint8_t { file, window, inflated, crc_checked, remote };
-enum class ArrayTag : std::uint8_t { stored, concatenation, slice, cast, recorded, absent };
+enum class ArrayTag : std::uint8_t { stored, concatenation, slice, cast, checked, absent };
 
 }  // namespace shardwise

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <string>
 #include <string_view>
 
 namespace shardwise {
@@ -9,5 +11,16 @@ namespace shardwise {
 std::string_view scheme_of(std::string_view text);
 
 inline bool is_address(std::string_view text) { return !scheme_of(text).empty(); }
+
+/// Whether a path was probably meant as an address: " https://host/a", or the "s3:/bucket/a" that
+/// Python's `Path` makes.
+bool resembles_address(std::string_view path);
+
+/// The length of "USER:PASSWORD@" at the start of what follows "://", even if the password holds an
+/// unescaped slash.
+std::size_t user_length(std::string_view rest);
+
+/// Any text, less the passwords and queries of the addresses in it, which may be mistyped.
+std::string without_secrets(std::string_view text);
 
 }  // namespace shardwise

@@ -9,7 +9,7 @@
 #include "corpus/shared_rows.hpp"
 #include "format/npy.hpp"
 #include "format/place.hpp"
-#include "format/shard_order.hpp"
+#include "format/series.hpp"
 #include "format/sniff.hpp"
 #include "os/path.hpp"
 #include "os/workers.hpp"
@@ -71,7 +71,7 @@ void stage_indices(const os::Publication& publication, const Generator& generato
 void stage_record(const os::Publication& publication, const Generator& generator,
                   const PartialBuild& rows, const Execution& execution) {
   const Places places;
-  Checksums checksums;
+  FileChecksums checksums;
   for (const std::string_view name : shard_files) {
     if (name == record_file) continue;
     const std::string path = publication.staged(name);
@@ -89,7 +89,7 @@ void stage_record(const os::Publication& publication, const Generator& generator
 std::vector<std::string> other_data_in(const std::string& folder) {
   std::vector<std::string> names = os::list_files(folder);
   std::erase_if(names, [](const std::string& name) {
-    return name.starts_with('.') || format_by_name(name) == FileFormat::unknown ||
+    return name.starts_with('.') || !is_readable_name(name) ||
            std::ranges::count(shard_files, name) > 0;
   });
   for (const std::string& path :

@@ -18,14 +18,14 @@ std::string file_checksum(const std::shared_ptr<const Source>& file, const Execu
   return digest(stored_array({file, {{Scalar::uint8}, {file->size()}}}), execution);
 }
 
-Checksums recorded_checksums(const Json& record) {
+FileChecksums recorded_checksums(const Json& record) {
   if (record.get_if<Json::Object>() == nullptr) return {};
   const Json* listed = record.find("checksums");
   const Json* builder = record.find("built_by");
   // Another builder may mean something else by the key.
   const std::string* name = builder != nullptr ? builder->get_if<std::string>() : nullptr;
   if (listed == nullptr || name == nullptr || !name->starts_with("shardwise ")) return {};
-  Checksums checksums;
+  FileChecksums checksums;
   for (const std::string_view file : shard_files) {
     if (file != record_file) checksums.emplace(file, listed->at(file).as_string());
   }

@@ -17,7 +17,7 @@
 namespace shardwise::corpus {
 
 /// By the file's name.
-using Checksums = std::map<std::string, std::string, std::less<>>;
+using FileChecksums = std::map<std::string, std::string, std::less<>>;
 
 enum class Checksum : std::uint8_t { untested, matches, differs, missing };
 using ChecksumResults = std::map<std::string, Checksum, std::less<>>;
@@ -27,7 +27,7 @@ std::string payload_checksum(const std::shared_ptr<const Source>& payload, std::
 std::string file_checksum(const std::shared_ptr<const Source>& file, const Execution& execution);
 
 /// One for each data file, or none if the record is release 0.1.0's or another program's.
-Checksums recorded_checksums(const Json& record);
+FileChecksums recorded_checksums(const Json& record);
 
 /// "PATH does not match ..."
 std::string describe_mismatch(std::string_view path);

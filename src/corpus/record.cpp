@@ -57,7 +57,7 @@ std::shared_ptr<const Generator> generator_from_record(const Json& record) {
 
 std::string format_shard_record(const Generator& generator, std::uint64_t series_written,
                                 const std::vector<std::uint64_t>& dropped_rows,
-                                const Checksums& checksums) {
+                                const FileChecksums& checksums) {
   Json::Object record = recipe_record(generator);
   record.emplace_back("series_written", series_written);
   record.emplace_back("dropped_rows", dropped_rows);

@@ -27,7 +27,7 @@ struct ShardRecord {
 
 std::string format_shard_record(const Generator& generator, std::uint64_t series_written,
                                 const std::vector<std::uint64_t>& dropped_rows,
-                                const Checksums& checksums);
+                                const FileChecksums& checksums);
 ShardRecord parse_shard_record(const std::string& path, std::string text);
 
 /// The number in the plan of the row that was written at `position`.

@@ -51,7 +51,7 @@ class Inspector {
   }
 
   void test_checksums(const std::string& record) {
-    Checksums recorded;
+    FileChecksums recorded;
     std::uint64_t rows = 0;
     try {
       const Json root = Json::parse(record);

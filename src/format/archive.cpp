@@ -14,12 +14,17 @@ std::string list_keys(const std::vector<std::string>& keys) { return list_excerp
 
 std::size_t find_member(const Archive& archive, const std::string& file,
                         const std::optional<std::string>& key) {
-  const auto& keys = archive.keys();
+  if (key && !archive.is_named()) fail_on(file, "is an .npy file of one array, which has no keys.");
+  return find_key(archive.keys(), file, key);
+}
+
+std::size_t find_key(const std::vector<std::string>& keys, const std::string& file,
+                     const std::optional<std::string>& key) {
   if (keys.empty()) fail_on(file, "holds no arrays.");
   if (!key) {
     if (keys.size() == 1) return 0;
-    fail_on(file, "holds {} arrays: {}.\nName one, as in {}:KEY.", keys.size(), list_keys(keys),
-            file);
+    fail_on(file, "holds {} arrays: {}.\nName one, as in {}.", keys.size(), list_keys(keys),
+            shell_quote(file + ":" + keys.front()));
   }
   auto found = std::ranges::find(keys, *key);
   // As NumPy does, take a member's file name for its key.

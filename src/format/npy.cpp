@@ -33,6 +33,16 @@ Layout interpret_header(const Literal& header) {
   return {parse_descr(*descr), parse_shape(*shape), 0, fortran_order->number != 0};
 }
 
+/// A digit, a comma, and exactly three digits.
+bool has_grouped_digits(std::string_view text) {
+  for (std::size_t at = text.find(',', 1); at != std::string_view::npos;
+       at = text.find(',', at + 1)) {
+    if (is_digit(text[at - 1]) && text.find_first_not_of("0123456789", at + 1) == at + 4)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Layout read_npy_header(const Source& source) {
@@ -71,7 +81,30 @@ Layout read_npy_header(const Source& source) {
   });
   Layout layout = within(source.name(), "cannot be read", [&] { return interpret_header(header); });
   layout.offset = start + length;
+  // A program that groups digits writes 1124 rows as (1,124, 8), which is also a shape.
+  if (has_grouped_digits(text)) {
+    const std::uint64_t end = end_of_payload(source, layout);
+    if (end < source.size() && !has_npy_at(source, end)) {
+      fail_on(source.name(),
+              "has a bad header: the shape {} leaves {} bytes unread, so it seems to be written "
+              "with digit grouping.\nWrite the file again in the C locale.",
+              format_shape(layout.shape), source.size() - end);
+    }
+  }
   return layout;
+}
+
+std::uint64_t end_of_payload(const Source& source, const Layout& layout) {
+  return within(source.name(), "has an impossible shape", [&] {
+    std::uint64_t bytes = layout.type.dtype.itemsize();
+    for (const std::uint64_t length : layout.shape) bytes = checked_multiply(bytes, length);
+    return checked_add(layout.offset, bytes);
+  });
+}
+
+bool has_npy_at(const Source& source, std::uint64_t offset) {
+  return source.size() - offset >= npy_magic.size() &&
+         source.read_text(offset, npy_magic.size()) == npy_magic;
 }
 
 std::string make_npy_header(const ArraySpec& spec, HeaderPadding padding) {

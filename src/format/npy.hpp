@@ -11,6 +11,9 @@ namespace shardwise {
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 Layout read_npy_header(const Source& source);
+/// Where the array ends, which may be past the end of the source.
+std::uint64_t end_of_payload(const Source& source, const Layout& layout);
+bool has_npy_at(const Source& source, std::uint64_t offset);
 
 /// The header is padded to the smallest size that is `remainder` modulo `modulus`, and at least
 /// `modulus`. NumPy's own is {64, 0}.

@@ -36,16 +36,22 @@ class Npz final : public Archive {
 
   [[nodiscard]] const std::vector<std::string>& keys() const override { return keys_; }
 
+  [[nodiscard]] bool holds_arrays() const override {
+    return std::ranges::any_of(entries_,
+                               [](const ZipEntry& entry) { return entry.name.ends_with(".npy"); });
+  }
+
   [[nodiscard]] Stored member(std::size_t index) const override {
     const std::string name = fmt::format("{}:{}", file_->name(), printable(keys_[index]));
     auto bytes = open_zip_member(file_, entries_[index], name);
     Layout layout = read_npy_header(*bytes);
     // Loading would never reach bytes after the payload, so the CRC would go unchecked; and damage
     // to a digit of the shape is one way to get them.
-    const std::uint64_t payload = within(name, "has an impossible shape", [&] {
-      return ArraySpec{layout.type.dtype, layout.shape}.bytes();
-    });
-    if (layout.offset + payload < bytes->size()) bytes->check_now();
+    if (const std::uint64_t end = end_of_payload(*bytes, layout); end < bytes->size()) {
+      bytes->check_now();
+      if (has_npy_at(*bytes, end))
+        fail_on(name, "holds several arrays.\nUnzip it, and read them as FILE.npy:0 and so on.");
+    }
     return {std::move(bytes), std::move(layout)};
   }
 

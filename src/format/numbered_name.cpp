@@ -28,6 +28,16 @@ bool is_day(std::string_view run, std::uint64_t highest = 31) {
   return run.size() <= 2 && value >= 1 && value <= highest;
 }
 
+/// 2026, 202601, 260103, 20260103 with or without a time, or a Unix time.
+bool is_whole_date(std::string_view run) {
+  if (run.size() < 6) return is_year(run);
+  const bool is_month = is_year(run.substr(0, 4)) && is_day(run.substr(4, 2), 12);
+  if (run.size() == 6)
+    return is_month || (run[0] != '0' && is_day(run.substr(2, 2), 12) && is_day(run.substr(4)));
+  if (run.size() >= 8 && is_month && is_day(run.substr(6, 2))) return true;
+  return run[0] == '1' && (run.size() == 10 || run.size() == 13);
+}
+
 }  // namespace
 
 int compare_naturally(std::string_view a, std::string_view b) {
@@ -47,13 +57,14 @@ int compare_naturally(std::string_view a, std::string_view b) {
   return static_cast<int>(!a.empty()) - static_cast<int>(!b.empty());
 }
 
-NumberedName::NumberedName(std::string_view text) : text_(text) {
-  while (!text.empty()) {
-    if (is_digit(text.front())) {
-      runs_.push_back(pop_digits(text));
-    } else {
-      text.remove_prefix(1);
-    }
+NumberedName::NumberedName(std::string_view text, int base) : text_(text) {
+  const auto counts = [base](char c) {
+    return is_digit(c) || (base == 16 && ((c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F')));
+  };
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* begin = std::find_if(at, text.end(), counts);
+    at = std::find_if_not(begin, text.end(), counts);
+    if (at != begin) runs_.emplace_back(begin, at);
   }
 }
 
@@ -86,14 +97,31 @@ std::optional<std::size_t> NumberedName::index_of_total() const {
   return std::nullopt;
 }
 
-bool NumberedName::is_in_date(std::size_t run) const {
+bool NumberedName::is_in_date(std::size_t run) const { return is_in_day(run) || is_in_time(run); }
+
+bool NumberedName::is_in_time(std::size_t run) const {
+  std::size_t first = run;
+  while (first > 0 && after(first - 1).size() == 1 && !is_in_day(first - 1)) --first;
+  if (first == 0 || after(first - 1).size() != 1) return false;
+  const std::string_view hour = runs_[first];
+  // 120500, 1205 or 12-05-00. What begins with more zeros is taken for a counter.
+  if (hour.size() == 4 || hour.size() == 6)
+    return run == first && hour.find_first_not_of('0') < hour.size() - 2;
+  return hour.size() == 2 && run <= first + 2 && first + 1 < runs_.size() &&
+         runs_[first + 1].size() == 2 && runs_[run].size() == 2;
+}
+
+bool NumberedName::is_in_day(std::size_t run) const {
+  if (is_whole_date(runs_[run])) return true;
+  if (run > 0 && is_year(runs_[run - 1])) {  // A month, a week or a quarter.
+    const std::string_view between = after(run - 1);
+    if (between.size() == 1 && runs_[run].size() == 2 && is_day(runs_[run], 12)) return true;
+    if (between.size() <= 2 && (between.ends_with('W') || between.ends_with('Q'))) return true;
+  }
   for (std::size_t first = run - std::min<std::size_t>(run, 2); first <= run; ++first) {
     if (first + 1 >= runs_.size() || after(first).size() != 1) continue;
     const std::string_view a = runs_[first];
     const std::string_view b = runs_[first + 1];
-    if (run <= first + 1 && is_year(a) && after(first) == "-" && b.size() == 2 && is_day(b, 12)) {
-      return true;
-    }
     if (first + 2 >= runs_.size() || after(first + 1) != after(first)) continue;
     const std::string_view c = runs_[first + 2];
     if (is_year(a) ? is_day(b, 12) && is_day(c) : is_year(c) && is_day(a) && is_day(b)) return true;

@@ -2,29 +2,18 @@
 
 #include "core/fail.hpp"
 #include "core/scalars.hpp"
-#include "format/npy.hpp"
 #include "format/sniff.hpp"
 
 namespace shardwise {
 
 std::unique_ptr<Archive> open_archive(const OpenedFile& file) {
-  const Source& head = *file.now;
-  FileFormat format = format_by_name(head.name());
-  if (format == FileFormat::unknown) format = format_by_content(head);
-  if (format == FileFormat::unknown) fail_for_content(head, "an .npy, .npz or safetensors file");
-  if (format == FileFormat::npy) return nullptr;
-  return format == FileFormat::npz ? open_npz(file.lasting) : open_safetensors(file.lasting);
-}
-
-Stored open_file(const Place& place, const std::string& path,
-                 const std::optional<std::string>& key) {
-  const OpenedFile file = place.open(path);
-  if (const auto archive = open_archive(file)) {
-    return archive->member(find_member(*archive, shown(path), key));
+  const FileFormat* format = format_of(*file.now);
+  if (format == nullptr) fail_for_content(*file.now, "an .npy, .npz or safetensors file");
+  if (format->open == nullptr) {
+    fail_on(file.now->name(), "is {}, and is never loaded.\n{}", format->description,
+            format->advice);
   }
-  Stored stored{file.lasting, read_npy_header(*file.now)};
-  if (key) fail_on(shown(path), "is an .npy file, which has no keys.");
-  return stored;
+  return format->open(file);
 }
 
 void reinterpret(Stored& stored, const DType& stored_as) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <memory>
 
 #include "format/archive.hpp"
 #include "format/place.hpp"
@@ -8,12 +8,8 @@
 
 namespace shardwise {
 
-/// Null for an .npy file.
+/// Throws, saying what the file is, unless it is in a format that is read.
 std::unique_ptr<Archive> open_archive(const OpenedFile& file);
-
-/// Reads the header of one .npy file, or of one array in an archive.
-Stored open_file(const Place& place, const std::string& path,
-                 const std::optional<std::string>& key);
 
 /// Gives bytes that were saved as void (or as integers of the same size) their real type.
 void reinterpret(Stored& stored, const DType& stored_as);

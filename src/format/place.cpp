@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "core/arithmetic.hpp"
 #include "core/scheme.hpp"
 #include "format/remote_place.hpp"
+#include "format/series.hpp"
 #include "io/file_source.hpp"
 #include "os/path.hpp"
 #include "os/publication.hpp"
@@ -20,6 +22,14 @@ class LocalFolder final : public Folder {
   [[nodiscard]] const std::vector<std::string>& list() const override {
     if (!names_) names_ = view_.list();
     return *names_;
+  }
+  [[nodiscard]] std::vector<std::string> folders() const override {
+    std::vector<std::string> names = os::glob(os::join(escape_glob(view_.folder()), "*/"));
+    // A link that leads nowhere is matched too, without the slash.
+    std::erase_if(names, [](const std::string& path) { return !path.ends_with('/'); });
+    for (std::string& path : names)
+      path = std::string(os::file_name(std::string_view(path).substr(0, path.size() - 1)));
+    return names;
   }
   [[nodiscard]] bool has(std::string_view file) const override {
     return std::ranges::find(list(), file) != list().end();
@@ -80,12 +90,10 @@ class LocalPlace final : public Place {
 
 }  // namespace
 
-std::string shown(const std::string& path) {
-  if (is_address(path)) return remote::shown(path);
-  // A mistyped address has its secrets too.
-  const std::size_t mark = path.find("://");
-  if (mark == std::string::npos || path.find('/') < mark) return path;
-  return path.substr(0, mark) + remote::shown("http" + path.substr(mark)).substr(4);
+std::string read_small_file(const Place& place, const std::string& path) {
+  const auto file = place.open(path).now;
+  if (file->size() > GiB) fail_on(file->name(), "is over the limit of 1 GiB for a text file.");
+  return file->read_text(0, file->size());
 }
 
 Places::Places() : local_(std::make_unique<LocalPlace>()), remote_(make_remote_place()) {}

@@ -36,6 +36,9 @@ class Folder {
   [[nodiscard]] const std::string& name() const { return name_; }
   /// In no order. Where there is no listing, those that a manifest or a model's own names reveal.
   [[nodiscard]] virtual const std::vector<std::string>& list() const = 0;
+  /// The names of the folders in it that are not hidden, in no order. `list` may have links to
+  /// them.
+  [[nodiscard]] virtual std::vector<std::string> folders() const { return {}; }
   /// Where there is no listing, this finds a file that `list` does not.
   [[nodiscard]] virtual bool has(std::string_view file) const = 0;
   /// What to open. It may hold a secret.
@@ -75,6 +78,9 @@ class Place {
                                                              std::string_view key) const = 0;
   [[nodiscard]] virtual OpenedFile open(const std::string& path) const = 0;
 };
+
+/// The whole of a sidecar or an index.
+std::string read_small_file(const Place& place, const std::string& path);
 
 /// Every place, for the length of one opening. A server is not asked the same thing twice in that
 /// time, and a relative path is taken from one folder.

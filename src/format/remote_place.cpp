@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
 #include "core/text.hpp"
 #include "format/manifest.hpp"
 #include "format/model_index.hpp"
@@ -24,9 +24,6 @@ using os::FileType;
 
 /// A folder that was uploaded with this file in it was half rewritten at the time.
 constexpr std::string_view commit_record = ".shardwise-commit";
-/// What Hugging Face's libraries call a model, in several files or in one.
-constexpr std::string_view usual_model_index = "model.safetensors.index.json";
-constexpr std::string_view usual_model_file = "model.safetensors";
 
 /// In a bucket, one name may be both.
 struct Listing {
@@ -41,7 +38,7 @@ std::string without_last_slashes(std::string_view address) {
 }
 
 bool is_named_as_file(std::string_view path) {
-  return format_by_name(path) != FileFormat::unknown || has_extension(path, ".json");
+  return format_by_name(path) != nullptr || has_extension(path, ".json");
 }
 
 /// The one name that a part of a glob matches, unless it has a wildcard.
@@ -214,10 +211,7 @@ class RemoteFolder : public Folder {
 
   [[nodiscard]] std::optional<std::string> read(std::string_view file) const final {
     if (!has(file)) return std::nullopt;
-    const auto source = place_.open(path_of(file)).now;
-    if (source->size() > GiB)
-      fail_on(source->name(), "is over the limit of 1 GiB for a text file.");
-    return source->read_text(0, source->size());
+    return read_small_file(place_, path_of(file));
   }
 
  protected:
@@ -242,6 +236,12 @@ class ListedFolder final : public RemoteFolder {
   }
 
   [[nodiscard]] const std::vector<std::string>& list() const override { return names_; }
+  [[nodiscard]] std::vector<std::string> folders() const override {
+    std::vector<std::string> names;
+    std::ranges::copy_if(place().listing(path()).folders, std::back_inserter(names),
+                         [](const std::string& name) { return !name.starts_with('.'); });
+    return names;
+  }
   [[nodiscard]] bool has(std::string_view file) const override { return files_.contains(file); }
   [[nodiscard]] std::string path_of(std::string_view file) const override {
     return os::join(path(), file);
@@ -304,8 +304,8 @@ void fail_for_no_listing(const std::string& address, const std::string& folder,
   fail_on(
       ErrorKind::not_found, shown(address),
       "{}, and plain HTTP cannot list a folder.\nName the files, in a list or with a range such "
-      "as '{}'.",
-      problem, os::join(shown(folder), "shard_{0000..0015}.npy"));
+      "as {}.",
+      problem, shell_quote(os::join(shown(folder), "shard_{0000..0015}.npy")));
 }
 
 }  // namespace shardwise

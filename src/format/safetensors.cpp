@@ -43,7 +43,7 @@ DType tensor_type(const std::string& name) {
 class Safetensors final : public Archive {
  public:
   explicit Safetensors(std::shared_ptr<const Source> file) : file_(std::move(file)) {
-    if (format_by_content(*file_) != FileFormat::safetensors) {
+    if (format_by_content(*file_) != &safetensors_format) {
       fail_for_content(*file_, "a safetensors file");
     }
     const auto length = load_little_endian<std::uint64_t>(file_->read_text(0, 8).data());

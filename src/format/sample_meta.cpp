@@ -57,7 +57,8 @@ SampleMeta parse_sample_meta(const std::string& path, std::string text) {
     const Json* trailing = root.find("trailing_shape");
     if (rows != nullptr && trailing != nullptr) {
       std::uint64_t total = 0;
-      for (const std::uint64_t count : rows->as_unsigned_list()) total = checked_add(total, count);
+      meta.per_shard_rows = rows->as_unsigned_list();
+      for (const std::uint64_t count : meta.per_shard_rows) total = checked_add(total, count);
       meta.shape = trailing->as_unsigned_list();
       meta.shape->insert(meta.shape->begin(), total);
     }

@@ -14,6 +14,8 @@ struct SampleMeta {
   std::string seed;
   std::optional<Shape> shape{};
   std::optional<DType> dtype{};
+  /// Empty if it does not say.
+  std::vector<std::uint64_t> per_shard_rows{};
 };
 
 std::string format_sample_meta(const std::string& seed, const ArraySpec& spec,

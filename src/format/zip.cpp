@@ -56,7 +56,7 @@ Directory find_directory(const Source& file) {
     if (!record.starts_with("PK\6\6")) fail("its zip64 end record is missing.");
     return {field<std::uint64_t>(record, 48), field<std::uint64_t>(record, 40)};
   }
-  if (format_by_content(file) != FileFormat::npz) fail_for_content(file, "an .npz file");
+  if (format_by_content(file) != &npz_format) fail_for_content(file, "an .npz file");
   fail_on(file.name(), "is cut short: its {} bytes end before the zip directory.", file.size());
 }
 

@@ -1,5 +1,6 @@
 // Casts between the types that C++ has, as plain loops compiled once for the baseline CPU.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -22,37 +23,93 @@ T load_value(const std::byte* from) {
   }
 }
 
-/// The number of values, from the first on, that `Integer` can hold once they are truncated.
+/// Whether `Integer` can hold the value once it is truncated. An int, so that loops use vectors.
 template <class Integer, class Real>
-std::size_t count_fitting(const std::byte* in, std::size_t count) {
+int fits(Real value) {
   using Limits = std::numeric_limits<Integer>;
   constexpr auto lowest = static_cast<Real>(Limits::min());
   constexpr auto past_highest = 2 * static_cast<Real>(std::uint64_t{1} << (Limits::digits - 1));
-  const auto fits = [in](std::size_t i) {
-    const auto value = load<Real>(in + i * sizeof(Real));
-    // `lowest - 1` may round to `lowest`, but this difference is exact wherever it is near -1.
-    return static_cast<int>(value - lowest > -1) & static_cast<int>(value < past_highest);
-  };
-
-  // With no branch and no early exit, the compiler can use vectors.
-  int all_fit = 1;
-  for (std::size_t i = 0; i < count; ++i) all_fit &= fits(i);
-  if (all_fit != 0) return count;
-  std::size_t first = 0;
-  while (first < count && fits(first) != 0) ++first;
-  return first;
+  // `lowest - 1` may round to `lowest`, but this difference is exact wherever it is near -1.
+  return static_cast<int>(value - lowest > -1) & static_cast<int>(value < past_highest);
 }
 
 template <class From, class To>
-std::size_t convert(const std::byte* __restrict in, std::byte* __restrict out, std::size_t count) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
-    count = count_fitting<To, From>(in, count);
+Converted real_to_integer(const std::byte* __restrict in, std::byte* __restrict out,
+                          std::size_t count) {
+  const auto value = [in](std::size_t i) { return load<From>(in + i * sizeof(From)); };
+  // With no branch and no early exit, the compiler can use vectors.
+  int all_fit = 1;
+  for (std::size_t i = 0; i < count; ++i) all_fit &= fits<To>(value(i));
+  if (all_fit != 0) {
+    for (std::size_t i = 0; i < count; ++i) store(static_cast<To>(value(i)), out + i * sizeof(To));
+    return {count, false};
   }
+
+  using Register = std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>;
+  bool wrapped = false;
   for (std::size_t i = 0; i < count; ++i) {
-    store(static_cast<To>(load_value<From>(in + i * sizeof(From))), out + i * sizeof(To));
+    if (fits<To>(value(i)) != 0) {
+      store(static_cast<To>(value(i)), out + i * sizeof(To));
+    } else if (fits<Register>(value(i)) != 0) {
+      store(static_cast<To>(static_cast<Register>(value(i))), out + i * sizeof(To));
+      wrapped = true;
+    } else {
+      return {i, wrapped};
+    }
   }
-  return count;
+  return {count, wrapped};
+}
+
+template <class From, class To>
+Converted integer_to_integer(const std::byte* __restrict in, std::byte* __restrict out,
+                             std::size_t count) {
+  // The values that both types hold are a run whose length is a power of two. So they all lie in it
+  // just when no distance from its start has a higher bit.
+  using Bits = std::make_unsigned_t<From>;
+  constexpr int digits =
+      std::min(std::numeric_limits<From>::digits, std::numeric_limits<To>::digits);
+  constexpr auto highest = static_cast<Bits>(~std::uint64_t{0} >> (64 - digits));
+  constexpr auto lowest =
+      static_cast<Bits>(std::is_signed_v<From> && std::is_signed_v<To> ? ~highest : 0);
+  Bits distances = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto value = load<From>(in + i * sizeof(From));
+    distances |= static_cast<Bits>(static_cast<Bits>(value) - lowest);
+    store(static_cast<To>(value), out + i * sizeof(To));
+  }
+  return {count, distances > static_cast<Bits>(highest - lowest)};
+}
+
+/// No integer is too large for a float, nor any value for a type that is at least as wide.
+template <class From, class To>
+bool became_infinite(From value, To result) {
+  if constexpr (std::is_floating_point_v<From> && std::is_floating_point_v<To> &&
+                sizeof(To) < sizeof(From)) {
+    return std::isinf(result) && !std::isinf(value);
+  } else {
+    return false;
+  }
+}
+
+template <class T>
+constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
+template <class From, class To>
+Converted convert(const std::byte* __restrict in, std::byte* __restrict out, std::size_t count) {
+  if constexpr (std::is_floating_point_v<From> && is_integer<To>) {
+    return real_to_integer<From, To>(in, out, count);
+  } else if constexpr (is_integer<From> && is_integer<To>) {
+    return integer_to_integer<From, To>(in, out, count);
+  } else {
+    bool overflowed = false;
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto value = load_value<From>(in + i * sizeof(From));
+      const auto result = static_cast<To>(value);
+      store(result, out + i * sizeof(To));
+      if (became_infinite(value, result)) overflowed = true;
+    }
+    return {count, overflowed};
+  }
 }
 
 template <class Integer>
@@ -75,11 +132,15 @@ double round_to_odd(long double value) {
 }
 
 template <class From>
-std::size_t convert_to_odd(const std::byte* in, std::byte* out, std::size_t count) {
+Converted convert_to_odd(const std::byte* in, std::byte* out, std::size_t count) {
+  bool overflowed = false;
   for (std::size_t i = 0; i < count; ++i) {
-    store(round_to_odd(load<From>(in + i * sizeof(From))), out + i * sizeof(double));
+    const auto value = load<From>(in + i * sizeof(From));
+    const double result = round_to_odd(value);
+    store(result, out + i * sizeof(double));
+    if (became_infinite(value, result)) overflowed = true;
   }
-  return count;
+  return {count, overflowed};
 }
 
 /// Calls `choose` with a value of the C++ type for `scalar`, if there is one.

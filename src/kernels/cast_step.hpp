@@ -6,8 +6,16 @@
 
 namespace shardwise::kernels {
 
-/// A loop that converts one real type to another, with the contract of `cast`.
-using CastStep = std::size_t (*)(const std::byte* in, std::byte* out, std::size_t count);
+struct Converted {
+  /// All the elements, or those before the first float that has no defined result as an integer.
+  std::size_t count;
+  /// Whether a finite value among those wrapped, or became infinity or NaN. A loop finds that out
+  /// as it goes, with no branch, and leaves it to a slower one to say where.
+  bool overflowed;
+};
+
+/// A loop that converts one real type to another, as `cast_wrapping` does.
+using CastStep = Converted (*)(const std::byte* in, std::byte* out, std::size_t count);
 
 /// The SIMD loop for this CPU, or null. There is one between float32 and each float of at most 64
 /// bits, one from float64 to each smaller float, and one for some other common pairs.

@@ -1,8 +1,10 @@
 // The SIMD casts. Each reads a vector into float32 lanes and writes it out as the target type.
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/cast_step.hpp"
@@ -144,11 +146,43 @@ HWY_INLINE void write_small_float(D d, hn::Vec<D> bits, std::byte* out) {
   store_vector(hn::DemoteTo(codes, encode<Format>(d, bits)), codes, out);
 }
 
-/// `count` must be a multiple of the number of lanes.
+/// The bits of the smallest `Real` that does not round to a finite `To`.
+template <class Real, class To>
+constexpr auto first_overflow() {
+  using Word = hwy::MakeSigned<Real>;
+  if constexpr (std::is_same_v<To, float>) {
+    return std::bit_cast<Word>(0x1.ffffffp127);
+  } else {
+    const auto tie = static_cast<Real>(std::bit_cast<float>(To::last_tie));
+    return std::bit_cast<Word>(tie) + To::overflow % 2;  // A tie goes to the even code.
+  }
+}
+
+/// Sets the sign of each lane that holds the bits of a finite `Real` which is too large for `To`.
+template <class Real, class To, class D>
+HWY_INLINE hn::Vec<D> mark_overflows(D d, hn::Vec<D> bits) {
+  using Word = hn::TFromD<D>;
+  constexpr Word least = first_overflow<Real, To>();
+  constexpr auto infinity = std::bit_cast<Word>(std::numeric_limits<Real>::infinity());
+  const auto magnitude = hn::And(bits, hn::Set(d, std::numeric_limits<Word>::max()));
+  return hn::Xor(hn::Sub(magnitude, hn::Set(d, least)), hn::Sub(magnitude, hn::Set(d, infinity)));
+}
+
+/// `count` must be a multiple of the number of lanes. Returns whether any value overflowed.
 template <class From, class To, class D>
-HWY_NOINLINE void convert_vectors(D d, const std::byte* in, std::byte* out, std::size_t count) {
+HWY_NOINLINE bool convert_vectors(D d, const std::byte* in, std::byte* out, std::size_t count) {
+  // A float64 is judged as it is stored, since float32 may have made it infinite already.
+  constexpr bool from_float64 = std::is_same_v<From, double>;
+  const hn::Rebind<std::conditional_t<from_float64, std::int64_t, std::int32_t>, D> words;
+  auto marks = hn::Zero(words);
   for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
-    const auto bits = read<From, To>(d, in + i * item_size<From>());
+    const std::byte* from = in + i * item_size<From>();
+    const auto bits = read<From, To>(d, from);
+    if constexpr (from_float64) {
+      marks = hn::Or(marks, mark_overflows<double, To>(words, load_vector(words, from)));
+    } else if constexpr (!std::is_arithmetic_v<To> && !std::is_same_v<From, Float16>) {
+      marks = hn::Or(marks, mark_overflows<float, To>(words, bits));
+    }
     std::byte* to = out + i * item_size<To>();
     if constexpr (std::is_same_v<To, float>) {
       store_vector(bits, d, to);
@@ -158,10 +192,11 @@ HWY_NOINLINE void convert_vectors(D d, const std::byte* in, std::byte* out, std:
       write_small_float<To>(d, bits, to);
     }
   }
+  return !hn::AllFalse(words, hn::Lt(marks, hn::Zero(words)));
 }
 
 template <class From, class To>
-std::size_t convert(const std::byte* in, std::byte* out, std::size_t count) {
+Converted convert(const std::byte* in, std::byte* out, std::size_t count) {
   constexpr std::size_t in_size = item_size<From>();
   constexpr std::size_t out_size = item_size<To>();
   using Widest = std::conditional_t<in_size == 8 || out_size == 8, double, float>;
@@ -170,15 +205,15 @@ std::size_t convert(const std::byte* in, std::byte* out, std::size_t count) {
 
   const std::size_t rest = count % lanes;
   const std::size_t whole = count - rest;
-  convert_vectors<From, To>(d, in, out, whole);
+  bool overflowed = convert_vectors<From, To>(d, in, out, whole);
   if (rest != 0) {
     std::array<std::byte, lanes * in_size> padded_in{};
     std::array<std::byte, lanes * out_size> padded_out{};
     std::memcpy(padded_in.data(), in + whole * in_size, rest * in_size);
-    convert_vectors<From, To>(d, padded_in.data(), padded_out.data(), lanes);
+    overflowed |= convert_vectors<From, To>(d, padded_in.data(), padded_out.data(), lanes);
     std::memcpy(out + whole * out_size, padded_out.data(), rest * out_size);
   }
-  return count;
+  return {count, overflowed};
 }
 
 CastStep find_step(Scalar from, Scalar to) {

@@ -36,6 +36,8 @@ struct SmallFloat {
   static constexpr std::int32_t nan = overflow | (smallest_normal / 2);
   /// Turns this format's exponent field into float32's, once it is in float32's place.
   static constexpr std::int32_t rebias = (127 - bias) << 23;
+  /// The float32 that lies halfway between the largest finite value and `overflow`.
+  static constexpr std::int32_t last_tie = ((2 * overflow - 1) << (dropped_bits - 1)) + rebias;
 };
 
 using Float8E4M3 = SmallFloat<std::uint8_t, 3, false>;

@@ -135,7 +135,9 @@ sweep::Cohort make_cohort(const Experiment& experiment, std::string executable, 
   // A formula's name tells it from any other mapping, but a list's does not.
   if (!listed.empty()) cohort.settings.emplace_back("listed_mappings", std::move(listed));
   cohort.prepare = [inputs = input_settings(setup), workers](const sweep::Paths& paths) {
-    return command_line(reference_command, paths, workers, inputs);
+    sweep::Argv argv = command_line(reference_command, paths, workers, inputs);
+    argv.emplace_back("--overwrite");  // A preparation that was cut short may have left one.
+    return argv;
   };
   cohort.model_limits = model_limits();
   return cohort;

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "mlp/executor.hpp"
 #include "os/file.hpp"
+#include "os/publication.hpp"
 #include "sweep/runner.hpp"
 
 namespace shardwise::mlp {
@@ -55,14 +56,15 @@ Json::Object figures_of(const Run& run, const Check& check) {
 
 }  // namespace
 
-void save_reference(const Setup& setup, const std::string& path, const Execution& execution) {
+void save_reference(const Setup& setup, const std::string& path, bool overwrite,
+                    const Execution& execution) {
+  os::PendingFile pending(path, os::replace_if(overwrite));
   const std::vector<double> reference =
       reference_output(make_operands(setup.sizes, setup.seed, execution), execution);
-  os::remove_file(path);  // A preparation that was cut short may have left one.
-  os::File file = os::File::create(path);
+  os::File file = os::File::create(pending.staged());
   file.write_at(0, std::as_bytes(std::span(reference)));
-  file.sync();
   file.close();
+  pending.commit(execution);
 }
 
 Sample take_sample(const Setup& setup, const std::string& reference, const Execution& execution) {

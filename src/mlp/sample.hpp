@@ -22,7 +22,8 @@ inline constexpr std::array<std::string_view, 6> sample_counters{
     "max_error"};
 
 /// Computes Y in double precision, and saves it bare and in this machine's byte order.
-void save_reference(const Setup& setup, const std::string& path, const Execution& execution);
+void save_reference(const Setup& setup, const std::string& path, bool overwrite,
+                    const Execution& execution);
 
 struct Sample {
   /// None if the output is wrong, so that its time cannot be taken for a result.

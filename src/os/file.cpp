@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,8 +18,10 @@
 #include <system_error>
 
 #include "core/arithmetic.hpp"
+#include "core/scheme.hpp"
 #include "core/text.hpp"
 #include "os/path.hpp"
+#include "os/permissions.hpp"
 #include "os/quietly.hpp"
 
 namespace shardwise::os {
@@ -30,7 +33,8 @@ namespace {
                                             : ErrorKind::io;
   const std::string cause = std::generic_category().message(number);
   const char* advice = number == ESTALE ? "\nAnother machine may have replaced it." : "";
-  throw Error(kind, fmt::format("cannot {} {}: {}.{}", action, path, cause, advice), path, number);
+  const std::string name = without_secrets(path);  // It may have been meant as an address.
+  throw Error(kind, fmt::format("cannot {} {}: {}.{}", action, name, cause, advice), name, number);
 }
 
 template <class Call>
@@ -131,13 +135,42 @@ void add_folders(const std::string& folder, std::vector<std::string>& made) {
   if_readable([&] { sync_folder(above); });
 }
 
+constexpr const char* access_list_name = "system.posix_acl_access";
+
+/// `get` is getxattr for the file, given a buffer and its size.
+template <class Get>
+Permissions to_permissions(const struct stat& raw, const std::string& path, const Get& get) {
+  std::string list;
+  ssize_t size = retry([&] { return get(nullptr, 0); });
+  if (size > 0) {
+    list.resize(static_cast<std::size_t>(size));
+    size = retry([&] { return get(list.data(), list.size()); });
+  }
+  if (size == -1 && errno != ENODATA && errno != EOPNOTSUPP && errno != ENOSYS) {
+    fail_call("examine", path);
+  }
+  list.resize(size == -1 ? 0 : static_cast<std::size_t>(size));
+  return {raw.st_mode & 07777, raw.st_uid, raw.st_gid, std::move(list)};
+}
+
+template <class Call>
+bool try_change(const File& file, const Call& call) {
+  if (retry(call) == 0) return true;
+  // EINVAL is for a user or a group that a container does not map.
+  for (const int refused : {EPERM, EACCES, EINVAL, EOPNOTSUPP, ENOSYS}) {
+    if (errno == refused) return false;
+  }
+  fail_call("set the permissions of", file.path());
+}
+
 // With O_NONBLOCK, opening a named pipe returns at once. It changes nothing for a regular file.
 constexpr int reading = O_RDONLY | O_NONBLOCK;
 
 }  // namespace
 
 std::optional<File> File::try_open_with(std::string path, int flags, std::string_view action) {
-  const int descriptor = retry([&] { return ::open(c_path(path), flags | O_CLOEXEC, 0666); });
+  const mode_t mode = path.ends_with(private_suffix) ? 0600 : 0666;
+  const int descriptor = retry([&] { return ::open(c_path(path), flags | O_CLOEXEC, mode); });
   if (descriptor != -1) return File(descriptor, std::move(path));
   if (errno != ENOENT) fail_call(action, path);
   return std::nullopt;
@@ -191,7 +224,10 @@ File File::open_uncached(const std::string& path) {
 void File::evict() const { ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED); }
 
 void File::make_executable() const {
-  if (retry([&] { return ::fchmod(descriptor_, 0755); }) == -1) fail_call("make executable", path_);
+  const mode_t mode = permissions_of(*this).mode;
+  if (retry([&] { return ::fchmod(descriptor_, mode | (mode & 0444) >> 2); }) == -1) {
+    fail_call("make executable", path_);
+  }
 }
 
 File& File::operator=(File&& other) noexcept {
@@ -269,6 +305,46 @@ std::optional<Status> status(const std::string& path) {
   if (retry([&] { return ::stat(c_path(path), &raw); }) == 0) return to_status(raw);
   if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail_call("examine", path);
   return std::nullopt;
+}
+
+std::optional<Permissions> permissions_of(const std::string& path) {
+  struct stat raw {};
+  if (retry([&] { return ::stat(c_path(path), &raw); }) == -1) {
+    if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail_call("examine", path);
+    return std::nullopt;
+  }
+  return to_permissions(raw, path, [&](char* out, std::size_t size) {
+    return ::getxattr(path.c_str(), access_list_name, out, size);
+  });
+}
+
+Permissions permissions_of(const File& file) {
+  struct stat raw {};
+  if (retry([&] { return ::fstat(file.descriptor(), &raw); }) == -1)
+    fail_call("examine", file.path());
+  return to_permissions(raw, file.path(), [&](char* out, std::size_t size) {
+    return ::fgetxattr(file.descriptor(), access_list_name, out, size);
+  });
+}
+
+bool try_set_mode(const File& file, std::uint32_t mode) {
+  return try_change(file, [&] { return ::fchmod(file.descriptor(), mode); });
+}
+
+bool try_set_group(const File& file, std::uint32_t group) {
+  return try_change(file, [&] { return ::fchown(file.descriptor(), ~uid_t{0}, group); });
+}
+
+bool try_set_owner(const File& file, std::uint32_t owner) {
+  return try_change(file, [&] { return ::fchown(file.descriptor(), owner, ~gid_t{0}); });
+}
+
+bool try_set_access_list(const File& file, const std::string& list) {
+  return try_change(file, [&] {
+    return list.empty()
+               ? ::fremovexattr(file.descriptor(), access_list_name)
+               : ::fsetxattr(file.descriptor(), access_list_name, list.data(), list.size(), 0);
+  });
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

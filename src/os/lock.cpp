@@ -187,7 +187,7 @@ std::string Lock::advice() const {
   return fmt::format(
       "\nThis file system has no locks that end with their holder. If the process that this file "
       "names has ended, remove it: {}",
-      rival_);
+      shell_quote(rival_));
 }
 
 }  // namespace shardwise::os

@@ -1,7 +1,8 @@
 // A folder may hold the user's other files, so it is never swapped. A writer instead:
 //
 //   1. locks .shardwise-lock (a writer that dies loses the lock);
-//   2. writes the new files into .shardwise-stage/, and syncs them;
+//   2. writes the new files into .shardwise-stage/, which is closed to others if the old files are,
+//      gives them the old ones' permissions, and syncs them;
 //   3. renames a record of the change to .shardwise-commit. This is the moment of commitment;
 //   4. removes the old files, the key file first;
 //   5. renames the new files into place, the key file last;
@@ -15,15 +16,12 @@
 #include "os/publication.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <ranges>
-#include <set>
-#include <thread>
 
 #include "core/fail.hpp"
 #include "core/json.hpp"
-#include "core/scheme.hpp"
 #include "core/text.hpp"
+#include "os/committing.hpp"
 #include "os/path.hpp"
 #include "os/quietly.hpp"
 #include "os/stage.hpp"
@@ -34,9 +32,6 @@ namespace {
 
 constexpr std::string_view lock_name = ".shardwise-lock";
 constexpr std::string_view record_name = ".shardwise-commit";
-/// With a token, it names a pending file's lock. With "-NAME" after that, it names the file.
-constexpr std::string_view pending_prefix = ".shardwise-pending-";
-constexpr std::size_t token_size = 16;
 constexpr std::uint64_t record_version = 1;
 /// Syncs wait for the disk, not for a CPU, and a journal merges those that arrive together.
 constexpr unsigned sync_threads = 16;
@@ -66,35 +61,25 @@ Change parse_record(const std::string& path, std::string text) {
   });
 }
 
-/// Taken as a path, "s3://bucket/x" would make a folder called "s3:". Only the scheme is shown,
-/// since the rest may hold a secret.
-void require_local(const std::string& path) {
-  if (!is_address(path)) return;
-  fail("{}:// addresses cannot be written to.\nWrite to a local path, and upload that.",
-       scheme_of(path));
-}
-
-using Time = std::pair<std::int64_t, std::int64_t>;
-
-Time time_of(const Identity& file) { return {file.modified_seconds, file.modified_nanoseconds}; }
-
-/// Waits, touching `fresh`, until the file system's clock has moved on from the times of the files
-/// that are about to go. Where it ticks in seconds, as on Lustre, a later file could otherwise get
-/// the inode, the size and the time of one of them, and a reader would take it for the same file.
-void outlast(const std::set<Time>& going, const std::string& fresh) {
-  using namespace std::chrono_literals;
-  // FAT ticks every two seconds. A clock that has not moved by then never will.
-  for (auto pause = 1ms; pause < 2s && !going.empty(); pause *= 2) {
-    const File file = File::open(fresh);
-    std::byte first{};
-    if (!going.contains(time_of(file.status().identity)) || file.read_at(0, {&first, 1}) == 0)
-      return;
-    std::this_thread::sleep_for(pause);
-    File touched = File::open_for_writing(fresh);
-    touched.write_at(0, {&first, 1});
-    touched.close();
+/// What a new file gets: the permissions of its namesake, or else what all the old files allow.
+class Inheritance {
+ public:
+  Inheritance(const std::string& folder, const Change& change) : folder_(folder) {
+    for (const std::string& name : change.remove) {
+      const auto old = permissions_of(join(folder, name));
+      if (old) common_ = narrowest(common_.value_or(*old), *old);
+    }
   }
-}
+
+  [[nodiscard]] std::optional<Permissions> of(const std::string& name) const {
+    const auto old = permissions_of(join(folder_, name));
+    return old ? old : common_;
+  }
+
+ private:
+  const std::string& folder_;
+  std::optional<Permissions> common_;
+};
 
 }  // namespace
 
@@ -150,6 +135,7 @@ void Publication::begin() const {
   // The last writer may have died before the removal of its record was durable. Were that record
   // to come back after a power cut, it would install this stage. Making the stage syncs the folder.
   if (make_folders(stage_).empty()) sync_folder(folder_);
+  shield(stage_);
 }
 
 std::string Publication::staged(std::string_view name) const { return join(stage_, name); }
@@ -161,21 +147,27 @@ void Publication::commit(const Change& change, const Execution& execution) {
       fail_on(ErrorKind::exists, join(folder_, name), "is a folder, where a file is to go.");
     }
   }
+  const Inheritance inheritance(folder_, change);
   for_each_file(change.install.size(), {sync_threads, execution.on_progress}, "syncing",
-                [&](std::size_t i) { File::open_for_writing(staged(change.install[i])).sync(); });
+                [&](std::size_t i) {
+                  const File file = File::open_for_writing(staged(change.install[i]));
+                  if (const auto old = inheritance.of(change.install[i])) give(file, *old);
+                  file.sync();
+                });
+  unshield(stage_);  // Readers follow the record into it.
 
   const Json record = Json::Object{{"version", record_version},
                                    {"token", unique_token()},
                                    {"install", change.install},
                                    {"remove", change.remove}};
   write_new_file(staged(record_name), record.dump());
-  std::set<Time> going;
-  for (const std::string& name : change.remove) {
-    if (const auto old = identity_of(join(folder_, name))) going.insert(time_of(*old));
-  }
+  std::vector<std::string> going;
+  going.reserve(change.remove.size());
+  for (const std::string& name : change.remove) going.push_back(join(folder_, name));
   outlast(going, staged(record_name));
   File::open_for_writing(staged(record_name)).sync();
   sync_folder(stage_);
+  announce_commit(execution);
   rename(staged(record_name), join(folder_, record_name));
   carry_out(change);
 }
@@ -257,82 +249,6 @@ std::optional<File> open_published(const std::string& path) {
   if (auto file = File::try_open(path)) return file;
   const auto installed = installed_path(path);
   return installed ? File::try_open(*installed) : std::nullopt;
-}
-
-PendingFile::PendingFile(std::string path, IfExists if_exists)
-    : path_(std::move(path)), if_exists_(if_exists) {
-  require_local(path_);
-  clear_leftovers(parent(path_));
-  if (if_exists_ == IfExists::refuse) require_absent();
-  const auto old = status(path_);
-  if (file_name(path_).empty() || (old && old->type != FileType::regular)) {
-    fail_on(path_, "is not the name of a regular file.");
-  }
-  make_folders(parent(path_));
-  // A process that is clearing leftovers may get to the new lock first.
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    const std::string lock = join(parent(path_), std::string(pending_prefix) + unique_token());
-    try {
-      if (!lock_.emplace(lock, Lock::Kind::passing).try_take()) continue;
-    } catch (const Error& error) {
-      throw Error(error.kind(), fmt::format("cannot write {}: {}", path_, error.what()), path_,
-                  error.error_number());
-    }
-    // The name is there for error messages, if it fits. The ending keeps others' globs off it.
-    staged_ =
-        fmt::format("{}-{}.partial", lock, file_name(path_).size() <= 200 ? file_name(path_) : "");
-    return;
-  }
-  fail_on(ErrorKind::io, parent(path_), "is on a file system that refuses every lock.");
-}
-
-PendingFile::~PendingFile() {
-  try_quietly([&] { remove_file(staged_); });
-}
-
-void PendingFile::clear_leftovers(const std::string& folder) noexcept {
-  // To list a large folder for each file that is added to it would take quadratic time.
-  constexpr std::size_t large = 1000;
-  thread_local std::string large_folder;
-  thread_local std::chrono::steady_clock::time_point listed;
-  const auto now = std::chrono::steady_clock::now();
-  if (folder == large_folder && now - listed < std::chrono::minutes(1)) return;
-  try_quietly([&] {
-    const std::size_t size = pending_prefix.size() + token_size;
-    const auto names = list_files(folder);
-    if (names.size() > large) {
-      large_folder = folder;
-      listed = now;
-    }
-    for (const std::string& name : names) {
-      if (!name.starts_with(pending_prefix) || name.size() < size) continue;
-      // One that is another user's must not keep the rest.
-      try_quietly([&] {
-        Lock lock(join(folder, name.substr(0, size)), Lock::Kind::passing);
-        if (lock.try_take() && name[size] == '-') remove_file(join(folder, name));
-      });
-    }
-  });
-}
-
-void PendingFile::commit() {
-  if (const auto old = identity_of(path_)) outlast({time_of(*old)}, staged_);
-  File::open_for_writing(staged_).sync();
-  if (if_exists_ == IfExists::refuse) require_absent();
-  // Unlike a rename, a link fails if another process has just taken the name.
-  if (if_exists_ == IfExists::replace || !try_link(staged_, path_)) rename(staged_, path_);
-  sync_folder(parent(path_));
-}
-
-void PendingFile::commit_text(std::string_view content) {
-  write_new_file(staged_, content);
-  commit();
-}
-
-void PendingFile::require_absent() const {
-  if (!status(path_)) return;
-  fail_on(ErrorKind::exists, path_,
-          "exists already.\nTo replace it, pass --overwrite (overwrite=True).");
 }
 
 }  // namespace shardwise::os

@@ -8,6 +8,7 @@
 
 #include "os/file.hpp"
 #include "os/lock.hpp"
+#include "os/permissions.hpp"
 #include "shardwise/execution.hpp"
 
 // Replacing a set of files in a folder, whole or not at all. The protocol is explained at the top
@@ -36,6 +37,8 @@ class Publication {
   void begin() const;
   /// Where to write the file that is to be published under `name`.
   [[nodiscard]] std::string staged(std::string_view name) const;
+  /// A new file takes the permissions of its namesake, or else what all of `change.remove` allow.
+  /// The progress callback is called just before the moment of commitment, and may still cancel.
   void commit(const Change& change, const Execution& execution);
 
  private:
@@ -82,7 +85,8 @@ constexpr IfExists replace_if(bool overwrite) {
   return overwrite ? IfExists::replace : IfExists::refuse;
 }
 
-/// A file of ordinary output, which appears under its name only once it is complete.
+/// A file of ordinary output, which appears under its name only once it is complete. It takes
+/// the permissions of a file that it replaces, and until then is its owner's alone.
 class PendingFile {
  public:
   explicit PendingFile(std::string path, IfExists if_exists = IfExists::replace);
@@ -94,9 +98,13 @@ class PendingFile {
   static void clear_leftovers(const std::string& folder) noexcept;
 
   [[nodiscard]] const std::string& staged() const { return staged_; }
-  void commit();
+  /// Makes the staged file durable, and does all else that may fail before it appears. `commit`
+  /// does so too: this is for files that should appear together.
+  void finish();
+  /// The progress callback is called just before the file appears, and may still cancel.
+  void commit(const Execution& execution = {});
   /// Writes the staged file, and commits it.
-  void commit_text(std::string_view content);
+  void commit_text(std::string_view content, const Execution& execution = {});
 
  private:
   void require_absent() const;
@@ -105,6 +113,8 @@ class PendingFile {
   IfExists if_exists_;
   std::optional<Lock> lock_;
   std::string staged_;
+  std::optional<Permissions> replaced_;
+  bool is_finished_ = false;
 };
 
 }  // namespace shardwise::os

@@ -76,16 +76,6 @@ S3Address parse_s3(std::string_view rest) {
   return {std::string(bucket), std::string(rest)};
 }
 
-/// The length of "USER:PASSWORD@" at the start, even if the password holds an unescaped slash.
-std::size_t user_length(std::string_view rest) {
-  const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
-  if (const std::size_t at = authority.rfind('@'); at != npos) return at + 1;
-  const std::size_t colon = authority.find(':');
-  const bool is_host = colon == npos || authority.starts_with('[') ||
-                       parse_unsigned(authority.substr(colon + 1)).has_value();
-  return is_host ? 0 : rest.rfind('@') + 1;
-}
-
 }  // namespace
 
 bool can_list(std::string_view address) {

@@ -92,6 +92,10 @@ struct Cohort {
   std::string folder{};
   /// Once for the cohort, before any case's preparation.
   std::function<Argv(const Paths&)> prepare{};
+  /// Its programs may take up what they find in their folders, as `make` does.
+  bool reuses_files = false;
+  /// The names of any files that the workload writes beside the reports.
+  std::vector<std::string> reports{};
 
   /// Sentences to show with the modelled and the published figures: their limits, and their source.
   std::vector<std::string> model_limits{};

@@ -7,11 +7,13 @@
 #include "core/fail.hpp"
 #include "core/spelling.hpp"
 #include "core/text.hpp"
+#include "os/committing.hpp"
 #include "os/path.hpp"
 #include "os/publication.hpp"
 #include "os/workers.hpp"
 #include "sweep/journal.hpp"
 #include "sweep/runner.hpp"
+#include "sweep/secrets.hpp"
 #include "sweep/workspace.hpp"
 
 namespace shardwise::sweep {
@@ -37,13 +39,23 @@ bool is_failure(const std::optional<Attempt>& attempt) {
   return attempt && attempt->status != Status::rejected;
 }
 
+void write_case_file(const std::string& path, std::string_view content, bool is_secret) {
+  os::PendingFile pending(path);
+  os::File file = os::File::create(pending.staged());
+  if (is_secret) os::make_private(pending.staged());
+  file.write_at(0, std::as_bytes(std::span(content)));
+  file.close();
+  pending.commit();
+}
+
 class Engine {
  public:
   Engine(const Cohort& cohort, const RunOptions& options, std::set<std::size_t> selected)
       : cohort_(cohort),
         options_(options),
         selected_(std::move(selected)),
-        workspace_(options.output, cohort),
+        secrets_(cohort),
+        workspace_(options.output, cohort, options.overwrite, {1, options.on_progress}),
         ledger_(cohort.cases.size(), cohort.protocol),
         journal_(workspace_.path_of(journal_file), ledger_) {
     for (std::size_t who = 0; who < cohort.cases.size(); ++who) {
@@ -65,6 +77,7 @@ class Engine {
     journal_.sync();
 
     Report report = make_report();
+    os::announce_commit({1, options_.on_progress});
     if (options_.on_conclusion) options_.on_conclusion(report);
     os::PendingFile(workspace_.path_of(json_file)).commit_text(to_json(report) + '\n');
     os::PendingFile(workspace_.path_of(csv_file)).commit_text(to_csv(report));
@@ -89,7 +102,8 @@ class Engine {
       if (who == control)
         fail("the control cannot be accepted, since nothing is measured without it.");
       if (!is_failure(ledger_.cases()[who].failure)) {
-        fail("{} has not failed, so there is nothing to accept.", excerpt(cohort_.cases[who].name));
+        fail("{} has not failed, so there is nothing to accept.",
+             excerpt(concealed_name(cohort_.cases[who].name)));
       }
       if (!ledger_.cases()[who].is_accepted) happen(Accepted{who});
     }
@@ -98,7 +112,9 @@ class Engine {
       const bool is_named = !options_.only.empty() && selected_.contains(who);
       const bool is_due = who == control ? state.failure.has_value()
                                          : selected_.contains(who) && is_failure(state.failure);
-      if (is_due && (is_named || !state.is_accepted)) happen(Retried{who});
+      if (!is_due || (!is_named && state.is_accepted)) continue;
+      workspace_.claim_outputs();
+      happen(Retried{who});
     }
   }
 
@@ -121,12 +137,13 @@ class Engine {
     std::erase_if(due, [&](std::size_t who) {
       return ledger_.cases()[who].is_prepared || ledger_.cases()[who].failure;
     });
+    if (!due.empty()) workspace_.claim_outputs();
     const Progress stage{"preparing", Progress::Unit::files, 0, due.size()};
     os::parallel_for(due.size(), execution, stage, [&](std::size_t i) {
       const std::string folder = workspace_.paths(due[i]).own;
       os::make_folders(folder);
       for (const auto& [name, content] : steps_[due[i]].files) {
-        os::PendingFile(os::join(folder, name)).commit_text(content);
+        write_case_file(os::join(folder, name), content, secrets_.are_in(content));
       }
       Attempt attempt = runner.prepare(steps_[due[i]].prepare, folder);
       workspace_.require_unchanged();
@@ -138,6 +155,7 @@ class Engine {
   }
 
   std::shared_ptr<void> begin_round(const Series& series, std::int64_t round) {
+    workspace_.claim_outputs();
     const std::uint64_t entrants = series.entrants().size();
     progress_ = {round < 0                          ? "warming up"
                  : series.phase == Phase::screening ? "screening"
@@ -159,7 +177,10 @@ class Engine {
   }
 
   [[nodiscard]] Report make_report() const {
-    Report report{cohort_, options_.output, {}, conclude(ledger_), true};
+    Report report{concealed(cohort_), options_.output, {}, conclude(ledger_), true};
+    if (const auto& folder = workspace_.set_aside()) {
+      report.files["set_aside"] = os::join(options_.output, os::file_name(*folder));
+    }
     for (std::size_t who = 0; who < cohort_.cases.size(); ++who) {
       const Ledger::CaseState& state = ledger_.cases()[who];
       CaseReport& one = report.cases.emplace_back(
@@ -171,7 +192,7 @@ class Engine {
         one.detail = *rule;
       } else if (state.failure) {
         one.status = state.failure->status;
-        one.detail = state.failure->detail;
+        one.detail = secrets_.removed_from(state.failure->detail);  // Release 0.1.0 kept them.
       } else if (report.conclusion.cases[who].value) {
         one.status = Status::passed;
         one.counters = state.counters;
@@ -188,6 +209,7 @@ class Engine {
   const Cohort& cohort_;
   const RunOptions& options_;
   std::set<std::size_t> selected_;
+  Secrets secrets_;
   os::Children children_;  // First, so that its guard inherits no lock.
   Workspace workspace_;
   Ledger ledger_;
@@ -201,16 +223,17 @@ class Engine {
 
 std::vector<std::size_t> find_cases(const Cohort& cohort, const std::vector<std::string>& names) {
   validate(cohort.protocol);
-  std::map<std::string_view, std::size_t> positions;
+  std::map<std::string, std::size_t> positions;
   std::vector<std::string_view> known;
   for (const Case& one : cohort.cases) {
     if (one.name.empty()) fail("a case has an empty name.");
-    if (!positions.emplace(one.name, known.size()).second)
-      fail("two cases are named {}.", excerpt(one.name));
-    known.emplace_back(one.name);
+    const auto [entry, is_new] = positions.emplace(concealed_name(one.name), known.size());
+    if (!is_new) fail("two cases are named {}.", excerpt(entry->first));
+    known.emplace_back(entry->first);
   }
   std::vector<std::size_t> found;
-  for (const std::string& name : names) {
+  for (const std::string& given : names) {
+    const std::string name = positions.contains(given) ? given : concealed_name(given);
     if (!positions.contains(name))
       fail("there is no case named {}.\n{}", excerpt(name), suggest(name, known));
     found.push_back(positions.at(name));

@@ -21,13 +21,15 @@ struct RunOptions {
   bool retry = false;
   /// Failures that are no longer to fail the sweep.
   std::vector<std::string> accept{};
+  /// Replace what is in the way: another cohort, or files that the sweep did not write.
+  bool overwrite = false;
   std::function<void(const Progress&)> on_progress{};
   /// Before the report's files are written, while the folder is still held.
   std::function<void(Report&)> on_conclusion{};
 };
 
 /// Throws if the cohort could not be run, or if `names` has one that it lacks. Gives their
-/// positions.
+/// positions. A name may be given with its secrets, or as reports show it.
 std::vector<std::size_t> find_cases(const Cohort& cohort, const std::vector<std::string>& names);
 
 /// Begins the sweep or resumes it, and writes its reports into the output folder.

@@ -7,11 +7,13 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "shardwise/device.hpp"
+#include "sweep/secrets.hpp"
 
 namespace shardwise::sweep {
 namespace {
 
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t format_version = 2;
+constexpr std::string_view order_key = "order of the cases";
 
 std::optional<std::string> change_in(const std::string& what, const Json& before, const Json& now) {
   if (before.dump() == now.dump()) return std::nullopt;
@@ -40,10 +42,35 @@ std::optional<std::string> change_in(const std::string& what, const Json& before
   for (const auto& [key, value] : *members) {
     const auto old = unseen.extract(key);
     if (!old) return within(key) + " is new";
-    if (auto change = change_in(within(key), *old.mapped(), value)) return change;
+    if (auto change = change_in(within(key), *old.mapped(), value)) {
+      return what == "the environment" ? within(key) + " has changed" : change;
+    }
   }
   if (!unseen.empty()) return within(unseen.begin()->first) + " is gone";
   return std::nullopt;
+}
+
+/// From format 1 to this one.
+Json with_hashes(const Json& manifest, const Secrets& secrets) {
+  Json::Object members = manifest.as_object();
+  for (auto& [key, value] : members) {
+    if (key == "format") {
+      value = format_version;
+    } else if (key == "settings" || key == "cases") {
+      value = secrets.concealed(value);
+    } else if (key == order_key) {
+      std::vector<std::string> names = case_names(manifest);
+      std::ranges::transform(names, names.begin(), concealed_name);
+      value = names;
+    } else if (key == "environment") {
+      Json::Object variables = value.as_object();
+      for (auto& [name, held] : variables) {
+        if (const auto* text = held.get_if<std::string>()) held = hash_of(name + '=' + *text);
+      }
+      value = std::move(variables);
+    }
+  }
+  return members;
 }
 
 }  // namespace
@@ -82,15 +109,26 @@ Json describe_cohort(const Cohort& cohort, const std::string& executable_digest,
                    {"protocol", protocol_json(cohort.protocol)},
                    {"settings", cohort.settings},
                    {"cases", std::move(cases)},
-                   {"order of the cases", std::move(order)}};
-  return Json::parse(manifest.dump());  // As it will be read back.
+                   {std::string(order_key), std::move(order)}};
+  return with_hashes(Json::parse(manifest.dump()), Secrets(cohort));  // As it will be read back.
 }
 
-std::optional<std::string> first_change(const Json& before, const Json& now) {
-  if (const std::uint64_t format = before.at("format").as_unsigned(); format != format_version) {
-    fail("it has format {}, and this version reads {}.", format, format_version);
+bool is_unconcealed(const Json& manifest) {
+  const std::uint64_t format = manifest.at("format").as_unsigned();
+  if (format == 0 || format > format_version) {
+    fail("it has format {}, and this version reads 1 to {}.", format, format_version);
   }
-  return change_in("", before, now);
+  return format == 1;
+}
+
+std::optional<std::string> first_change(const Json& stored, const Json& now, const Cohort& cohort) {
+  return change_in("", is_unconcealed(stored) ? with_hashes(stored, Secrets(cohort)) : stored, now);
+}
+
+std::vector<std::string> case_names(const Json& manifest) {
+  std::vector<std::string> names;
+  for (const Json& name : manifest.at(order_key).as_list()) names.push_back(name.as_string());
+  return names;
 }
 
 }  // namespace shardwise::sweep

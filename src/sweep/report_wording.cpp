@@ -16,15 +16,6 @@ std::string quoted_name(const Report& report, std::size_t who) {
   return fmt::format("'{}'", page::shortened(report.cohort.cases[who].name));
 }
 
-/// As one word of a shell's command line.
-std::string shell_word(std::string_view text) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyz0123456789_-+=.,/:@";
-  if (to_lower(text).find_first_not_of(plain) == std::string::npos) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return word + "'";
-}
-
 std::string confidence(const Report& report) {
   return fmt::format("{:g}%", 100 * (1 - report.cohort.protocol.alpha));
 }
@@ -266,7 +257,7 @@ std::string remedy(const Report& report) {
     if (!has_failed(report.cases[who]) || report.cases[who].is_accepted) continue;
     const std::string& name = report.cohort.cases[who].name;
     return fmt::format("{}, or let a failure stand with --accept{}{}", retry,
-                       name.starts_with('-') ? '=' : ' ', shell_word(name));
+                       name.starts_with('-') ? '=' : ' ', shell_quote(name));
   }
   return {};
 }

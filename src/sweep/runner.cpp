@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "os/file.hpp"
 #include "os/path.hpp"
+#include "os/permissions.hpp"
 
 namespace shardwise::sweep {
 namespace {
@@ -74,8 +75,10 @@ std::optional<double> find_number(std::string_view text, std::string_view name) 
 
 Runner::Ran Runner::run(const Argv& command, std::string log) const {
   // A new file, so that nothing that escaped an earlier sample can write into this one's.
+  const auto permissions = os::permissions_of(log);
   os::remove_file(log);
   const os::File output = os::File::create(log);
+  if (permissions) os::give(output, *permissions);
   Ran ran{children_.run({command, cohort_.folder, output.descriptor(), timeout_}, waiting_),
           {},
           std::move(log)};
@@ -84,6 +87,8 @@ Runner::Ran Runner::run(const Argv& command, std::string log) const {
   ran.printed.resize(std::min(size, most_printed));
   ran.printed.resize(
       file.read_at(size - ran.printed.size(), std::as_writable_bytes(std::span(ran.printed))));
+  // It stays as it was printed, since a check may read it.
+  if (secrets_.are_in(ran.printed)) os::make_private(ran.log);
   return ran;
 }
 
@@ -97,35 +102,35 @@ Attempt Runner::failure_of(const Ran& ran, std::string_view what, Status otherwi
   if (ran.exit.kind == os::Exit::Kind::timed_out) {
     return {Status::timed_out, 0, fmt::format("{} took over {} s", what, timeout_)};
   }
-  const std::string said = last_line(ran.printed);
+  const std::string said = last_line(secrets_.removed_from(ran.printed));
   return {otherwise, 0,
           fmt::format("{} {}{}{}", what, ran.exit.describe(), said.empty() ? "" : ": ", said)};
 }
 
 Attempt Runner::prepare(const Argv& command, const std::string& folder) const {
   if (command.empty()) return {};
-  const Ran ran = run(command, os::join(folder, "prepare.log"));
+  const Ran ran = run(command, os::join(folder, prepare_log));
   return ran.exit.succeeded() ? Attempt() : failure_of(ran, "the preparation", status_of(ran));
 }
 
 Attempt Runner::sample(const Steps& steps, const std::string& folder) const {
   for (const std::string& output : steps.outputs) remove_output(output, folder);
-  Ran measured = run(steps.measure, os::join(folder, "sample.log"));
+  Ran measured = run(steps.measure, os::join(folder, sample_log));
   if (!measured.exit.succeeded()) return failure_of(measured, "the command", status_of(measured));
   if (!steps.report.empty()) {
-    const Ran reported = run(steps.report, os::join(folder, "report.log"));
+    const Ran reported = run(steps.report, os::join(folder, report_log));
     if (!reported.exit.succeeded()) return failure_of(reported, "the report", Status::crashed);
     measured.printed.append("\n").append(reported.printed);
   }
   if (!steps.check.empty()) {
-    const Ran checked = run(steps.check, os::join(folder, "check.log"));
+    const Ran checked = run(steps.check, os::join(folder, check_log));
     const bool has_judged = checked.exit.kind == os::Exit::Kind::exited;
     if (!checked.exit.succeeded()) {
       return failure_of(checked, "the check", has_judged ? Status::wrong : Status::crashed);
     }
   }
   if (auto reason = steps.inspect ? steps.inspect(measured.printed) : std::nullopt) {
-    return {Status::wrong, 0, std::move(*reason)};
+    return {Status::wrong, 0, secrets_.removed_from(*reason)};
   }
 
   const auto value = cohort_.metric == "wall" ? measured.exit.seconds

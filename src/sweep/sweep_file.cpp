@@ -11,6 +11,7 @@
 #include "core/toml.hpp"
 #include "core/toml_value.hpp"
 #include "sweep/engine.hpp"
+#include "sweep/runner.hpp"
 #include "sweep/sweep_file_template.hpp"
 
 namespace shardwise::sweep {
@@ -113,7 +114,7 @@ class Section {
 
 void read_files(const Section& section, Script& script) {
   constexpr auto taken = std::to_array<std::string_view>(
-      {"", ".", "..", "prepare.log", "sample.log", "report.log", "check.log"});
+      {"", ".", "..", prepare_log, sample_log, report_log, check_log});
   for (const auto& [name, content] : section.members("files")) {
     if (name.find('/') != std::string::npos || printable(name) != name || name.size() > 200 ||
         std::ranges::count(taken, name) > 0) {
@@ -148,7 +149,7 @@ void read_cohort(const Section& top, Cohort& cohort) {
   for (const std::string& name : cohort.environment) {
     if (name.find('=') == std::string::npos) continue;
     fail("'environment' names variables, and cannot set {}.\nBegin the command with env for that.",
-         excerpt(name));
+         excerpt(name.substr(0, name.find('='))));
   }
   for (const auto& [key, status] : {std::pair{"rejected_status", &cohort.rejected_status},
                                     {"wrong_status", &cohort.wrong_status}}) {

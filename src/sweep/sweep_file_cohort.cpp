@@ -157,6 +157,7 @@ void require_output_is_spare(const Script& script, const Cohort& cohort) {
 Cohort cohort_of(const SweepFile& file, std::string folder, const FileOptions& options) {
   Cohort cohort = file.cohort;
   cohort.folder = std::move(folder);
+  cohort.reuses_files = true;
   std::vector<Script> scripts;
   Json::Object identities;
   for (const FileCase& one : file.cases) {

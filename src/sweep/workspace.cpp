@@ -2,14 +2,20 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
+#include <tuple>
 
 #include "core/arithmetic.hpp"
+#include "core/fail.hpp"
 #include "io/file_source.hpp"
+#include "os/committing.hpp"
 #include "os/path.hpp"
 #include "os/publication.hpp"
 #include "shardwise/digest.hpp"
 #include "sweep/manifest.hpp"
+#include "sweep/runner.hpp"
+#include "sweep/secrets.hpp"
 #include "views/stored.hpp"
 
 namespace shardwise::sweep {
@@ -17,6 +23,22 @@ namespace {
 
 constexpr std::string_view manifest_file = "manifest.json";
 constexpr std::string_view frozen_folder = "frozen";
+constexpr std::string_view cases_folder = "cases";
+constexpr std::string_view shared_folder = "shared";
+constexpr std::string_view lock_file = "cohort.lock";
+constexpr std::string_view outputs_file = "check-outputs.json";
+constexpr std::uint32_t owner_may_write = 0200;
+
+std::string local_folder(const std::string& folder) {
+  if (folder.empty()) fail("the output folder's name is empty.");
+  os::require_local(folder);
+  return os::absolute(folder);
+}
+
+/// As far as the text tells.
+bool is_within(const std::string& path, const std::string& folder) {
+  return path.starts_with(folder + '/') && path.find("/..", folder.size()) == std::string::npos;
+}
 
 /// Enough of a name to know it by, in characters that mean nothing to a path or a shell.
 std::string slug(std::string_view name) {
@@ -44,39 +66,33 @@ std::string shared_lock_of(const std::string& device) {
 
 }  // namespace
 
-Workspace::Workspace(const std::string& folder, const Cohort& cohort)
+Workspace::Workspace(const std::string& folder, const Cohort& cohort, bool overwrite,
+                     const Execution& execution)
     : cohort_(cohort),
-      folder_(os::absolute(folder)),
-      lock_(path_of("cohort.lock"), os::Lock::Kind::lasting) {
-  if (folder.empty()) fail("the output folder's name is empty.");
+      folder_(local_folder(folder)),
+      overwrite_(overwrite),
+      lock_(path_of(lock_file), os::Lock::Kind::lasting),
+      outputs_(path_of(outputs_file), outside_outputs()) {
   const std::string executable =
       cohort.freeze ? digest_of_file(cohort.executable) : pin(cohort.executable);
   Json::Object inputs;
   for (const std::string& path : cohort.inputs) inputs.emplace_back(path, pin(path));
   const Json manifest = describe_cohort(cohort, executable, std::move(inputs));
 
+  // A refusal leaves nothing behind in a folder that no sweep has had.
+  if (!os::status(path_of(lock_file))) std::ignore = find_tenant(folder, manifest);
   os::make_folders(folder_);
   if (!lock_.try_take()) {
     fail_on(ErrorKind::io, folder,
             "is in use by another sweep.\nWait for it, or choose another --output.{}",
             lock_.advice());
   }
-  if (auto text = os::read_file(path_of(manifest_file))) {
-    const auto change = within(path_of(manifest_file), "is not a sweep's manifest", [&] {
-      return first_change(Json::parse(std::move(*text)), manifest);
-    });
-    if (change) {
-      fail_on(folder, "holds another cohort: {}.\nUndo that, or choose another --output.", *change);
-    }
-  } else {
-    // They would be replaced, or read as this cohort's.
-    for (const std::string_view name :
-         {journal_file, json_file, csv_file, page_file, settings_file}) {
-      if (!os::status(path_of(name))) continue;
-      fail_on(ErrorKind::exists, folder, "has {} but no {}.\nChoose another --output.", name,
-              manifest_file);
-    }
+  if (const Tenant tenant = find_tenant(folder, manifest); !tenant.is_this_cohort) {
+    os::announce_commit(execution);
+    evict(tenant);
     os::PendingFile(path_of(manifest_file)).commit_text(manifest.dump_file());
+  } else if (tenant.manifest && is_unconcealed(*tenant.manifest)) {
+    upgrade(manifest);
   }
   if (cohort.freeze) {
     freeze(executable);
@@ -84,6 +100,107 @@ Workspace::Workspace(const std::string& folder, const Cohort& cohort)
   }
   os::make_folders(paths().shared);
   os::try_symlink(shared_lock_of(cohort.device), path_of("device.lock"));
+}
+
+std::set<std::string> Workspace::outside_outputs() const {
+  std::set<std::string> found;
+  for (std::size_t who = 0; who < cohort_.cases.size(); ++who) {
+    if (!cohort_.cases[who].steps) continue;
+    const Paths own = paths(who);
+    for (const std::string& output : cohort_.cases[who].steps(own).outputs) {
+      if (!is_within(output, own.own) && !is_within(output, own.shared)) {
+        // "{dir}/../x" must be found before that folder is made.
+        std::error_code error;
+        const auto folder = std::filesystem::weakly_canonical(os::parent(output), error);
+        found.insert(error ? output : os::join(folder.string(), os::file_name(output)));
+      }
+    }
+  }
+  return found;
+}
+
+std::vector<std::string> Workspace::result_files() const {
+  std::vector<std::string> files;
+  for (const auto name : {journal_file, json_file, csv_file, page_file}) {
+    files.push_back(path_of(name));
+  }
+  for (const std::string& name : cohort_.reports) files.push_back(path_of(name));
+  return files;
+}
+
+Workspace::Tenant Workspace::find_tenant(const std::string& shown, const Json& manifest) const {
+  constexpr std::string_view advice =
+      "Choose another --output, or to replace it, pass --overwrite.";
+  if (auto text = os::read_file(path_of(manifest_file))) {
+    Json stored;
+    std::optional<std::string> change;
+    try {
+      stored = Json::parse(std::move(*text));
+      change = first_change(stored, manifest, cohort_);
+      case_names(stored);
+    } catch (const Error& error) {
+      if (overwrite_) return {};
+      fail_on(ErrorKind::exists, path_of(manifest_file), "is not a sweep's manifest: {}\n{}",
+              error.what(), advice);
+    }
+    if (!change || overwrite_) return {std::move(stored), !change};
+    fail_on(ErrorKind::exists, shown, "holds another cohort: {}.\nTo resume it, undo that. {}",
+            *change, advice);
+  }
+  if (overwrite_) return {};
+  // They would be replaced, or read as this cohort's.
+  std::vector<std::string> needed = result_files();
+  needed.insert(needed.end(), {path_of(outputs_file), paths().shared});
+  if (cohort_.freeze) needed.push_back(paths().executable);
+  for (std::size_t who = 0; who < cohort_.cases.size(); ++who) needed.push_back(paths(who).own);
+  for (const std::string& path : needed) {
+    if (!os::status(path) && !os::read_link(path)) continue;
+    fail_on(ErrorKind::exists, path, "exists already, and the folder has no {}.\n{}", manifest_file,
+            advice);
+  }
+  outputs_.require_free();
+  return {};
+}
+
+void Workspace::evict(const Tenant& tenant) {
+  // Emptied and not removed, so that the new ones get their permissions.
+  for (const std::string& path : result_files()) {
+    if (os::status(path) || os::read_link(path)) os::PendingFile(path).commit_text("");
+  }
+  os::remove_file(path_of(outputs_file));
+  if (!tenant.manifest) return;
+
+  std::vector<std::string> folders{paths().shared};
+  for (const std::string& name : case_names(*tenant.manifest)) {
+    folders.push_back(folder_of(folders.size() - 1, name));
+  }
+  for (const std::string& folder : folders) {
+    for (const std::string_view log : log_files) os::remove_file(os::join(folder, log));
+    os::remove_folder_if_empty(folder);
+  }
+  os::remove_folder_if_empty(path_of(cases_folder));
+  // Nothing tells what its programs wrote from what a user added, so the rest is not removed.
+  for (const std::string_view name : {cases_folder, shared_folder}) {
+    if (!cohort_.reuses_files || !os::status(path_of(name))) continue;
+    if (!set_aside_) set_aside_ = os::make_unique_folder(path_of("replaced-"));
+    os::rename(path_of(name), os::join(*set_aside_, name));
+  }
+  os::sync_folder(folder_);
+}
+
+void Workspace::upgrade(const Json& manifest) const {
+  bool has_sampled = false;
+  for (std::size_t who = 0; who < cohort_.cases.size(); ++who) {
+    const std::string own = paths(who).own;
+    const std::string old = folder_of(who, cohort_.cases[who].name);
+    if (old != own && os::status(old)) {
+      os::rename(old, own);
+      os::sync_folder(path_of(cases_folder));
+    }
+    has_sampled = has_sampled || os::status(os::join(own, sample_log));
+  }
+  if (has_sampled) outputs_.adopt();  // That release kept no record of them.
+  os::PendingFile(path_of(manifest_file)).commit_text(manifest.dump_file());
 }
 
 std::string Workspace::pin(const std::string& path) {
@@ -95,9 +212,14 @@ void Workspace::freeze(const std::string& digest) const {
   const std::string frozen = paths().executable;
   os::PendingFile::clear_leftovers(os::parent(frozen));
   if (os::status(frozen) && digest_of_file(frozen) == digest) return;
+  os::remove_file(frozen);  // The copy is to have the program's permissions, and not this one's.
   os::PendingFile copy(frozen);
   const os::File from = os::File::open(cohort_.executable);
   os::File to = os::File::create(copy.staged());
+  os::Permissions permissions = os::permissions_of(from);
+  permissions.mode |= owner_may_write;
+  permissions.owner = os::permissions_of(to).owner;
+  os::give(to, permissions);
   std::vector<std::byte> block(MiB);
   for (std::uint64_t at = 0, got = 0; (got = from.read_at(at, block)) > 0; at += got) {
     to.write_at(at, std::span(block).first(got));
@@ -115,13 +237,17 @@ std::string Workspace::path_of(std::string_view name) const { return os::join(fo
 Paths Workspace::paths() const {
   return {cohort_.freeze ? os::join(path_of(frozen_folder), os::file_name(cohort_.executable))
                          : cohort_.executable,
-          path_of("shared")};
+          path_of(shared_folder)};
 }
 
 Paths Workspace::paths(std::size_t who) const {
   Paths all = paths();
-  all.own = path_of(fmt::format("cases/{:03}-{}", who, slug(cohort_.cases.at(who).name)));
+  all.own = folder_of(who, concealed_name(cohort_.cases.at(who).name));
   return all;
+}
+
+std::string Workspace::folder_of(std::size_t who, std::string_view name) const {
+  return path_of(fmt::format("{}/{:03}-{}", cases_folder, who, slug(name)));
 }
 
 void Workspace::require_unchanged() const {

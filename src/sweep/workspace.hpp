@@ -2,12 +2,15 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "os/file.hpp"
 #include "os/lock.hpp"
+#include "shardwise/execution.hpp"
 #include "sweep/cohort.hpp"
+#include "sweep/outside_outputs.hpp"
 
 namespace shardwise::sweep {
 
@@ -22,13 +25,21 @@ inline constexpr std::string_view page_file = "report.html";
 class Workspace {
  public:
   /// Freezes the executable and writes the manifest, or checks the cohort against the one there.
-  Workspace(const std::string& folder, const Cohort& cohort);
+  /// With `overwrite` it replaces whatever else is in the way, and resumes this cohort all the
+  /// same.
+  Workspace(const std::string& folder, const Cohort& cohort, bool overwrite = false,
+            const Execution& execution = {});
 
   /// Absolute.
   [[nodiscard]] std::string path_of(std::string_view name) const;
   [[nodiscard]] Paths paths() const;
   [[nodiscard]] Paths paths(std::size_t who) const;
 
+  /// Where the files went that a replaced cohort's programs had left.
+  [[nodiscard]] const std::optional<std::string>& set_aside() const { return set_aside_; }
+
+  /// Before anything runs. Throws if a sample would remove a file that the sweep did not write.
+  void claim_outputs() { outputs_.claim(overwrite_); }
   /// Throws if a file that is part of the cohort has changed since this was made.
   void require_unchanged() const;
   /// Waits for the device, calling `waiting` meanwhile, and holds it for as long as the result
@@ -41,12 +52,29 @@ class Workspace {
     os::Identity identity;
   };
 
+  /// What the folder holds.
+  struct Tenant {
+    /// Empty unless it is a sweep's.
+    std::optional<Json> manifest{};
+    bool is_this_cohort = false;
+  };
+
+  [[nodiscard]] std::string folder_of(std::size_t who, std::string_view name) const;
+  [[nodiscard]] std::set<std::string> outside_outputs() const;
+  [[nodiscard]] std::vector<std::string> result_files() const;
+  /// Throws if there is something in the way that may not be replaced.
+  [[nodiscard]] Tenant find_tenant(const std::string& shown, const Json& manifest) const;
+  void evict(const Tenant& tenant);
+  void upgrade(const Json& manifest) const;
   std::string pin(const std::string& path);
   void freeze(const std::string& digest) const;
 
   const Cohort& cohort_;
   std::string folder_;
+  bool overwrite_;
   os::Lock lock_;
+  OutsideOutputs outputs_;  // After the lock, under which it writes its last record.
+  std::optional<std::string> set_aside_;
   std::vector<Pinned> pinned_;
 };
 

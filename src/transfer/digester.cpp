@@ -1,55 +1,41 @@
 #include "transfer/digester.hpp"
 
-#define XXH_INLINE_ALL
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <xxhash.h>
-
-#include <array>
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
 #include "core/array_impl.hpp"
 #include "core/packing.hpp"
-#include "os/memory.hpp"
 #include "transfer/tiles.hpp"
-#include "views/patches.hpp"
 
 namespace shardwise {
-namespace {
 
-__extension__ using Uint128 = unsigned __int128;
-
-Uint128 hash(std::span<const std::byte> bytes) {
-  const XXH128_hash_t value = XXH3_128bits(bytes.data(), bytes.size());
-  return Uint128{value.high64} << 64 | value.low64;
-}
-
-/// Hashing the index with the block is what makes the sum depend on the order.
-Uint128 leaf(std::uint64_t index, std::span<const std::byte> block) {
-  const Uint128 inner = hash(block);
-  const std::array words{index, static_cast<std::uint64_t>(inner),
-                         static_cast<std::uint64_t>(inner >> 64)};
-  return hash(std::as_bytes(std::span(words)));
-}
-
-}  // namespace
-
-Digester::Digester(ArraySpec spec)
+Digester::Digester(ArraySpec spec, std::vector<std::uint64_t> cuts)
     : spec_(std::move(spec)),
       size_(spec_.bytes()),
-      to_canonical_(parse_stored_type(spec_.dtype.name()).to_canonical) {}
+      to_canonical_(parse_stored_type(spec_.dtype.name()).to_canonical),
+      cuts_(std::move(cuts)),
+      checksums_(cuts_.empty() ? 0 : cuts_.size() - 1) {}
 
 void Digester::add(ElementRange range, std::span<const std::byte> bytes) {
-  const std::uint64_t offset = range.begin * spec_.dtype.itemsize();
-  if (to_canonical_.empty()) {
-    add_canonical(offset, bytes);
-    return;
+  const std::size_t itemsize = spec_.dtype.itemsize();
+  add_canonical(range.begin * itemsize, CanonicalBytes(to_canonical_, bytes, itemsize).bytes());
+}
+
+Digester::Sum Digester::hash_block(std::uint64_t index, std::span<const std::byte> bytes) {
+  const Sum whole = leaf(index, bytes);
+  if (cuts_.empty()) return whole;
+  const std::uint64_t begin = index * block_size;
+  const std::uint64_t end = begin + bytes.size();
+  for (auto cut = std::ranges::upper_bound(cuts_, begin) - 1; *cut < end; ++cut) {
+    const std::uint64_t from = std::max(begin, cut[0]);
+    const auto part = bytes.subspan(from - begin, std::min(end, cut[1]) - from);
+    if (part.empty()) continue;
+    const Sum sum = part.size() == bytes.size() ? whole : leaf(index, part);
+    const std::lock_guard lock(mutex_);
+    checksums_[static_cast<std::size_t>(cut - cuts_.begin())] += sum;
   }
-  const os::Scratch copy(bytes.size());
-  std::memcpy(copy.data(), bytes.data(), bytes.size());
-  apply_patches(to_canonical_, copy.data(), range.size(), spec_.dtype.itemsize());
-  add_canonical(offset, {copy.data(), bytes.size()});
+  return whole;
 }
 
 void Digester::add_canonical(std::uint64_t offset, std::span<const std::byte> bytes) {
@@ -59,7 +45,7 @@ void Digester::add_canonical(std::uint64_t offset, std::span<const std::byte> by
     const std::uint64_t size_of_block = std::min(block_size, size_ - (at - at % block_size));
     const auto part =
         bytes.subspan(done, std::min(bytes.size() - done, size_of_block - at % block_size));
-    sum += part.size() == size_of_block ? leaf(at / block_size, part)
+    sum += part.size() == size_of_block ? hash_block(at / block_size, part)
                                         : add_to_open_block(at, part, size_of_block);
     done += part.size();
   }
@@ -79,7 +65,7 @@ Digester::Sum Digester::add_to_open_block(std::uint64_t offset, std::span<const 
   if (block.filled < size_of_block) return 0;
   const auto whole = open_blocks_.extract(index);
   lock.unlock();
-  return leaf(index, whole.mapped().bytes);
+  return hash_block(index, whole.mapped().bytes);
 }
 
 void Digester::add_array(const Array& part, std::uint64_t start, const Execution& execution) {
@@ -119,17 +105,7 @@ std::string Digester::finish() const {
   if (added_ != size_ || !open_blocks_.empty()) {
     throw std::logic_error("a digest did not see every element exactly once");
   }
-  std::string root = fmt::format("{}\n{}\n", spec_.dtype.name(), fmt::join(spec_.shape, ","));
-  for (int shift = 0; shift < 128; shift += 8) root += static_cast<char>(sum_ >> shift);
-  const Uint128 value = hash(std::as_bytes(std::span(root)));
-  return fmt::format("xxh128-sum-v1:{:016x}{:016x}", static_cast<std::uint64_t>(value >> 64),
-                     static_cast<std::uint64_t>(value));
-}
-
-std::optional<std::string> disagreement_with_record(const Array& array, const std::string& digest) {
-  const DigestRecord* record = array.impl().record();
-  if (record == nullptr || record->digest == digest) return std::nullopt;
-  return fmt::format("the digest is {}, but {} records {}", digest, record->file, record->digest);
+  return digest_from_sum(spec_, sum_);
 }
 
 }  // namespace shardwise

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "core/descr.hpp"
 #include "shardwise/array.hpp"
 #include "shardwise/execution.hpp"
+#include "views/hashing.hpp"
 
 namespace shardwise {
 
@@ -18,9 +18,10 @@ namespace shardwise {
 /// definition is in docs/formats.md.
 class Digester {
  public:
-  static constexpr std::uint64_t block_size = 65536;
+  static constexpr std::uint64_t block_size = hash_block_bytes;
 
-  explicit Digester(ArraySpec spec);
+  /// `cuts` has the byte at which each shard begins, and then the array's size.
+  explicit Digester(ArraySpec spec, std::vector<std::uint64_t> cuts = {});
 
   /// Every element must be added exactly once.
   void add(ElementRange range, std::span<const std::byte> bytes);
@@ -30,9 +31,11 @@ class Digester {
   [[nodiscard]] std::string pack() const;
   void merge(std::string_view packed);
   [[nodiscard]] std::string finish() const;
+  /// Of each shard, once all has been added. They are not packed.
+  [[nodiscard]] const std::vector<Uint128>& checksums() const { return checksums_; }
 
  private:
-  __extension__ using Sum = unsigned __int128;
+  using Sum = Uint128;
 
   /// A block that tiles have cut, until all of it has come.
   struct OpenBlock {
@@ -40,6 +43,7 @@ class Digester {
     std::uint64_t filled = 0;
   };
 
+  Sum hash_block(std::uint64_t index, std::span<const std::byte> bytes);
   void add_canonical(std::uint64_t offset, std::span<const std::byte> bytes);
   Sum add_to_open_block(std::uint64_t offset, std::span<const std::byte> bytes,
                         std::uint64_t size_of_block);
@@ -47,14 +51,13 @@ class Digester {
   ArraySpec spec_;
   std::uint64_t size_;
   std::vector<Patch> to_canonical_;
+  std::vector<std::uint64_t> cuts_;
 
   std::mutex mutex_;
   Sum sum_ = 0;
+  std::vector<Sum> checksums_;
   std::uint64_t added_ = 0;
   std::map<std::uint64_t, OpenBlock> open_blocks_;
 };
-
-/// Says how `digest` disagrees with the array's record. Empty if it agrees, or there is none.
-std::optional<std::string> disagreement_with_record(const Array& array, const std::string& digest);
 
 }  // namespace shardwise

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string>
-
+#include "os/publication.hpp"
 #include "shardwise/array.hpp"
 #include "shardwise/execution.hpp"
 
 namespace shardwise {
 
 /// Writes the array as one ordinary .npy file, which appears or is replaced only when complete.
-void export_npy(const Array& array, const std::string& path, const Execution& execution);
+void export_npy(const Array& array, os::PendingFile& file, const Execution& execution);
 
 }  // namespace shardwise

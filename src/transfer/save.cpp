@@ -5,6 +5,7 @@
 #include "format/sample_meta.hpp"
 #include "format/shard_names.hpp"
 #include "os/path.hpp"
+#include "transfer/bystanders.hpp"
 #include "transfer/plan.hpp"
 #include "transfer/shard_writer.hpp"
 
@@ -25,25 +26,22 @@ SaveReport save(const Array& array, const std::string& folder, const SaveOptions
     fail_on(ErrorKind::exists, os::join(folder, stale.front()),
             "exists already.\nTo replace the folder's shards, pass --overwrite (overwrite=True).");
   }
+  auto hidden = find_hidden_arrays(folder, spec, options.overwrite);
 
   const auto files = stage_shards(publication, plan_cuts(spec, count, shard_alignment));
-  Digester digester(spec);
-  write_npy_files(array, files, Headers::mappable, options.execution, &digester);
-
-  Manifest manifest{spec, {}, digester.finish()};
-  // A fresh digest would make damaged data look sound.
-  if (const auto how = disagreement_with_record(array, manifest.digest)) {
-    fail_on(array.impl().name(),
-            "has changed since it was saved: {}.\nIf the change is meant, delete that file.", *how);
-  }
+  Manifest manifest{os::join(folder, manifest_name), spec};
   for (const NpyFile& file : files) {
     manifest.files.push_back({std::string(os::file_name(file.path)), file.rows});
   }
+  Digester digester(spec, cuts_of(spec, manifest.files));
+  write_npy_files(array, files, Headers::mappable, options.execution, &digester);
+  manifest.digest = digester.finish();
+  manifest.checksums = digester.checksums();
   os::write_new_file(publication.staged(manifest_name), format_manifest(manifest));
   commit_shards(publication, count, manifest_name, std::move(stale), options.execution);
 
   for (ShardInfo& file : manifest.files) file.name = os::join(folder, file.name);
-  return {std::move(manifest.files), std::move(manifest.digest)};
+  return {std::move(manifest.files), std::move(manifest.digest), std::move(hidden)};
 }
 
 }  // namespace shardwise

@@ -68,7 +68,9 @@ class Concatenation final : public Array::Impl {
   }
 
   [[nodiscard]] std::string name() const override {
-    return fmt::format("the array that begins with {}", parts_.front().impl().name());
+    constexpr std::string_view lead = "the array that begins with ";
+    std::string first = parts_.front().impl().name();
+    return first.starts_with(lead) ? first : first.insert(0, lead);
   }
 
   [[nodiscard]] std::vector<ShardInfo> shards() const override {
@@ -99,6 +101,12 @@ class Concatenation final : public Array::Impl {
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     for_each_part(range, [&](const Impl& part, ElementRange local, std::uint64_t /*start*/) {
       part.locate(local, extents);
+    });
+  }
+
+  void find_checks(ElementRange range, std::vector<CheckedRange>& found) const override {
+    for_each_part(range, [&](const Impl& part, ElementRange local, std::uint64_t /*start*/) {
+      part.find_checks(local, found);
     });
   }
 

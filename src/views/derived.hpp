@@ -14,6 +14,10 @@ class Derived : public Array::Impl {
 
   [[nodiscard]] std::string name() const final { return base().name(); }
   [[nodiscard]] std::vector<ShardInfo> shards() const final { return base().shards(); }
+  /// A view that moves elements must override this.
+  void find_checks(ElementRange range, std::vector<CheckedRange>& found) const override {
+    base().find_checks(range, found);
+  }
 
  protected:
   [[nodiscard]] const Impl& base() const { return base_.impl(); }

@@ -10,8 +10,8 @@
 #include "io/window.hpp"
 #include "remote/store.hpp"
 #include "shardwise/views.hpp"
+#include "views/checked.hpp"
 #include "views/concatenate.hpp"
-#include "views/recorded.hpp"
 
 namespace shardwise {
 namespace {
@@ -109,10 +109,8 @@ Array unpack_array(Unpacker& in) {
       const auto overflow = in.get<Overflow>();
       return cast(unpack_array(in), dtype, overflow);
     }
-    case ArrayTag::recorded: {
-      DigestRecord record{in.get<std::string>(), in.get<std::string>()};
-      return with_record(unpack_array(in), std::move(record));
-    }
+    case ArrayTag::checked:
+      return unpack_checked(in);
     case ArrayTag::absent:
       return make_array<Absent>(in.get<ArraySpec>());
     default:

@@ -33,6 +33,10 @@ class Slice final : public Derived {
     base().locate(in_base(range), extents);
   }
 
+  void find_checks(ElementRange range, std::vector<CheckedRange>& found) const override {
+    base().find_checks(in_base(range), found);
+  }
+
   void pack(Packer& out, ElementRange range) const override {
     base().pack(out.put(ArrayTag::slice, rows_), in_base(range));
   }

@@ -56,6 +56,8 @@ class Gather final : public Derived {
             "cannot be mapped row by row.\nMap it whole, or a range of it, and index that.");
   }
 
+  void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const override {}
+
  private:
   [[nodiscard]] std::vector<Piece> in_base(std::span<const Piece> pieces) const {
     std::vector<Piece> wanted;

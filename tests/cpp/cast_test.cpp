@@ -13,6 +13,7 @@
 #include <limits>
 #include <optional>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -293,6 +294,98 @@ TEST(Cast, ReturnsTheIndexOfTheFirstValueThatDoesNotFit) {
     const Bytes in = cast_all(float32, floats, from);
     Bytes out(values.size());
     EXPECT_EQ(cast(from, in.data(), uint8, out.data(), values.size()), 4500U);
+  }
+}
+
+/// Whether a checked cast must stop at `x`.
+bool overflows(Scalar from, Exact x, Scalar to) {
+  const std::optional<Exact> result = expected_value(from, x, to);
+  if (!result) return true;
+  if (is_integer(to)) return is_integer(from) && *result != x;
+  return std::isfinite(x) && !std::isfinite(*result);
+}
+
+void expect_only_overflows_refused(Scalar from, const Bytes& all, Scalar to) {
+  const std::size_t size = size_of(from);
+  Bytes in;
+  std::vector<const std::byte*> refused;
+  for (const std::byte* item = all.data(); item != all.data() + all.size(); item += size) {
+    if (overflows(from, value_of(from, item), to)) {
+      refused.push_back(item);
+    } else {
+      in.insert(in.end(), item, item + size);
+    }
+  }
+  EXPECT_EQ(can_overflow(from, to), !refused.empty());
+  // Those nearest to the limits, where a mistake would be, and some of the rest.
+  std::ranges::sort(refused, {}, [&](const std::byte* item) {
+    const Exact x = value_of(from, item);
+    return std::isnan(x) ? infinity : std::abs(x);
+  });
+  const Bytes expected = cast_all(from, in, to);
+  const std::size_t count = in.size() / size;
+  test::for_each_simd_target([&] {
+    Bytes out(expected.size());
+    EXPECT_EQ(cast_checked(from, in.data(), to, out.data(), count), count);
+    EXPECT_TRUE(same_bytes(out, expected));
+    for (std::size_t i = 0; i < refused.size(); i += i < 80 || i + 300 > refused.size() ? 1 : 97) {
+      constexpr std::size_t length = 37;  // Whole vectors, and a part of one.
+      Bytes few(length * size);
+      std::memcpy(&few[i % length * size], refused[i], size);
+      ASSERT_EQ(cast_checked(from, few.data(), to, out.data(), length), i % length)
+          << value_of(from, refused[i]);
+    }
+  });
+}
+
+TEST(Cast, WhenCheckedStopsAtEveryOverflowAndAtNothingElse) {
+  for (const Scalar from : real_types) {
+    const Bytes all = inputs(from);
+    for (const Scalar to : real_types) {
+      SCOPED_TRACE(pair_name(from, to));
+      expect_only_overflows_refused(from, all, to);
+    }
+  }
+}
+
+TEST(Cast, WhenCheckedFindsTheFirstOverflowInAnyBlockAndEitherPart) {
+  constexpr std::size_t count = 5000;
+  std::vector<Exact> values(2 * count, 1);
+  values[10] = infinity;
+  values[11] = not_a_number;
+  values[4501] = values[4900] = -1e300L;
+  const Bytes wide(std::as_bytes(std::span(values)).begin(),
+                   std::as_bytes(std::span(values)).end());
+  Bytes out(wide.size());
+  test::for_each_simd_target([&] {
+    for (const Scalar from : {float64, long_double}) {
+      const Bytes in = cast_all(long_double, wide, from);
+      for (const Scalar to : {float8_e4m3fn, float16, bfloat16, float32, complex64}) {
+        EXPECT_EQ(cast_checked(from, in.data(), to, out.data(), count), 4501U);
+      }
+      const Scalar complex = from == float64 ? complex128 : complex_long_double;
+      EXPECT_EQ(cast_checked(complex, in.data(), complex64, out.data(), count), 2250U);
+    }
+  });
+}
+
+TEST(Cast, WhenWrappingTakesAFloatAsFarAsNumpyDoesWithoutAWarning) {
+  for (const Scalar from : {float8_e5m2, float16, bfloat16, float32, float64, long_double}) {
+    const Bytes in = inputs(from);
+    for (const Scalar to : {int8, int16, int32, int64, uint8, uint16, uint32, uint64}) {
+      SCOPED_TRACE(pair_name(from, to));
+      const Scalar through = size_of(to) == 8 ? int64 : int32;
+      for (std::size_t at = 0; at < in.size(); at += size_of(from)) {
+        const Exact x = value_of(from, &in[at]);
+        std::optional<Exact> expected = expected_value(from, x, to);
+        if (!expected && expected_value(from, x, through)) {
+          expected = expected_value(through, std::trunc(x), to);
+        }
+        std::array<std::byte, sizeof(Exact)> out{};
+        ASSERT_EQ(cast_wrapping(from, &in[at], to, out.data(), 1), expected ? 1U : 0U) << x;
+        if (expected && value_of(to, out.data()) != *expected) FAIL() << x;
+      }
+    }
   }
 }
 

@@ -1,7 +1,9 @@
+#include <fstream>
 #include <random>
 
 #include "io/crc_checked.hpp"
 #include "io/memory_source.hpp"
+#include "kernels/xxh3.hpp"
 #include "os/workers.hpp"
 #include "support.hpp"
 #include "transfer/digester.hpp"
@@ -66,6 +68,57 @@ TEST(Digest, ChangesWhenTwoBlocksChangePlaces) {
   const Array array = counting({2, Digester::block_size / 4});
   EXPECT_NE(digest(take(array, {1, 0})), digest(array));
   EXPECT_EQ(digest(take(array, {0, 1})), digest(array));
+}
+
+TEST(Xxh3, IsTheSameWithAndWithoutWideVectors) {
+  const LoadedArray data = load(counting({20'000}));
+  for (const std::size_t size : {0, 1, 16, 129, 240, 241, 1024, 1025, 65'536, 79'999}) {
+    const std::byte* bytes = data.bytes().data() + 1;
+    EXPECT_TRUE(kernels::xxh3(bytes, size) == kernels::xxh3_baseline(bytes, size)) << size;
+  }
+}
+
+/// Rows of 28 bytes, so that neither shards nor reads end where blocks do.
+class SavedShards : public testing::Test {
+ protected:
+  SavedShards() { save(counting({33'333, 7}), folder_.path(), {.num_shards = 3}); }
+
+  void damage(std::streamoff from_end) const {
+    std::fstream file(folder_ / "shard_0001.npy", std::ios::in | std::ios::out | std::ios::binary);
+    file.seekp(-from_end, std::ios::end).put('\x7F');
+  }
+
+  static void read_in_parts(const Array& array, std::uint64_t longest) {
+    const auto parts = shuffled_parts(array.spec().elements(), longest);
+    os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i) {
+      std::vector<std::byte> bytes(parts[i].size() * 4);
+      array.read(parts[i], bytes);
+    });
+  }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(SavedShards, PassOnEveryPassHoweverTheReadsAreCut) {
+  const Array array = open(folder_.path());
+  for (const std::uint64_t longest : {200, 20'000, 200'000, 200})
+    EXPECT_NO_THROW(read_in_parts(array, longest));
+}
+
+TEST_F(SavedShards, FailOnceReadsInAnyOrderHaveCoveredTheDamagedOne) {
+  damage(1);
+  for (const std::uint64_t longest : {200, 20'000, 200'000}) {
+    EXPECT_THAT([&] { read_in_parts(open(folder_.path()), longest); },
+                fails_with("shard_0001.npy has changed"));
+  }
+}
+
+TEST_F(SavedShards, ADamagedOneKeepsFailingAndItsNeighboursDoNot) {
+  damage(200'001);
+  const Array array = open(folder_.path());
+  EXPECT_THAT([&] { load(array); }, fails_with("shard_0001.npy has changed"));
+  EXPECT_THAT([&] { load(take(array, {16'000})); }, fails_with("shard_0001.npy has changed"));
+  EXPECT_NO_THROW(load(slice(array, {0, array.shards().front().rows})));
 }
 
 }  // namespace

@@ -117,6 +117,20 @@ TEST(Compare, FindsTheFirstMismatchWhicheverThreadMeetsIt) {
   EXPECT_EQ(found.arrays.at(0).worst.at(0).index, (Shape{499'999, 1}));
 }
 
+TEST(Compare, EveryReportSaysWhatWasNotCompared) {
+  Comparison found{.not_compared = {{"<optimizer>.pt", "training state"}}};
+  using testing::IsSubstring;
+  EXPECT_PRED_FORMAT2(IsSubstring, "not compared: <optimizer>.pt: training state\n",
+                      to_text(found));
+  EXPECT_PRED_FORMAT2(IsSubstring,
+                      R"("not_compared": [{"name": "<optimizer>.pt", "reason": "training state"}])",
+                      to_json(found));
+  EXPECT_PRED_FORMAT2(IsSubstring, "&#60;optimizer&#62;.pt", to_html(found));
+  EXPECT_PRED_FORMAT2(IsSubstring, "training state", to_html(found));
+  found.not_compared.resize(25, {"adapter.safetensors", "not in the index"});
+  EXPECT_PRED_FORMAT2(IsSubstring, "15 more", to_text(found));
+}
+
 TEST(ExactSum, LosesNothingToTheOrderOfItsTerms) {
   ExactSum sum;
   ExactSum other;

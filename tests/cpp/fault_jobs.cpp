@@ -9,7 +9,6 @@
 #include "sweep/campaign.hpp"
 #include "sweep/journal.hpp"
 #include "sweep/workspace.hpp"
-#include "transfer/export_npy.hpp"
 
 namespace shardwise::test {
 namespace {
@@ -43,7 +42,7 @@ void read_out(Root root, const char* source, const char* out) {
   // A sample whose seed cannot be read is loaded unchecked, with the cause as a warning.
   for (const std::string& warning : report.warnings) fail("{}", warning);
   if (report.verified == false) throw std::logic_error(report.verification);
-  export_npy(report.array.array(), root + out, one_thread);
+  write_npy(report.array.array(), root + out);
 }
 
 /// On one thread, the 40 rows take two batches.
@@ -134,8 +133,8 @@ std::vector<Job> make_jobs() {
       {"read_a_glob_out_over",
        [](Root root) {
          for (const int i : {0, 1, 2})
-           export_npy(counting({2}, 2 * i), fmt::format("{}/parts/{}.npy", root, i), one_thread);
-         export_npy(counting({3}), root + "/out.npy", one_thread);
+           write_npy(counting({2}, 2 * i), fmt::format("{}/parts/{}.npy", root, i));
+         write_npy(counting({3}), root + "/out.npy");
        },
        [](Root root) { read_out(root, "/parts/*.npy", "/out.npy"); },
        [](Root root) { return text_of(open_one(root + "/out.npy")); }, "out.npy"},

@@ -264,7 +264,7 @@ TEST(PowerCut, WhatCleanLeavesNeverLooksWhole) {
   const Tree whole = read_tree(trial.root());
   DiskHistory history(trial.root());
   const FileLayer recorder = history.record();
-  clean(trial.root() + "/data");
+  clean(trial.root() + "/data", /*force=*/true);
   for (std::size_t moment = 0; moment <= history.steps(); ++moment) {
     for (const Tree& tree : history.cuts(moment)) {
       ASSERT_TRUE(!tree.contains("data/shard_0000.npy") || visible_part(tree) == whole)

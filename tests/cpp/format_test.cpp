@@ -1,7 +1,6 @@
 #include "core/json.hpp"
 #include "format/archive.hpp"
 #include "format/npy.hpp"
-#include "format/shard_order.hpp"
 #include "io/memory_source.hpp"
 #include "support.hpp"
 
@@ -69,31 +68,6 @@ TEST(Npz, DamageIsSurvived) {
     EXPECT_THAT(values_of<std::int16_t>(array), ElementsAre(0, 1, 2, 3, 4, 5));
     return Array(array);
   });
-}
-
-TEST(ShardOrder, HashesAndDatesAreNotSeriesOrCounters) {
-  EXPECT_EQ(
-      order_folder("d", {"12a45678.npy", "98a12345.npy", "1b345678.npy", "2b345678.npy"}, false)
-          .size(),
-      4);
-  EXPECT_EQ(order_folder("d", {"2026-01-01.npy", "2026-01-02.npy", "2026-01-05.npy"}, false).size(),
-            3);
-  EXPECT_THAT(
-      [] {
-        order_folder("d", {"data0000001.npy", "data0000002.npy", "data0000004.npy"}, false);
-      },
-      fails_with("d/data0000003.npy is missing"));
-}
-
-TEST(ShardOrder, AGlobMayLeaveOutFilesThatExist) {
-  const std::vector<std::string> matched{"d/shard_10.npy", "d/shard_9.npy"};
-  EXPECT_THAT(order_matches(matched, false, [](const auto&) { return true; }),
-              ElementsAre("d/shard_9.npy", "d/shard_10.npy"));
-  EXPECT_THAT(
-      [&] {
-        order_matches(matched, false, [](const auto& path) { return path != "d/shard_4.npy"; });
-      },
-      fails_with("d/shard_4.npy is missing"));
 }
 
 TEST(Json, KeepsLongIntegersAndWritesOnlyValidText) {

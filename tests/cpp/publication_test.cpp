@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cerrno>
+#include <filesystem>
 
 #include "format/shard_names.hpp"
 #include "network_mounts.hpp"
 #include "support.hpp"
 #include "sweep/engine.hpp"
-#include "transfer/export_npy.hpp"
 
 namespace shardwise::test {
 namespace {
@@ -32,7 +33,8 @@ class Overwrite : public testing::Test {
     std::vector<std::string> paths;
     for (const auto& name : shards_among(os::list_files(folder_.path())))
       paths.push_back(folder_ / name);
-    EXPECT_THAT(values_of(open_all(paths, {.execution = {1}}), 1), AnyOf(old_values_, new_values_));
+    const Array by_name = open_all(paths, {.execution = {1}, .verify = false});
+    EXPECT_THAT(values_of(by_name, 1), AnyOf(old_values_, new_values_));
   }
 
   FileLayer no_waiting_ = no_waiting();
@@ -106,7 +108,7 @@ TEST_F(Overwrite, AReaderIsNotFooledByACoarseClockAndReusedInodes) {
       [](auto first, auto& path) {
         save(counting({8}, first), path, {2, true, {1}});
       },
-      [](auto first, auto& path) { export_npy(counting({8}, first), path, {1}); }};
+      [](auto first, auto& path) { write_npy(counting({8}, first), path); }};
   int name = 0;
   for (const auto& write : writers) {
     for (int attempt = 0; attempt < 2; ++attempt) {  // The clock may tick by itself during one.
@@ -138,6 +140,111 @@ TEST_F(Overwrite, ASecondWriterIsRefused) {
   const os::Publication first(folder_.path());
   EXPECT_THAT([&] { save_new(); }, fails_with("is being written by another process"));
   EXPECT_THAT([&] { clean(folder_.path()); }, fails_with("is being written by another process"));
+}
+
+namespace fs = std::filesystem;
+
+constexpr auto owner_only = fs::perms::owner_read | fs::perms::owner_write;
+
+bool others_may(fs::perms rights, const fs::path& path) {
+  return (fs::status(path).permissions() & rights) != fs::perms::none;
+}
+
+/// The files with array data in them that anyone but the owner could read.
+std::vector<std::string> exposed_arrays(const std::string& root) {
+  std::vector<std::string> exposed;
+  for (const auto& entry : fs::recursive_directory_iterator(root)) {
+    const fs::path above = entry.path().parent_path();
+    if (entry.path().filename().string().find(".npy") != std::string::npos &&
+        others_may(fs::perms::group_read | fs::perms::others_read, entry) &&
+        (above == root || others_may(fs::perms::group_exec | fs::perms::others_exec, above))) {
+      exposed.push_back(entry.path());
+    }
+  }
+  return exposed;
+}
+
+TEST_F(Overwrite, WhatReplacesPrivateFilesIsPrivateAtEveryStep) {
+  const mode_t mask = ::umask(022);
+  save_old();
+  write_npy(old_, folder_ / "one.npy");
+  EXPECT_THAT(exposed_arrays(folder_.path()), testing::SizeIs(4));
+  for (const auto& name : entries_of(folder_.path())) fs::permissions(folder_ / name, owner_only);
+  {
+    const FileLayer observer = file_faults([&](std::string_view call) {
+      EXPECT_THAT(exposed_arrays(folder_.path()), testing::IsEmpty()) << call;
+      return 0;
+    });
+    save(new_, folder_.path(), {16, true, {1}});
+    os::PendingFile(folder_ / "one.npy").commit_text("new");
+  }
+  EXPECT_THAT(entries_of(folder_.path()), testing::SizeIs(19));
+  for (const auto& name : entries_of(folder_.path()))
+    EXPECT_EQ(fs::status(folder_ / name).permissions(), owner_only) << name;
+  ::umask(mask);
+}
+
+TEST_F(Overwrite, OthersCanFollowTheRecordIntoAStageThatWasClosed) {
+  save_old();
+  fs::permissions(folder_ / "notes.txt", owner_only);
+  int seen = 0;
+  const FileLayer observer = file_faults([&](std::string_view) {
+    if (!fs::exists(folder_ / ".shardwise-commit")) return 0;
+    EXPECT_TRUE(others_may(fs::perms::others_exec, folder_ / ".shardwise-stage"));
+    ++seen;
+    return 0;
+  });
+  save_new();
+  EXPECT_GT(seen, 10);
+}
+
+TEST_F(Overwrite, ItWorksWhereModesCannotBeSet) {
+  save_old();
+  fs::permissions(folder_ / key_shard_name, owner_only);
+  const FileLayer mount =
+      file_faults([](std::string_view call) { return call == "fchmod" ? EPERM : 0; });
+  save_new();
+  EXPECT_EQ(stored(), new_values_);
+}
+
+/// Cancelled by the last sync before a commit, at which no progress is due.
+class LateCancel : public Overwrite {
+ protected:
+  [[nodiscard]] FileLayer cancel_at_sync_of(std::string ending) {
+    return FileLayer([this, ending = std::move(ending)](FileCall& call, const auto& next) {
+      is_cancelled_ = is_cancelled_ || (call.name == "fsync" && call.path.ends_with(ending));
+      return next();
+    });
+  }
+
+  std::atomic<bool> is_cancelled_ = false;
+  Execution execution_{1, [this](const Progress& /*progress*/) {
+                         if (is_cancelled_) throw Error(ErrorKind::io, "cancelled");
+                       }};
+};
+
+TEST_F(LateCancel, KeepsTheOldFolder) {
+  save_old();
+  const auto before = entries_of(folder_.path());
+  const FileLayer signal = cancel_at_sync_of(".shardwise-stage");
+  EXPECT_THAT([&] { save(new_, folder_.path(), {2, true, execution_}); }, fails_with("cancelled"));
+  EXPECT_EQ(stored(), old_values_);
+  EXPECT_EQ(entries_of(folder_.path()), before);
+}
+
+TEST_F(LateCancel, KeepsTheOldFile) {
+  const FileLayer signal = cancel_at_sync_of(".partial");
+  EXPECT_THAT([&] { os::PendingFile(folder_ / "notes.txt").commit_text("new", execution_); },
+              fails_with("cancelled"));
+  EXPECT_EQ(os::read_file(folder_ / "notes.txt"), "mine");
+  EXPECT_THAT(entries_of(folder_.path()), ElementsAre("notes.txt"));
+}
+
+TEST(PendingFile, ALinkToNothingIsRefusedBeforeAnyWork) {
+  const TemporaryFolder folder;
+  fs::create_symlink("gone", folder / "link");
+  EXPECT_THAT([&] { const os::PendingFile file(folder / "link", os::IfExists::refuse); },
+              fails_with("exists already"));
 }
 
 TEST(Publication, AFailedFirstSaveLeavesNoFolder) {

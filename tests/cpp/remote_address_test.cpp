@@ -30,6 +30,34 @@ TEST(RemoteAddress, IsShownWithoutSecrets) {
   EXPECT_EQ(shown("s3://bucket/shard_?.npy"), "s3://bucket/shard_?.npy");
 }
 
+TEST(RemoteAddress, LosesItsSecretsInAnyTextAndHoweverItIsMistyped) {
+  for (const auto& [text, safe] : std::vector<std::pair<std::string, std::string>>{
+           {" https://me:pw@host/a?sig=1", " https://host/a"},
+           {"/cwd/ HTTPS://me:p@ss@host/a", "/cwd/ HTTPS://host/a"},
+           {"'https://me:pw@host/a?sig=1'", "'https://host/a'"},
+           {R"(["get", "ftp://me:pw@host/a?v=1", "-o"])", R"(["get", "ftp://host/a", "-o"])"},
+           {"https:/me:pw@host/a?sig=1", "https:/host/a"},
+           {"https//token@host/a", "https//host/a"},
+           {R"(https:\\me:pw@host\a)", R"(https:\\host\a)"},
+           {"https:me:pw@host.org/a", "host.org/a"},
+           {"me:pw@host.org/a?X-Amz-Signature=1", "host.org/a"},
+           {"s3:/KEY:sec/ret@bucket/a", "s3:/bucket/a"},
+           {"https://me:two words@host/a is gone", "https://host/a is gone"},
+           {"a=https://me:1x@one/,b=https://me:2x@two/", "a=https://one/,b=https://two/"},
+           {"cannot open https://host/a?sig=1: gone.", "cannot open https://host/a: gone."},
+           {"not 'https://me:cut-sho...'.", "not 'https://...'."}}) {
+    EXPECT_EQ(without_secrets(text), safe);
+    EXPECT_EQ(without_secrets(safe), safe);
+  }
+  for (const char* text :
+       {"", "@", "run.npz:w@0", "emb/shard_?.npy", "runs/lr?=0.1/a.npy", "s3://bucket/shard_?.npy",
+        "hf://o/n@v1/a.npz:k", "https://host:8000: write to me@example.org.", "me@host.org/a",
+        "hf://[datasets/]OWNER/NAME[@REVISION]/PATH.", "image:1.0@sha256:ab",
+        "Did you mean 'a'?"}) {
+    EXPECT_EQ(without_secrets(text), text);
+  }
+}
+
 TEST(RemoteAddress, FollowsTheHubsGrammar) {
   EXPECT_EQ(hub("hf://o/n"), (HubAddress{"models", "o/n", "main", ""}));
   EXPECT_EQ(hub("hf://datasets/o/n/a//b@c/"), (HubAddress{"datasets", "o/n", "main", "a/b@c"}));

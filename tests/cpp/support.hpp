@@ -13,6 +13,7 @@
 #include "os/file.hpp"
 #include "os/path.hpp"
 #include "shardwise/shardwise.hpp"
+#include "transfer/export_npy.hpp"
 
 namespace shardwise::test {
 
@@ -56,6 +57,11 @@ std::vector<T> values_of(const Array& array, unsigned threads = 0) {
   std::vector<T> values(array.spec().bytes() / sizeof(T));
   load_into(array, std::as_writable_bytes(std::span(values)), {threads});
   return values;
+}
+
+inline void write_npy(const Array& array, const std::string& path) {
+  os::PendingFile file(path);
+  export_npy(array, file, {1});
 }
 
 /// Matches a function that throws an `Error` whose message has `text` in it.

@@ -29,6 +29,14 @@ def less_precise(*dtypes):
     return min(infos, key=lambda info: info.nmant, default=None)
 
 
+def scaled_atol(atol, expected, info):
+    if not expected.any():
+        return atol
+    rms = np.sqrt(np.mean(abs(expected) ** 2))
+    rounding = min(3e-8, rms / 10) if info.dtype == np.float16 else 0
+    return min(atol, float(f"{float(max(atol * rms / 0.002, rounding)):.1e}"))
+
+
 def widest(array):
     """The same values in a flat array of the widest type, which holds them all."""
     if array.dtype.kind == "c":
@@ -72,11 +80,12 @@ class Oracle:
     def __init__(self, actual, expected, rtol=None, atol=None, ulps=None, equal_nan=False):
         self.shape = actual.shape
         self.info = less_precise(actual.dtype, expected.dtype)
-        if self.info and (rtol, atol, ulps) == (None, None, None):
-            rtol, atol = DEFAULTS.get(self.info.nmant, WIDER_DEFAULTS)
-        self.rtol, self.atol = rtol or 0, atol or 0
         self.a, self.e = widest(actual), widest(expected)
         self.finite = np.isfinite(self.a) & np.isfinite(self.e)
+        if self.info and (rtol, atol, ulps) == (None, None, None):
+            rtol, atol = DEFAULTS.get(self.info.nmant, WIDER_DEFAULTS)
+            atol = scaled_atol(atol, self.e[self.finite], self.info)
+        self.rtol, self.atol = rtol or 0, atol or 0
         self.same = self.a == self.e
         self.types = (actual.dtype, expected.dtype)
 

@@ -3,11 +3,13 @@
 import ctypes
 import functools
 import importlib
+import math
 import os
 import pickle
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -96,6 +98,35 @@ def consume(capsule, layout=Versioned):
     _capsule_call("PyCapsule_SetName", ctypes.c_int)(capsule, name)
     del managed.capsule
     return managed
+
+
+class DenseTensor:
+    """What shows that a PyTorch tensor has memory of its own, for stand-ins of one."""
+
+    layout, is_quantized, is_nested = "torch.strided", False, False
+    __torch_dispatch__ = None
+    shape = (1,)
+
+    def numel(self):
+        return math.prod(self.shape)
+
+    def stride(self):
+        return [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+
+    def storage_offset(self):
+        return 0
+
+    def element_size(self):
+        return 4
+
+    def untyped_storage(self):
+        size = 4 * self.numel()
+        return SimpleNamespace(device=self.device, nbytes=lambda: size, data_ptr=lambda: 4096)
+
+
+def fake_torch(tensor, hip, **more):
+    nn = SimpleNamespace(parameter=SimpleNamespace(is_lazy=lambda _: False))
+    return SimpleNamespace(Tensor=tensor, version=SimpleNamespace(hip=hip), nn=nn, **more)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def report_of(ranks, status=0):
     first, *others = ended = launch(ranks)
     assert [rank.returncode for rank in ended] == [status] * len(ranks), ended
     assert [rank.stdout + rank.stderr for rank in others] == [""] * len(others)
-    assert first.stderr.count("error:") == (status > 1), first.stderr
+    assert (status > 1) <= first.stderr.count("error:") <= (status > 0), first.stderr
     return json.loads(first.stdout, parse_constant=pytest.fail)
 
 

@@ -47,7 +47,7 @@ def test_the_demo_verifies_prints_a_speed_and_clears_up(command):
 
 def test_the_demo_and_clean_print_one_json_object(command, folder):
     assert command.json("demo")["verified"] is True
-    assert command.json("clean", "--shard-dir", folder)
+    assert command.json("clean", "--shard-dir", folder, "--force")
 
 
 def test_read_reports_every_promised_key(command, folder):

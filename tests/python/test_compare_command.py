@@ -342,3 +342,33 @@ def test_memory_does_not_grow_with_the_files(command, tmp_path, fortran_order):
     assert int(subprocess.check_output(argv)) < 128 * 1024
     (entry,) = json.loads((tmp_path / "r.json").read_text())["arrays"]
     assert (entry["equal"], entry["worst"][0]["index"]) == (2**26 - 1, [2**16 - 1, 2**10 - 1])
+
+
+def test_overwrite_replaces_both_reports(command, files, tmp_path):
+    out, page = tmp_path / "r.json", tmp_path / "r.html"
+    flags = ["--out", out, "--html", page]
+    command("compare", *files(2 * ONES, ONES), *flags, status=1)
+    assert "--overwrite" in command("compare", *files(ONES, ONES), *flags, status=2).stderr
+    printed = command.json("compare", *files(ONES, ONES), *flags, "--overwrite")
+    assert json.loads(out.read_text()) == printed
+    assert "<title>PASS" in page.read_text()
+
+
+def test_overwrite_replaces_nothing_that_a_source_leads_to(command, tmp_path):
+    save_model(tmp_path / "model", weights())
+    np.savez(tmp_path / "a.npz", x=ONES)
+    command("reshard", "a.npz:x", "saved", cwd=tmp_path)
+    (tmp_path / "link").symlink_to("a.npz")
+    for source, name in [
+        ("a.npz", "link"),
+        ("a.npz:x", "a.npz"),
+        ("saved/*.npy", "saved/shard_0000.npy"),
+        ("saved", "saved/_shardwise.json"),
+        ("model", f"model/{INDEX}"),
+        (f"model/{INDEX}", "model/model-00001-of-00002.safetensors"),
+    ]:
+        before = (tmp_path / name).read_bytes()
+        for flags in [], ["--overwrite"]:
+            words = "compare", source, source, "--out", name, *flags
+            assert mentions(command(*words, status=2, cwd=tmp_path).stderr, name, "never replaces")
+        assert (tmp_path / name).read_bytes() == before

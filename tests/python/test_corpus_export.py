@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -54,7 +55,13 @@ def test_a_file_is_replaced_only_when_told(recipe, tmp_path):
 
 def test_a_file_that_appears_meanwhile_is_kept(recipe, tmp_path, monkeypatch):
     sw.corpus.to_arrow(recipe, tmp_path / "first.arrow")
-    monkeypatch.setattr(os, "fsync", lambda _: (tmp_path / "second.arrow").write_text("theirs"))
+    concatenate = np.concatenate
+
+    def while_writing(*args, **options):
+        (tmp_path / "second.arrow").write_text("theirs")
+        return concatenate(*args, **options)
+
+    monkeypatch.setattr(np, "concatenate", while_writing)
     with refused("second.arrow", kind=FileExistsError):
         sw.corpus.to_arrow(recipe, tmp_path / "second.arrow")
     assert (tmp_path / "second.arrow").read_text() == "theirs"

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import shlex
 import signal
 import time
 from xml.etree import ElementTree
@@ -259,18 +260,19 @@ def three_of_four(tmp_path):
     return folder, [row for n in (0, 1, 3) for row in write_shard(folder / f"c_{n}", [4], n).rows]
 
 
-@pytest.mark.parametrize("source", ["", "*", "c_*", "c_?", "c_*/", "c_[0-9]", "c_{0..3}"])
-def test_a_hole_in_a_folder_or_a_wildcard_is_named(three_of_four, source):
+@pytest.mark.parametrize("source", ["", "c_{0..3}"])
+def test_a_hole_in_a_folder_or_a_range_is_named(three_of_four, source):
     with refused("c_2", kind=FileNotFoundError):
         sw.corpus.open(f"{three_of_four[0]}/{source}")
 
 
-def test_shards_that_are_named_may_skip_a_number(three_of_four):
+def test_a_list_or_a_glob_means_the_shards_that_it_names(three_of_four):
     folder, rows = three_of_four
-    with refused("in a list", "_[013]", kind=FileNotFoundError):
+    with refused("in a list", kind=FileNotFoundError) as caught:
         sw.corpus.open(folder)
-    assert_rows(sw.corpus.open(folder / "c_[013]"), rows)
-    assert_rows(sw.corpus.open([folder / f"c_{n}" for n in (0, 1, 3)]), rows)
+    offered = shlex.split(str(caught.value).splitlines()[-1].rstrip("."))[-1]
+    for source in (offered, folder / "c_[013]", [folder / f"c_{n}" for n in (0, 1, 3)]):
+        assert_rows(sw.corpus.open(source), rows)
 
 
 @pytest.mark.parametrize(

@@ -127,10 +127,11 @@ def test_ranks_get_equally_many_batches_and_no_row_twice(windows):
 def test_the_launchers_variables_give_the_rank_unless_it_is_passed(endless, monkeypatch):
     alone = first(6, endless())
     monkeypatch.setenv("WORLD_SIZE", "3")
+    batches = endless()
     with refused("RANK", "WORLD_SIZE=3"):
-        endless()
+        first(1, batches)
     monkeypatch.setenv("RANK", "2")
-    assert_same_samples(first(2, endless()), alone[2::3])
+    assert_same_samples(first(2, batches), alone[2::3])
     assert_same_samples(first(6, endless(rank=0, world_size=1)), alone)
 
 

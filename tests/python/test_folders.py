@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 
 import numpy as np
 import pytest
@@ -18,11 +19,57 @@ def save_named(folder, names):
     return np.concatenate(parts)
 
 
-def test_shard_files_alone_are_the_data_when_there_are_any(tmp_path):
-    expected = save_named(tmp_path, ["shard_0000.npy", "shard_0001.npy"])
-    for name in ["labels.npy", "shard_index.npy", "part-0.npy"]:
-        save_npy(tmp_path / name, np.ones((1, 2), np.int32))
+def offered(error):
+    """The words of a message's advice that name files, as a shell would pass them on."""
+    words = shlex.split(str(error).splitlines()[-1])
+    return [word.rstrip(".,") for word in words if "/" in word]
+
+
+@pytest.mark.parametrize("stem", ["shard", "emb"])
+def test_arrays_that_cannot_be_rows_of_the_series_are_left_out(command, tmp_path, stem):
+    expected = save_named(tmp_path, [f"{stem}_0.npy", f"{stem}_1.npy"])
+    np.save(tmp_path / "labels", np.ones((3, 2), np.int64))
+    np.save(tmp_path / "mean", np.ones(2, np.int32))
+    np.save(tmp_path / "names", np.array([{}, None]))
+    np.savez(tmp_path / "extra", x=[1])
+    (tmp_path / "val").mkdir()
     assert_same(sw.load(tmp_path), expected)
+    left_out = {os.path.basename(one["name"]) for one in command.json("info", tmp_path)["left_out"]}
+    assert left_out == {"labels.npy", "mean.npy", "names.npy", "extra.npz", "val"}
+    assert "labels.npy" in command("info", tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("stem", "other"),
+    [("emb", "mean"), ("shard", "shard_3_final"), ("emb", "emb_3_final"), ("emb", "emb")],
+)
+def test_an_array_that_could_be_rows_of_the_series_is_ambiguous(tmp_path, stem, other):
+    joined = save_named(tmp_path, [f"{stem}_{n}.npy" for n in range(3)] + [f"{other}.npy"])
+    with refused("ambiguous", f"{other}.npy") as caught:
+        sw.load(tmp_path)
+    alone, together = offered(caught.value)
+    assert_same(sw.load(alone), joined[:-1])
+    assert sorted(sw.load(together).tolist()) == joined.tolist()
+
+
+def test_a_sidecar_settles_which_files_are_the_array(command, tmp_path):
+    sw.save(tmp_path / "saved", np.zeros((4, 2), "f4"), num_shards=2)
+    command("write", "--shard-dir", tmp_path / "sample", "--shape", "4,2", "--num-shards", 2)
+    for folder in (tmp_path / "saved", tmp_path / "sample"):
+        np.save(folder / "mean", np.ones((1, 2), "f4"))
+        assert sw.load(folder).shape == (4, 2)
+
+
+@pytest.mark.parametrize(
+    "names", [("test", "train"), ("a_v1", "b_v1"), ("a_768", "b_768"), ("ant", "cat", "dog")]
+)
+def test_names_that_are_no_series_are_joined_only_by_a_glob(tmp_path, names):
+    expected = save_named(tmp_path, [f"{name}.npy" for name in names])
+    with refused("not one array") as caught:
+        sw.load(tmp_path)
+    first, _, together = offered(caught.value)
+    assert_same(sw.load(first), expected[:1])
+    assert_same(sw.load(together), expected)
 
 
 @pytest.mark.parametrize(
@@ -36,9 +83,16 @@ def test_shard_files_alone_are_the_data_when_there_are_any(tmp_path):
         ["20260101.npy", "20260102.npy", "20260105.npy"],
         ["emb_0.npy", "emb_1000.npy", "emb_2000.npy", "emb_10000.npy"],
         ["emb_0_100.npy", "emb_100_200.npy", "emb_200_250.npy"],
-        ["emb_5.npy", "emb_6.npy", "emb_9.npy"],
+        ["emb_0_99.npy", "emb_100_199.npy", "emb_200_249.npy"],
+        ["emb_5.npy", "emb_6.npy", "emb_7.npy"],
+        ["step_100.npy", "step_200.npy", "step_500.npy"],
+        ["rank0_part0.npy", "rank0_part1.npy", "rank0_part2.npy", "rank1_part0.npy"],
+        [f"{index:02x}.npy" for index in range(35)],
+        [f"emb_{index:x}.npy" for index in range(18)],
+        [f"emb_{index:04X}.npy" for index in range(18)],
+        ["1b345678.npy", "2b345678.npy", "12a45678.npy", "98a12345.npy"],
+        ["a3f09c2e7b-0.npy", "e41dd07a9c-0.npy"],
         ["id_99999999999999999999998.npy", "id_100000000000000000000000.npy"],
-        ["ant.npy", "cat.npy", "dog.npy"],
         ["emb-00000-of-00002.npy", "emb-00001-of-00002.npy"],
         ["emb-00001-of-00002.npy", "emb-00002-of-00002.npy"],
         ["PART_0.NPY", "PART_1.NPY"],
@@ -57,6 +111,15 @@ def test_files_are_joined_in_natural_order(tmp_path, names):
         (["shard_0000.npy", "shard_0002.npy"], "shard_0001.npy"),
         (["shard_0001.npy", "shard_0002.npy"], "shard_0000.npy"),
         (["emb_1.npy", "emb_2.npy", "emb_4.npy"], "emb_3.npy"),
+        (["emb_0.npy", "emb_2.npy"], "emb_1.npy"),
+        (["emb_15.npy", "emb_16.npy", "emb_18.npy"], "emb_17.npy"),
+        (["data0000001.npy", "data0000002.npy", "data0000004.npy"], "data0000003.npy"),
+        (["r0_p0.npy", "r0_p1.npy", "r0_p2.npy", "r1_p0.npy", "r1_p2.npy"], "r1_p1.npy"),
+        (["r0_p0.npy", "r0_p1.npy", "r1_p1.npy"], "r1_p0.npy"),
+        (["r0_p0.npy", "r0_p1.npy", "r2_p0.npy", "r2_p1.npy"], "r1_p0.npy"),
+        (["emb_0_1000.npy", "emb_2000_3000.npy"], "emb_1000_2000.npy"),
+        (["emb_0-999.npy", "emb_1000-1999.npy", "emb_3000-3999.npy"], "emb_2000-2999.npy"),
+        ([f"{index:02x}.npy" for index in range(18) if index != 12], "0c.npy"),
         (["emb_000.npy", "emb_002.npy", "emb_003.npy"], "emb_001.npy"),
         (["v2_emb_0_f32.npy", "v2_emb_1_f32.npy", "v2_emb_3_f32.npy"], "v2_emb_2_f32.npy"),
         (["e-00000-of-00003.npy", "e-00001-of-00003.npy"], "e-00002-of-00003.npy"),
@@ -271,14 +334,6 @@ def test_the_first_files_of_two_series_are_ambiguous(tmp_path, suffix):
     with refused("ambiguous", f"x{suffix[0]}*.npy"):
         sw.load(tmp_path)
     assert sw.load(tmp_path / "*.npy").tolist() == [0, 1]
-
-
-@pytest.mark.parametrize(
-    "names", [("a_v1", "b_v1"), ("a_768", "b_768"), ("a_0", "b"), ("a3f09c2e7b-0", "e41dd07a9c-0")]
-)
-def test_a_number_that_begins_no_second_series_is_part_of_a_name(tmp_path, names):
-    expected = save_named(tmp_path, [f"{name}.npy" for name in names])
-    assert_same(sw.load(tmp_path), expected)
 
 
 def test_a_lone_first_file_beside_a_series_is_ambiguous(tmp_path):

@@ -15,7 +15,7 @@ def test_resharding_does_not_give_damaged_data_a_fresh_digest(tmp_path, command)
         file.write(b"\x01")
     with pytest.raises(ValueError, match="changed since it was saved"):
         sw.save(tmp_path, tmp_path, overwrite=True)
-    assert "_shardwise.json records" in command("digest", tmp_path).stderr
+    assert "shard_0001.npy" in command("digest", tmp_path, status=1).stderr
     assert command("read", tmp_path, status=1).stdout.count("FAIL") == 1
 
 
@@ -25,7 +25,7 @@ def test_a_meta_file_about_something_else_is_kept_and_not_believed(tmp_path, com
     (tmp_path / "_meta.json").write_text(text)
     assert json.loads(command("read", tmp_path, "--json").stdout)["verified"] is None
     assert "would be lost" in command("write", "--shard-dir", tmp_path, status=2).stderr
-    command("clean", "--shard-dir", tmp_path)
+    command("clean", "--shard-dir", tmp_path, "--force")
     assert [path.read_text() for path in tmp_path.iterdir()] == [text]
 
 

@@ -147,6 +147,15 @@ def test_a_comparison_has_the_figures_of_one_process_and_is_written_once(folder,
     assert "r.json" in spread(3, *sides, *outputs, status=2)["error"]
 
 
+def test_the_default_atol_follows_the_whole_array_and_not_a_ranks_share(tmp_path, command):
+    expected = np.logspace(-9, -4, 30_000, dtype="float32")
+    actual = expected * np.float32(1.01)
+    sides = save_npy(tmp_path / "a.npy", actual), save_npy(tmp_path / "e.npy", expected)
+    [array] = assert_as_alone(command, 3, "compare", *sides, status=1)["arrays"]
+    close = np.isclose(actual.astype(float), expected.astype(float), array["rtol"], array["atol"])
+    assert array["mismatches"] == np.sum(~close)
+
+
 @pytest.mark.parametrize("status", [0, 1])
 def test_sets_of_arrays_compare_as_in_one_process(tmp_path, command, status):
     arrays = {"big": ARRAY, "one": np.int64(7), "none": ARRAY[:0], "text": np.array(["a", "b"])}

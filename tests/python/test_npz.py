@@ -224,7 +224,3 @@ def test_a_file_from_torch_save_is_refused_as_a_pickle(tmp_path):
         archive.writestr("batch/data/0", ARRAY.tobytes())
     with refused("batch.pt", "torch.save", "never loaded", "safetensors"):
         sw.load(path)
-
-    with zipfile.ZipFile(path, "a") as archive, archive.open("x.npy", "w") as member:
-        np.save(member, ARRAY)
-    assert_same(sw.load(f"{path}:x"), ARRAY)

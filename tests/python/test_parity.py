@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from helpers import mentions
 
@@ -51,20 +52,25 @@ def oracle(actual, expected, states, partial):
     keys = [key for key in shared if is_finite(ours[key]) and is_finite(theirs[key])]
     dp = {key: np.abs(np.subtract(ours[key]["probs"], theirs[key]["probs"])) for key in keys}
     pooled = np.concatenate(list(dp.values()))
-    hidden = {}
+    totals = [dp[key].sum() / max(1, np.abs(theirs[key]["probs"]).sum()) for key in keys]
+    hidden, too_far = {}, []
     for key in keys:
         a, e = (side.get(str(key)) for side in states)
         if a is not None and e is not None and a.shape == e.shape and np.isfinite([a, e]).all():
-            hidden[key] = np.abs(a.astype(float) - e.astype(float)).max()
+            a, e = a.astype(float), e.astype(float)
+            hidden[key] = np.abs(a - e).max()
+            if not np.allclose(a, e, rtol=0.05, atol=0.2 * np.sqrt(np.mean(e**2))):
+                too_far.append(key)
     flips, near = [], []
     for key in keys:
         pair = ours[key], theirs[key]
         named = all("argmax_key" in r for r in pair)
         if len({r["argmax_key"] if named else np.argmax(r["probs"]) for r in pair}) == 2:
-            second, best = sorted(pair[1]["probs"])[-2:]
-            (near if best - second <= 0.02 else flips).append(key)
+            gap = max(pair[1]["probs"]) - pair[1]["probs"][np.argmax(pair[0]["probs"])]
+            (near if gap <= 0.02 else flips).append(key)
     complete = partial or len(shared) == len(ours) == len(theirs)
     sound = len(hidden) == len(shared) and not flips and pooled.max() <= 0.02
+    sound = sound and max(totals) <= 0.1 and not too_far
     return {
         "pass": bool(complete and sound),
         "available": True,
@@ -72,6 +78,8 @@ def oracle(actual, expected, states, partial):
         "options": pooled.size,
         "argmax_agree": len(keys) - len(flips) - len(near),
         "max_abs_dp": pooled.max(),
+        "max_total_dp": pytest.approx(max(totals), rel=1e-12, abs=0),
+        "hidden_states_over_limit": too_far,
         "mean_abs_dp_all_options": pytest.approx(pooled.mean(), rel=1e-12, abs=0),
         "p95_abs_dp_all_options": pytest.approx(np.percentile(pooled, 95), rel=1e-12, abs=0),
         "h_sel_max_abs": max(hidden.values(), default=None),
@@ -212,6 +220,84 @@ def test_only_the_expected_run_decides_a_near_tie(parity):
     assert parity(*lone, "--near-tie", 9, status=1)["flips"] == ["a"]
 
 
+def follow_advice(command, *flags):
+    words = "parity", "gpu.json", "cpu.json", *flags
+    last = command(*words, status=1).stdout.splitlines()[-1]
+    assert command(*words, *last.removeprefix("It would pass with").split()).stdout[:4] == "PASS"
+
+
+def rows_of(matrix):
+    return [row(key, probs.tolist()) for key, probs in enumerate(matrix)]
+
+
+def softmax(logits):
+    weights = np.exp(logits.astype(float))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.5])
+def test_unrelated_runs_over_many_classes_fail(parity, command, spread):
+    ours, theirs = softmax(spread * np.random.default_rng(0).standard_normal((2, 200, 1000)))
+    report = parity(rows_of(ours), rows_of(theirs), status=1)
+    assert report["max_abs_dp"] < 0.02
+    assert report["max_total_dp"] == pytest.approx(np.abs(ours - theirs).sum(-1).max())
+    assert mentions(report["failures"], "add up")
+    follow_advice(command)
+
+
+def test_small_differences_that_add_up_fail_although_the_answer_stays(parity, command):
+    theirs = np.r_[0.5, np.tile([0.001, 0], 500)]
+    report = parity(rows_of([np.r_[0.5, theirs[:0:-1]]]), rows_of([theirs]), status=1)
+    assert (report["argmax_agree"], report["max_total_dp"]) == (1, pytest.approx(1))
+    follow_advice(command)
+
+
+@pytest.mark.parametrize("to_probs", [softmax, lambda x: 1 / (1 + np.exp(-x.astype(float)))])
+def test_rounded_logits_of_many_classes_or_labels_pass(parity, to_probs):
+    logits = np.random.default_rng(1).standard_normal((50, 1000))
+    report = parity(rows_of(to_probs(logits.astype(bfloat16))), rows_of(to_probs(logits)))
+    assert report["max_total_dp"] > 0
+
+
+def test_a_changed_answer_is_excused_only_if_the_new_one_is_among_the_tied(parity, command):
+    theirs = [row("a", [0.345, 0.34, 0.315])]
+    assert parity([row("a", [0.34, 0.345, 0.315])], theirs)["near_tie_flips"] == ["a"]
+    assert parity([row("a", [0.333, 0.333, 0.334])], theirs, status=1)["flips"] == ["a"]
+    follow_advice(command)
+
+
+@pytest.mark.parametrize(("second", "status"), [(0.008, 0), (0.007, 1)])
+def test_an_option_under_half_as_likely_as_the_best_is_not_tied(parity, second, status):
+    rest = [0.001] * 977
+    parity([row("a", [second, 0.015, *rest])], [row("a", [0.015, second, *rest])], status=status)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "status"),
+    [
+        ((0.505, 0.495), (0.505, 0.495), 1),
+        ((0.5, 0.5), (0.505, 0.495), 0),
+        ((0.505, 0.495), (0.5, 0.5), 0),
+    ],
+)
+def test_another_name_for_the_same_best_option_is_no_tie(parity, ours, theirs, status):
+    parity([row("a", ours, argmax_key="A")], [row("a", theirs, argmax_key="B")], status=status)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e6])
+def test_the_default_limit_on_a_hidden_state_follows_its_scale(parity, command, scale):
+    state, other = scale * np.random.default_rng(2).standard_normal((2, 768))
+    state[5] = 100 * scale  # Language models have a few such elements.
+    other[5] = state[5]
+    rows, theirs = [row("a"), row("b")], {"a": state, "b": 1e3 * state}
+    rounded = {key: one.astype(bfloat16).astype("f4") for key, one in theirs.items()}
+    parity(rows, rows, arrays=(rounded, theirs))
+    for wrong in (-state, 0 * state, 1.5 * state, other):
+        report = parity(rows, rows, arrays=(rounded | {"a": wrong}, theirs), status=1)
+        assert report["hidden_states_over_limit"] == ["a"]
+    follow_advice(command, "--arrays", "gpu.npz", "cpu.npz")
+
+
 def test_a_number_and_a_string_are_different_keys(parity):
     report = parity([row(1), row(2.0), row(2**70)], [row("1"), row(2), row(2**70 + 1)], status=1)
     assert (report["missing_in_cpu"], report["missing_in_gpu"]) == ([1, 2**70], ["1", 2**70 + 1])
@@ -241,9 +327,9 @@ def test_a_hidden_state_that_cannot_be_compared_fails_the_run(parity, ours, thei
     assert (report["questions"], report["h_sel_questions"], report["h_sel_max_abs"]) == (2, 1, 0)
 
 
-def test_hidden_states_are_limited_only_on_request(parity):
+def test_a_limit_on_hidden_states_replaces_the_default(parity):
     rows, states = [row("a")], ({"a": np.array([3.0])}, {"a": np.array([1.0])})
-    assert parity(rows, rows, arrays=states)["h_sel_max_abs"] == 2
+    assert parity(rows, rows, arrays=states, status=1)["h_sel_max_abs"] == 2
     parity(rows, rows, "--max-h-sel", 2, arrays=states)
     parity(rows, rows, "--max-h-sel", 1.99, arrays=states, status=1)
 
@@ -409,7 +495,7 @@ def test_the_text_escapes_keys_and_cuts_long_lists(parity, command):
     assert len(text) < 2000
 
 
-def test_reports_are_written_on_failure_and_never_overwritten(parity):
+def test_reports_are_written_on_failure_and_not_replaced_unasked(parity):
     report = parity([row("a")], [row("b")], "--out", "r.json", "--html", "r.html", status=1)
     assert json.loads(Path("r.json").read_text()) == report
     assert "FAIL" in Path("r.html").read_text()
@@ -419,3 +505,14 @@ def test_reports_are_written_on_failure_and_never_overwritten(parity):
         assert Path(name).read_bytes() == before
     parity(b"[", [], "--out", "never.json", status=2)
     assert not Path("never.json").exists()
+
+
+def test_overwrite_replaces_a_report_but_no_input(parity):
+    rows, states = [row("a")], [{"a": np.ones(2)}] * 2
+    Path("r.json").write_text("old")
+    report = parity(rows, rows, "--out", "r.json", "--overwrite")
+    assert json.loads(Path("r.json").read_text()) == report
+    for name in ("./gpu.json", "cpu.json", "gpu.npz", "cpu.npz"):
+        error = parity(rows, rows, "--html", name, "--overwrite", arrays=states, status=2)["error"]
+        assert mentions(error, name, "never replaces")
+        assert b"<html" not in Path(name).read_bytes()

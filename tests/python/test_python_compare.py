@@ -127,6 +127,32 @@ def test_an_open_archive_is_compared_as_it_was_opened(tmp_path):
         sw.compare(archive, {"x": DATA})
 
 
+@pytest.mark.parametrize("name", ["run.npz", "run.bin"])
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_open_archive_that_was_written_over_is_refused(tmp_path, name, save):
+    def write(array):
+        with (tmp_path / name).open("wb") as file:
+            save(file, x=array)
+
+    write(DATA)
+    with np.load(tmp_path / name) as before:
+        kept = dict(before)
+        write(DATA)
+        assert sw.compare({"x": DATA}, before)
+        write(CHANGED)
+        with refused("expected", name, "rewritten", "dict(np.load("):
+            sw.compare({"x": CHANGED}, before)
+    assert_finds_the_change(kept, {"x": CHANGED})
+
+
+def test_an_archive_that_was_written_over_and_moved_is_refused(tmp_path):
+    np.savez(tmp_path / "run.npz", x=np.zeros(10_000))
+    with np.load(tmp_path / "run.npz") as before:
+        np.savez(tmp_path / "run.npz", x=np.ones(10_000))
+        with refused("expected['x']", "rewritten"):
+            sw.compare((tmp_path / "run.npz").rename(tmp_path / "new.npz"), before)
+
+
 def test_keys_are_matched_as_text_and_never_merged():
     assert sorted(entries(sw.compare({0: DATA, (1, 2): DATA}, {(1, 2): DATA, "0": DATA}))) == [
         "(1, 2)",
@@ -211,7 +237,7 @@ def test_a_bad_option_is_named(options, fragment):
         sw.compare({"w": DATA}, {"w": DATA}, **options)
 
 
-def test_reports_are_claimed_first_and_never_replaced(tmp_path):
+def test_reports_are_claimed_first_and_not_replaced_unasked(tmp_path):
     out, html = tmp_path / "r.json", tmp_path / "r.html"
     with refused("mask"):
         sw.compare(DATA, MASKED, out=out, html=html)
@@ -222,6 +248,24 @@ def test_reports_are_claimed_first_and_never_replaced(tmp_path):
         with refused("r.json", kind=FileExistsError):
             sw.compare(tmp_path / "absent.npy", DATA, **option)
     assert json.loads(out.read_text()) == comparison.to_dict()
+
+
+def test_overwrite_replaces_a_report_but_no_input(tmp_path, runs):
+    out = tmp_path / "r.json"
+    out.write_text("old")
+    assert sw.compare(DATA, DATA, out=out, overwrite=True).to_dict() == json.loads(out.read_text())
+    assert sw.parity(*runs, out=out, overwrite=True).to_dict() == json.loads(out.read_text())
+    with refused("a.json", "never replaces", kind=FileExistsError):
+        sw.parity(*runs, out=runs[0], overwrite=True)
+
+    npy, raw = tmp_path / "x.npy", tmp_path / "x.bin"
+    np.save(npy, DATA)
+    DATA.tofile(raw)
+    mapped = np.memmap(raw, DATA.dtype, "r", shape=DATA.shape)
+    for side, path in (npy, npy), ([npy], npy), (sw.open(npy), npy), (mapped, raw):
+        with refused(path.name, "never replaces", kind=FileExistsError):
+            sw.compare({"x": side}, {"x": DATA}, html=path, overwrite=True)
+    assert np.load(npy).tobytes() == raw.read_bytes() == DATA.tobytes()
 
 
 def test_the_result_keeps_no_array_alive():

@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 import shardwise as sw
-from device_helpers import Legacy, Versioned, consume, isolated, look_inside, on_fake_gpus
+from device_helpers import (
+    DenseTensor,
+    Legacy,
+    Versioned,
+    consume,
+    fake_torch,
+    isolated,
+    look_inside,
+    on_fake_gpus,
+)
 from helpers import assert_same, random_array, refused, sparse_npy
 
 DATA = np.arange(60, dtype=np.float32).reshape(20, 3)
@@ -183,15 +192,14 @@ def test_a_gpu_exports_its_pointer_to_any_valid_stream(folder, name, kind, allow
 def test_a_pytorch_tensor_is_on_the_back_end_of_its_build(folder, name, hip):
     array = sw.load(folder, backend=f"{name}:1")
 
-    class Tensor:
+    class Tensor(DenseTensor):
         device = SimpleNamespace(type="cuda", index=1)
-        shape, dtype, layout = DATA.shape, "torch.float32", "torch.strided"
-        is_quantized = is_nested = requires_grad = False
+        shape, dtype, requires_grad = DATA.shape, "torch.float32", False
         is_conj = is_neg = staticmethod(lambda: False)
         is_contiguous = staticmethod(lambda: True)
         data_ptr = staticmethod(lambda: memory_of(array).ctypes.data)
 
-    sys.modules["torch"] = SimpleNamespace(Tensor=Tensor, version=SimpleNamespace(hip=hip))
+    sys.modules["torch"] = fake_torch(Tensor, hip)
     sw.load(folder, rows=slice(None, None, -1), out=Tensor(), backend=name)
     assert_same(array.numpy(), DATA[::-1])
 

@@ -84,7 +84,7 @@ def test_a_load_beyond_the_machine_is_a_memory_error(tmp_path):
         ({"rows": [0, [1]]}, "rows must be a slice"),
         ({"rows": slice(0, 1e3)}, "must be integers"),
         ({"rows": slice(0, 2, 0)}, "cannot be zero"),
-        ({"mmap": True, "out": np.empty((4, 3))}, "only one of them"),
+        ({"mmap": True, "out": np.zeros((4, 3))}, "only one of them"),
         ({"mmap": True, "rows": [2, 0]}, "map"),
         ({"mmap": True, "dtype": "f2"}, "map"),
     ],

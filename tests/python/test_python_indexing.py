@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import shardwise as sw
+from handmade_corpus import assert_rows, write_shard
 from shardwise import _indexing
 
 SHAPES = [(), (6,), (6, 3), (6, 3, 2), (3, 3, 3, 3), (0, 3), (3, 0)]
@@ -42,7 +43,7 @@ def pairs(tmp_path_factory):
 def assert_indexes_alike(data, array, key):
     try:
         expected = data[key]
-    except (IndexError, TypeError, ValueError):
+    except (IndexError, OverflowError, TypeError, ValueError):
         with pytest.raises(sw.Error):
             array[key]
         return
@@ -87,6 +88,72 @@ def test_a_bad_index_is_an_index_error(pairs, key):
 def test_other_integer_types_index_too(pairs):
     for key in (np.uint8(4), np.int64(-1), range(1, 5), ((1, 2), (0, 1)), np.array([5], "u8")):
         assert_indexes_alike(*pairs[6, 3], key)
+
+
+every_integer = pytest.mark.parametrize(
+    "dtype",
+    [np.dtype(f"{order}{kind}{size}") for order in "<>" for kind in "iu" for size in (1, 2, 4, 8)],
+    ids=str,
+)
+
+
+def numbers_near_limits(dtype, length):
+    """Pairs of a number and a row that is there. A negative one wraps in an unsigned type."""
+    limits = np.iinfo(dtype)
+    edges = [0, 2, -1, -2, length - 1, length, -length, -length - 1, limits.min, limits.max]
+    edges += [limits.max // 2, limits.max // 2 + 1]
+    return [np.array([edge % 2**64, 1], "u8").astype(dtype) for edge in edges]
+
+
+@pytest.fixture(scope="module", params=["files", "corpus", "recipe"])
+def long_pair(request, tmp_path_factory):
+    """300 rows, which is more than a byte can count."""
+    folder = tmp_path_factory.mktemp("integers")
+    if request.param == "recipe":
+        settings = {"length": 16, "family": "tsi"}
+        return sw.corpus.generate(range(300), **settings), sw.corpus.Recipe(series=300, **settings)
+    if request.param == "corpus":
+        return np.stack(write_shard(folder, [16] * 300).rows), sw.corpus.open(folder)
+    data = np.arange(1, 4801).reshape(300, 16)
+    sw.save(folder, data, num_shards=3)
+    return data, sw.open(folder)
+
+
+@every_integer
+def test_every_integer_type_indexes_as_in_numpy(long_pair, dtype):
+    for numbers in numbers_near_limits(dtype, 300):
+        for item in (numbers, numbers[::-1, None], numbers.tolist(), numbers[0], numbers[0, ...]):
+            for key in (item, (item, slice(2)), (None, item, 3), (item, item), (..., item)):
+                assert_indexes_alike(*long_pair, key)
+        for key in (slice(*numbers), slice(*numbers[::-1]), slice(None, None, numbers[0])):
+            assert_indexes_alike(*long_pair, key)
+
+
+@every_integer
+def test_rows_of_every_integer_type_are_numpys_or_out_of_range(long_pair, dtype):
+    data, array = long_pair
+    for rows in numbers_near_limits(dtype, 300):
+        if -300 <= int(rows[0]) < 300:
+            np.testing.assert_array_equal(sw.load(array, rows=rows), data[rows], strict=True)
+        else:
+            with pytest.raises(IndexError, match=f"Row {rows[0]} is out of range"):
+                sw.load(array, rows=rows)
+
+
+@every_integer
+def test_every_integer_type_indexes_a_ragged_corpus_as_in_numpy(tmp_path, dtype):
+    rows = write_shard(tmp_path, [4, 5, 6] * 100).rows
+    corpus = sw.corpus.open(tmp_path)
+    for numbers in numbers_near_limits(dtype, 300):
+        for key in (numbers, numbers[0]):
+            try:
+                chosen = np.arange(300)[key]
+            except (IndexError, OverflowError):
+                with pytest.raises(sw.Error, match="out of range"):
+                    corpus[key]
+            else:
+                actual = corpus[key] if key.ndim else [corpus[key]]
+                assert_rows(actual, [rows[row] for row in np.ravel(chosen)])
 
 
 def test_fields_are_chosen_by_name(tmp_path):

@@ -169,7 +169,7 @@ def test_a_forked_child_reads_in_parallel_after_its_parent_has(folder):
 
 
 def test_a_spawned_worker_gets_the_same_array_with_its_options(folder):
-    array = sw.open(sw.open(folder, dtype="uint8"), dtype="float32")
+    array = sw.open(sw.open(folder, dtype="uint8", allow_overflow=True), dtype="float32")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         rows = pool.apply_async(operator.getitem, (array, [900, 2])).get(60)
     np.testing.assert_array_equal(rows, DATA[[900, 2]].astype("u1").astype("f4"), strict=True)

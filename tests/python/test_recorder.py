@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import shardwise as sw
-from device_helpers import isolated, on_fake_gpus
+from device_helpers import DenseTensor, fake_torch, isolated, on_fake_gpus
 from helpers import assert_same, names_in, refused, save_shards
 
 PROBS = np.float32([0.1, 0.9])
@@ -201,11 +201,7 @@ def test_a_device_array_gives_its_devices_name(tmp_path):
         labels(tmp_path, (probs, probs), device="Abacus")
 
 
-class FakeTensor(OnDevice):
-    """As much of a dense PyTorch tensor as is used."""
-
-    layout, is_quantized, is_nested = "torch.strided", False, False
-
+class FakeTensor(OnDevice, DenseTensor):
     def __init__(self, kind, index=None):
         super().__init__(1)
         self.device = SimpleNamespace(type=kind, index=index)
@@ -217,14 +213,19 @@ class FakeTensor(OnDevice):
         return self
 
     def resolve_conj(self):
-        return SimpleNamespace(resolve_neg=lambda: PROBS)
+        return self
+
+    def resolve_neg(self):
+        return self
+
+    def __dlpack__(self, **options):
+        return PROBS.__dlpack__(**options)
 
 
 @pytest.mark.parametrize(("hip", "backend"), [(None, "cuda"), ("6.2", "rocm")])
 def test_pytorch_on_a_gpu_is_labelled_by_its_build(tmp_path, monkeypatch, hip, backend):
     cuda = SimpleNamespace(get_device_name=lambda device: "Card", is_initialized=lambda: True)
-    torch = SimpleNamespace(Tensor=FakeTensor, cuda=cuda, version=SimpleNamespace(hip=hip))
-    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setitem(sys.modules, "torch", fake_torch(FakeTensor, hip, cuda=cuda))
     tensor = FakeTensor("cuda", 1)
     assert labels(tmp_path, (tensor.cpu(), tensor)) == (backend, f"{backend}:1 (Card)")
     # These may have been moved from the GPU, so only the caller can say.

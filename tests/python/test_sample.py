@@ -91,7 +91,7 @@ def test_write_refuses_a_bad_value_and_keeps_the_old_sample(command, folder, fla
 def test_write_replaces_stale_shards_and_nothing_else(command, folder):
     command("reshard", folder, folder, "--overwrite", "--num-shards", 6)
     (folder / "shard_notes.npy").write_text("mine")
-    command("write", "--shard-dir", folder, "--shape", "10,2", "--num-shards", 2)
+    command("write", "--shard-dir", folder, "--shape", "10,2", "--num-shards", 2, "--overwrite")
     assert names_in(folder) == [META, "shard_0000.npy", "shard_0001.npy", "shard_notes.npy"]
     assert command.json("read", folder)["verified"] is True
 
@@ -160,7 +160,7 @@ def test_metadata_saved_on_windows_is_read(command, folder, encoding):
 
 def test_clean_removes_a_folder_that_holds_only_our_files(command, folder):
     command("reshard", folder, folder, "--overwrite")
-    command("clean", "--shard-dir", folder)
+    command("clean", "--shard-dir", folder, "--force")
     assert not folder.exists()
 
 

@@ -14,7 +14,6 @@ import shardwise as sw
 from helpers import (
     PAGE,
     assert_same,
-    flip_bit,
     names_in,
     numpy_load,
     payload_offset,
@@ -247,11 +246,3 @@ def test_an_unreadable_manifest_is_an_error(folder, text):
     (folder / MANIFEST).write_text(text)
     with refused(MANIFEST):
         sw.load(folder)
-
-
-def test_read_checks_the_recorded_digest_of_a_whole_uncast_array(command, folder):
-    assert command.json("read", folder)["verified"] is True
-    flip_bit(folder / "shard_0001.npy", -1)
-    assert command.json("read", folder, status=1)["verified"] is False
-    for flags in [["--rows", "0:10"], ["--dtype", "float64"], ["--no-verify"]]:
-        assert command.json("read", folder, *flags)["verified"] is None

@@ -296,7 +296,7 @@ def test_a_finished_sweep_runs_nothing_and_prints_its_report_again(rig):
     [
         ({"body": "# rebuilt"}, ["executable"]),
         ({"data": "new"}, ["inputs", "data.txt"]),
-        ({"mode": "other"}, ["MODE", "usual", "other"]),
+        ({"mode": "other"}, ["MODE", "has changed"]),
         ({"device": "card"}, ["device", "cpu", "card"]),
         ({"cases": {"fast": 5}}, ["'slow'", "gone"]),
         ({"cases": {"fast": 5, "slow": 20, "third": 7}}, ["'third'", "new"]),

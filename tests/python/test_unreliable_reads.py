@@ -47,7 +47,7 @@ def test_short_and_interrupted_reads_are_continued(command, tmp_path, fault):
     folder = save_shards(tmp_path / "in", [a, np.asfortranarray(b), c.astype(">f4")])
     np.savez_compressed(tmp_path / "in.npz", array)
     for source in [folder, tmp_path / "in.npz"]:
-        command("read", source, "--out", tmp_path / "out.npy", env=fault("stutter"))
+        command("read", source, "--out", tmp_path / "out.npy", "--overwrite", env=fault("stutter"))
         assert_same(np.load(tmp_path / "out.npy"), array)
 
 

@@ -40,21 +40,38 @@ class _Batches(abc.ABC):
         samples: int | None,
         batch_size: int,
         position: int,
-        ranks: tuple[int, int],
+        ranks: _trainer.Ranks,
+        split_workers: bool | None,
         threads: int,
     ) -> None:
         self._batch_size = _numbers.integer("batch_size", batch_size, 1, 2**31 - 1)
-        self._rank, self._world_size = ranks
+        self._position = _numbers.integer("position", position)
+        self._ranks = ranks
+        self._split_workers = (
+            None if split_workers is None else _arguments.flag("split_workers", split_workers)
+        )
         self._threads = threads
         self._endless = samples is None
-        total = min(samples or _MOST_SAMPLES, _MOST_SAMPLES)
-        self._steps = total // (self._batch_size * self._world_size)
-        if not self._steps:
+        self._total = min(samples or _MOST_SAMPLES, _MOST_SAMPLES)
+        self._steps(ranks.given or _trainer.ALONE)  # What one rank cannot do, more cannot either.
+
+    def _steps(self, rank: _trainer.Place) -> range:
+        end = self._total // (self._batch_size * rank.size)
+        if not end:
             raise InvalidError(
-                f"One step takes {self._batch_size * self._world_size} samples (batch_size x "
-                f"world_size), but there are only {total}. Use smaller batches or more epochs."
+                f"One step takes {self._batch_size * rank.size} samples (batch_size x "
+                f"world_size), but there are only {self._total}. Use smaller batches or more "
+                "epochs."
             )
-        self._position = _numbers.integer("position", position, 0, self._steps)
+        return range(_numbers.integer("position", self._position, 0, end), end)
+
+    def _indexed_steps(self, rank: _trainer.Place) -> range:
+        worker = _trainer.worker_share(self._split_workers, iterating=False)
+        return self._steps(rank)[worker.number :: worker.size]
+
+    def _batch(self, step: int, rank: _trainer.Place) -> Batch:
+        first = (step * rank.size + rank.number) * self._batch_size
+        return self._make(first, self._threads or int(_trainer.in_worker()))
 
     @abc.abstractmethod
     def _make(self, first: int, threads: int) -> Batch:
@@ -64,18 +81,19 @@ class _Batches(abc.ABC):
         return np.uint64(first) + np.arange(self._batch_size, dtype=np.uint64)
 
     def __len__(self) -> int:
+        rank = self._ranks.settle()
         # Asking for the length is all that a sampler does to its dataset before it allocates an
         # index for each item, so this is the only place to tell the user what is wrong.
         caller = sys._getframe(1)
         if caller.f_code.co_varnames[:1] == ("self",):
             asker = caller.f_locals.get("self")
-            _trainer.refuse_sampler(asker, endless=self._endless, world_size=self._world_size)
-        return self._steps - self._position
+            _trainer.refuse_sampler(asker, endless=self._endless, world_size=rank.size)
+        return len(self._indexed_steps(rank))
 
     def __getitem__(self, index: int) -> Batch:
-        step = self._position + _numbers.position("batch", index, self._steps - self._position)
-        first = (step * self._world_size + self._rank) * self._batch_size
-        return self._make(first, self._threads or int(_trainer.in_worker()))
+        rank = self._ranks.settle()
+        steps = self._indexed_steps(rank)
+        return self._batch(steps[_numbers.position("batch", index, len(steps))], rank)
 
     def __getitems__(self, indices: object) -> NoReturn:
         """A DataLoader calls this only when it is about to make batches of our batches."""
@@ -85,13 +103,20 @@ class _Batches(abc.ABC):
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        return (self[index] for index in range(self._steps - self._position))
+        rank = self._ranks.settle()
+        for index, step in enumerate(self._steps(rank)):
+            # Asked each time, since workers may be forked from an iteration that has begun.
+            worker = _trainer.worker_share(self._split_workers, iterating=True)
+            if index % worker.size == worker.number:
+                yield self._batch(step, rank)
 
     def __repr__(self) -> str:
+        rank = self._ranks.known()
+        end = self._total // (self._batch_size * (rank or _trainer.ALONE).size)
         return (
             f"<shardwise.corpus.{type(self).__name__}: batch_size={self._batch_size}, "
-            f"steps {self._position} to {'no end' if self._endless else self._steps}, "
-            f"rank {self._rank} of {self._world_size}>"
+            f"steps {self._position} to {'no end' if self._endless else end}"
+            f"{f', rank {rank.number} of {rank.size}' if rank else ''}>"
         )
 
 
@@ -109,9 +134,12 @@ class Windows(_Batches):
         seed: Fixes the order of the rows and the starts. It must be the same on every rank.
         epochs: None for no end.
         position: Skip this many steps. To resume, pass the number that this rank has trained on.
-        rank: By default, from torch.distributed if it is initialised, or else from the variables
-            RANK and WORLD_SIZE, or else 0 of 1.
+        rank: By default, from torch.distributed if it is initialised when batches are taken, or
+            else from the variables RANK and WORLD_SIZE. If neither says, it is 0 of 1, but an error
+            where mpirun or srun has started several processes.
         world_size: The number of ranks. Give it together with `rank`.
+        split_workers: Needed only inside an IterableDataset of your own, with several workers. True
+            gives each worker its own share, and False all the batches, for your dataset to split.
         threads: By default, one in a DataLoader's worker, and elsewhere every CPU.
     """
 
@@ -126,6 +154,7 @@ class Windows(_Batches):
         position: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        split_workers: bool | None = None,
         threads: int | None = None,
     ) -> None:
         self._window = _numbers.integer("window", window, 1, 2**31 - 1)
@@ -142,8 +171,8 @@ class Windows(_Batches):
         self._starts_key = _hashing.derive(self._seed, _STARTS)
         self._latest_order = (-1, self._eligible)
         samples = None if epochs is None else epochs * len(self._eligible)
-        ranks = _trainer.ranks(rank, world_size)
-        super().__init__(samples, batch_size, position, ranks, self._corpus._threads)
+        ranks = _trainer.Ranks(rank, world_size)
+        super().__init__(samples, batch_size, position, ranks, split_workers, self._corpus._threads)
 
     @property
     def rows_too_short(self) -> int:
@@ -190,7 +219,7 @@ class Stream(_Batches):
         window: Cut a random window of this many values from each row. By default, the whole row.
         normalise: Subtract the whole row's mean and divide by its deviation, as a shard does before
             it rounds to float16.
-        position: As for `Windows`, like `rank`, `world_size` and `threads`.
+        position: As for `Windows`, like `rank`, `world_size`, `split_workers` and `threads`.
     """
 
     def __init__(
@@ -207,6 +236,7 @@ class Stream(_Batches):
         position: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        split_workers: bool | None = None,
         threads: int | None = None,
         backend: str | None = None,
     ) -> None:
@@ -228,7 +258,8 @@ class Stream(_Batches):
         self._normalise = _arguments.flag("normalise", normalise)
         self._starts_key = _hashing.derive(made.seed, _STREAM_STARTS, made.shard)
         workers = _arguments.thread_count(threads) or made._threads
-        super().__init__(None, batch_size, position, _trainer.ranks(rank, world_size), workers)
+        ranks = _trainer.Ranks(rank, world_size)
+        super().__init__(None, batch_size, position, ranks, split_workers, workers)
 
     def _make(self, first: int, threads: int) -> Batch:
         recipe = self._recipe._handle

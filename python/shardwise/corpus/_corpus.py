@@ -176,8 +176,7 @@ def open(source: CorpusLike, *, threads: int | None = None, verify: bool = True)
 
     Args:
         source: A shard's folder, a glob of such folders, a folder that holds them, or a list of
-            those. A hole in the shards' numbers is an error, unless a list or the glob leaves that
-            number out.
+            those. In a folder, a hole in the shards' numbers is an error.
         threads: By default, every CPU that the process may use.
         verify: Test the checksums that the shards record. A `Corpus` keeps its own setting.
     """

@@ -16,9 +16,9 @@ ROW_BYTES = DATA[0].nbytes
 FIRST_BYTES = 64 * 1024
 
 
-def test_opening_costs_one_small_request_a_shard(server):
+def test_opening_costs_one_small_request_a_shard_and_one_for_their_checksums(server):
     sw.open(f"{server.url}/emb/{SHARD_RANGE}")
-    assert len(server.requests) == len(PARTS)
+    assert len(server.requests) == len(PARTS) + 1
     assert max(request.sent for request in server.requests) <= FIRST_BYTES
 
 
