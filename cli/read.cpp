@@ -43,8 +43,11 @@ bool is_part_of(const std::string& out, const Array& array) {
   return std::ranges::any_of(array.shards(), [&](const ShardInfo& shard) {
     if (is_address(shard.name)) return false;
     const std::string file = os::status(shard.name) ? shard.name : resolve(shard.name).path;
-    const bool is_companion = is_sidecar || (os::file_name(file) == corpus::payload_file &&
-                                             std::ranges::count(corpus::shard_files, name) > 0);
+    const bool is_of_one_model =
+        has_extension(name, ".safetensors") && has_extension(file, ".safetensors");
+    const bool is_companion = is_sidecar || is_of_one_model ||
+                              (os::file_name(file) == corpus::payload_file &&
+                               std::ranges::count(corpus::shard_files, name) > 0);
     return os::is_same_file(file, out) ||
            (is_companion && os::is_same_file(os::parent(file), os::parent(out)));
   });

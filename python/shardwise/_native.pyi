@@ -156,7 +156,11 @@ class ArraySet:
     def of_named(arrays: Sequence[tuple[bytes, Array]], label: bytes, /) -> ArraySet: ...
     @staticmethod
     def open(
-        source: bytes, stored_as: DType | None, allow_gaps: bool, verify: bool, threads: int
+        sources: Sequence[bytes],
+        stored_as: DType | None,
+        allow_gaps: bool,
+        verify: bool,
+        threads: int,
     ) -> ArraySet: ...
 
 class Comparison:

@@ -86,8 +86,8 @@ class Opener(NamedTuple):
             if isinstance(data, np.lib.npyio.NpzFile):
                 # NumPy would read each member whole, and all of them would be held at once.
                 data = _file_behind(data) or data
-            if _arguments.is_path(data):
-                return _native.ArraySet.open(_arguments.path("source", data), *self)
+            if _arguments.names_files(data):
+                return _native.ArraySet.open(_arguments.paths(data), *self)
             if _memory.is_data_frame(data):  # As a matrix, its columns would lose their names.
                 if not data.columns.is_unique:
                     raise InvalidError("The DataFrame has two columns of one name.")

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "api/dataset.hpp"
 #include "bindings.hpp"
 #include "compare/report_files.hpp"
 #include "shardwise/array_set.hpp"
@@ -37,14 +38,14 @@ std::vector<std::pair<std::string, Value>> from_named(const Named<Value>& items)
   return result;
 }
 
-ArraySet open_source(const nb::bytes& source, const std::optional<DType>& stored_as,
+ArraySet open_source(const std::vector<nb::bytes>& sources, const std::optional<DType>& stored_as,
                      bool allow_gaps, bool verify, unsigned threads) {
-  const std::string name = from_bytes(source);
+  const auto names = from_bytes(sources);
   const Work work(threads, false);
-  return open_set(name, {.stored_as = stored_as,
-                         .allow_gaps = allow_gaps,
-                         .execution = work.execution(),
-                         .verify = verify});
+  return open_set_of_all(names, {.stored_as = stored_as,
+                                 .allow_gaps = allow_gaps,
+                                 .execution = work.execution(),
+                                 .verify = verify});
 }
 
 /// `open_sides` is a call, so that a report that exists is refused before anything is read or

@@ -58,6 +58,13 @@ nb::tuple save_array(const Array& array, const nb::bytes& folder,
                                  {.num_shards = num_shards,
                                   .overwrite = overwrite,
                                   .execution = Work(threads, progress).execution()});
+  if (PyErr_CheckSignals() != 0) {
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) {
+      PyErr_SetString(PyExc_KeyboardInterrupt,
+                      "The save had been committed, so the folder holds the new data.");
+    }
+    throw nb::python_error();
+  }
   nb::list hidden;
   for (const std::string& name : report.hidden) hidden.append(to_bytes(name));
   return nb::make_tuple(to_list(report.shards), report.digest, hidden);

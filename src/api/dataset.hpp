@@ -6,6 +6,7 @@
 
 #include "api/join.hpp"
 #include "format/sample_meta.hpp"
+#include "shardwise/array_set.hpp"
 #include "shardwise/open.hpp"
 
 namespace shardwise {
@@ -43,7 +44,10 @@ struct Purpose {
 Dataset open_dataset(const std::vector<std::string>& sources, const OpenOptions& options,
                      const Purpose& purpose = {});
 
-// The same within one attempt, and its second half.
+/// As `open_set`. Several sources are joined into one array.
+ArraySet open_set_of_all(const std::vector<std::string>& sources, const OpenOptions& options);
+
+// `open_dataset` within one attempt, and its second half.
 Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
                     const Purpose& purpose);
 Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose);

@@ -109,6 +109,8 @@ std::optional<std::string_view> why_beside_the_point(const std::string& path) {
       return os::name_matches(std::string(pattern), text);
     });
   };
+  // No training framework writes these.
+  if (has_extension(path, ".npy") || has_extension(path, ".npz")) return std::nullopt;
   if (matches(std::string(os::file_name(path)),
               "optimizer* scheduler* scaler* rng_state* random_states* training_args*") ||
       matches(path, "global_step*/*")) {

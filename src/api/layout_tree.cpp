@@ -17,10 +17,6 @@
 namespace shardwise {
 namespace {
 
-std::string all_files(const Inventory& inventory) {
-  return shell_quote(os::join(escape_glob(inventory.name()), "*.npy"));
-}
-
 std::string quoted_source(const Inventory& inventory, const Series& series) {
   return shell_quote(inventory.source_of(series));
 }
@@ -57,8 +53,52 @@ std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::st
   fail_on(ErrorKind::not_found, inventory.name(), "has no .npy files.{}", advice);
 }
 
+/// Empty for Python objects. A file that is damaged might be anything, so it is an error.
+std::optional<Layout> layout_of_file(const Place& place, const std::string& path) {
+  try {
+    return read_npy_header(*place.open(path).now);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find(holds_objects) == std::string_view::npos) throw;
+    return std::nullopt;
+  }
+}
+
+/// The folder's other series that could be rows of this one.
+std::vector<const Series*> series_like(const Opener& opener, const Inventory& inventory,
+                                       const Series& series) {
+  const auto& all = inventory.arrays;
+  std::vector<std::optional<Layout>> layouts(all.size());
+  std::vector<std::string> paths;
+  paths.reserve(all.size());
+  for (const Series& one : all) paths.push_back(inventory.folder->path_of(one.names.front()));
+  os::for_each_file(all.size(),
+                    with_workers(opener.options().execution, inventory.place.is_remote()),
+                    "reading headers",
+                    [&](std::size_t i) { layouts[i] = layout_of_file(inventory.place, paths[i]); });
+  const auto& own = layouts[static_cast<std::size_t>(&series - all.data())];
+  std::vector<const Series*> alike;
+  for (std::size_t i = 0; own && i < all.size(); ++i) {
+    if (&all[i] != &series && layouts[i] && have_like_rows(*own, *layouts[i], opener.options()))
+      alike.push_back(&all[i]);
+  }
+  return alike;
+}
+
+/// ", or join them all with GLOB", if that would work.
+std::string way_to_join(const Opener& opener, const Inventory& inventory) {
+  const auto& all = inventory.arrays;
+  if (series_like(opener, inventory, all.front()).size() + 1 < all.size()) return {};
+  const bool is_lower_case = std::ranges::all_of(all, [](const Series& series) {
+    return std::ranges::all_of(series.names,
+                               [](const auto& name) { return name.ends_with("npy"); });
+  });
+  return ", or join them all with " +
+         shell_quote(
+             os::join(escape_glob(inventory.name()), is_lower_case ? "*.npy" : "*.[nN][pP][yY]"));
+}
+
 /// Going by the names alone.
-const Series& likely_series(const Inventory& inventory) {
+const Series& likely_series(const Opener& opener, const Inventory& inventory) {
   if (const Series* shards = inventory.shards()) return *shards;
   if (inventory.manifest) match_files(*inventory.manifest, inventory.name(), {}, false);
   const auto& all = inventory.arrays;
@@ -72,58 +112,27 @@ const Series& likely_series(const Inventory& inventory) {
   if (numbered.empty()) {
     fail_on(inventory.name(),
             "is not one array: it holds {} files whose names are no series.\nName one, such as {} "
-            "or {}, or join them all with {}.",
+            "or {}{}.",
             all.size(), quoted_source(inventory, all[0]), quoted_source(inventory, all[1]),
-            all_files(inventory));
+            way_to_join(opener, inventory));
   }
   fail_on(inventory.name(),
           "is ambiguous: it holds {} numbered series of files.\nChoose one with a glob, such as {} "
-          "or {}, or join them all with {}.",
+          "or {}{}.",
           numbered.size(), quoted_source(inventory, *numbered[0]),
-          quoted_source(inventory, *numbered[1]), all_files(inventory));
-}
-
-/// Empty for Python objects. A file that is damaged might be anything, so it is an error.
-std::optional<Layout> layout_of_file(const Place& place, const std::string& path) {
-  try {
-    return read_npy_header(*place.open(path).now);
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find(holds_objects) == std::string_view::npos) throw;
-    return std::nullopt;
-  }
-}
-
-/// Throws if another file of the folder could be rows of the series.
-void require_apart(const Opener& opener, const Inventory& inventory, const Series& series) {
-  std::vector<std::string> names{series.names.front()};
-  for (const Series& other : inventory.arrays) {
-    if (&other != &series) names.push_back(other.names.front());
-  }
-  if (names.size() == 1 || inventory.is_settled()) return;
-  std::vector<std::string> paths;
-  paths.reserve(names.size());
-  for (const std::string& name : names) paths.push_back(inventory.folder->path_of(name));
-  std::vector<std::optional<Layout>> layouts(names.size());
-  os::for_each_file(names.size(),
-                    with_workers(opener.options().execution, inventory.place.is_remote()),
-                    "reading headers",
-                    [&](std::size_t i) { layouts[i] = layout_of_file(inventory.place, paths[i]); });
-  const auto& own = layouts.front();
-  for (std::size_t i = 1; i < names.size(); ++i) {
-    const auto& other = layouts[i];
-    if (!own || !other || !have_like_rows(*own, *other, opener.options())) continue;
-    fail_on(inventory.name(),
-            "is ambiguous: {} is not named like {}, but could be rows of the same array.\nRead the "
-            "series alone with {}, or join all the files with {}.",
-            printable(names[i]), printable(names.front()), quoted_source(inventory, series),
-            all_files(inventory));
-  }
+          quoted_source(inventory, *numbered[1]), way_to_join(opener, inventory));
 }
 
 const Series& series_of(const Opener& opener, const Inventory& inventory) {
-  const Series& series = likely_series(inventory);
-  require_apart(opener, inventory, series);
-  return series;
+  const Series& series = likely_series(opener, inventory);
+  if (inventory.arrays.size() == 1 || inventory.is_settled()) return series;
+  const auto alike = series_like(opener, inventory, series);
+  if (alike.empty()) return series;
+  fail_on(inventory.name(),
+          "is ambiguous: {} is not named like {}, but could be rows of the same array.\nRead the "
+          "series alone with {}{}.",
+          printable(alike.front()->names.front()), printable(series.names.front()),
+          quoted_source(inventory, series), way_to_join(opener, inventory));
 }
 
 void choose(Opener& opener, const Inventory& inventory, const std::optional<std::string>& key,
@@ -155,7 +164,7 @@ std::string extension_of(const std::string& name) { return name.substr(name.rfin
 /// makes one array.
 bool gather_series(Members& members, const Inventory& inventory, const Series& series,
                    const std::string& name) {
-  const Opener& opener = members.opener();
+  Opener& opener = members.opener();
   std::vector<std::string> paths;
   paths.reserve(series.names.size());
   for (const std::string& file : series.names) paths.push_back(inventory.folder->path_of(file));

@@ -26,6 +26,10 @@ const FileFormat* format_at(const Place& place, const std::string& path) {
   if (is_named_as_text(path)) return nullptr;
   if (!place.is_remote() && place.type_of(path) != os::FileType::regular) return nullptr;
   const OpenedFile file = place.open(path);
+  for (const std::string_view ending : {".npy.gz", ".npy.bz2", ".npy.xz", ".npy.zst"}) {
+    if (has_extension(file.now->name(), ending))
+      fail_on(file.now->name(), "is a compressed .npy file.\nDecompress it first.");
+  }
   const FileFormat* format = format_of(*file.now);
   return format == &npz_format && !format->open(file)->holds_arrays() ? nullptr : format;
 }

@@ -68,4 +68,12 @@ ArraySet open_set(const std::string& source, const OpenOptions& options) {
   return std::move(set).value();
 }
 
+ArraySet open_set_of_all(const std::vector<std::string>& sources, const OpenOptions& options) {
+  if (sources.size() == 1) return open_set(sources.front(), options);
+  Dataset dataset = open_dataset(sources, options, {.stored_as = StoredAs::void_only});
+  return ArraySet(dataset.array,
+                  fmt::format("{} and {} more", shown(sources.front()), sources.size() - 1))
+      .with_remarks({.left_out = std::move(dataset.left_out)});
+}
+
 }  // namespace shardwise

@@ -137,8 +137,25 @@ Part Opener::part_of_file(Location file, bool is_named) {
   const bool is_wanted = shard_number(name) && (options_.verify || !is_named);
   const Manifest* manifest = is_wanted ? manifest_beside(file.path) : nullptr;
   const auto entry = manifest != nullptr ? manifest->find(name) : std::nullopt;
-  if (!entry) return {std::move(file)};
+  if (!entry) return part_behind_link(std::move(file));
   return {std::move(file), manifest, *entry, is_named};
+}
+
+Part Opener::part_behind_link(Location file) {
+  constexpr int most_links = 40;
+  const bool may_be_link = options_.verify && !places_.of(file.path).is_remote();
+  std::string path = file.path;
+  for (int links = 0; may_be_link && links < most_links; ++links) {
+    const auto target = os::read_link(path);
+    if (!target) break;
+    path = target->starts_with('/') ? *target : os::join(os::parent(path), *target);
+    const std::string_view name = os::file_name(path);
+    const Manifest* manifest =
+        shard_number(name) && os::status(path) ? manifest_beside(path) : nullptr;
+    if (const auto entry = manifest != nullptr ? manifest->find(name) : std::nullopt)
+      return {std::move(file), manifest, *entry, true};
+  }
+  return {std::move(file)};
 }
 
 const Manifest* Opener::manifest_beside(const std::string& file) {
@@ -158,7 +175,7 @@ const Manifest* Opener::manifest_beside(const std::string& file) {
   return manifest.get();
 }
 
-std::vector<Part> Opener::parts_of(const Inventory& inventory, const Series& series) const {
+std::vector<Part> Opener::parts_of(const Inventory& inventory, const Series& series) {
   require_no_twins(inventory.name(), series);
   if (!options_.allow_gaps) require_no_hole(inventory.name(), series);
   if (!options_.allow_gaps && !reports_lost_shards_ && inventory.sample && series.is_of_shards()) {
@@ -175,9 +192,13 @@ std::vector<Part> Opener::parts_of(const Inventory& inventory, const Series& ser
                                            : std::vector<std::size_t>(series.names.size());
   std::vector<Part> parts;
   parts.reserve(entries.size());
-  for (std::size_t i = 0; i < entries.size(); ++i)
-    parts.push_back(
-        {{Kind::file, inventory.folder->path_of(series.names[i])}, manifest, entries[i]});
+  const bool follows_links =
+      manifest == nullptr && !inventory.place.is_remote() && os::may_hold_links(inventory.path);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    Location file{Kind::file, inventory.folder->path_of(series.names[i])};
+    parts.push_back(follows_links ? part_behind_link(std::move(file))
+                                  : Part{std::move(file), manifest, entries[i]});
+  }
   return parts;
 }
 

@@ -40,7 +40,7 @@ class Opener {
   void choose(Location location, Choice& choice);
 
   /// Throws if a file is missing, or two have one number.
-  [[nodiscard]] std::vector<Part> parts_of(const Inventory& inventory, const Series& series) const;
+  [[nodiscard]] std::vector<Part> parts_of(const Inventory& inventory, const Series& series);
   /// In parallel.
   [[nodiscard]] std::vector<std::shared_ptr<const Archive>> open_files(
       const Place& place, const std::vector<std::string>& paths) const;
@@ -51,6 +51,8 @@ class Opener {
   [[nodiscard]] const std::string* changed_folder() const;
   void choose_matches(const Location& glob, Choice& choice);
   Part part_of_file(Location file, bool is_named);
+  /// A link to a saved shard brings that shard's checksum.
+  Part part_behind_link(Location file);
   const Manifest* manifest_beside(const std::string& file);
 
   struct Neighbourhood {

@@ -16,8 +16,6 @@ namespace {
 /// A folder, a glob, an index or an open array leads to files that it does not name, so those are
 /// known by what they are.
 void refuse_input(const std::string& path, const std::vector<std::string>& sources) {
-  const auto old = os::status(path);
-  if (!old || old->type != os::FileType::regular) return;
   const auto refuse = [&](std::string_view what) {
     fail_on(ErrorKind::exists, path, "{}, and a report never replaces it.\nChoose another name.",
             what);
@@ -30,7 +28,9 @@ void refuse_input(const std::string& path, const std::vector<std::string>& sourc
       has_extension(name, model_index_suffix)) {
     refuse("describes stored arrays");
   }
-  if (format_by_content(OpenFile(path, os::current_folder())) != nullptr) {
+  const auto old = os::status(path);
+  if (old && old->type == os::FileType::regular &&
+      format_by_content(OpenFile(path, os::current_folder())) != nullptr) {
     refuse("holds arrays");
   }
 }

@@ -115,20 +115,22 @@ bool names_a_secret(std::string_view query) {
   return std::ranges::any_of(hints, [&](auto hint) { return lower.find(hint) != npos; });
 }
 
-/// Where the word's query begins, or `npos`.
-std::size_t find_query(std::string_view word) {
+/// Where the word's query begins, or `npos`. An earlier address may have had a space in it.
+std::size_t find_query(std::string_view word, bool follows_address) {
   const auto scheme = find_scheme(word, 0);
   if (scheme && !scheme->has_wildcards) return word.find_first_of("?#", scheme->end);
   const std::size_t mark = word.find('?');
   if (word.find('=', mark) == npos) return npos;
-  return scheme || names_a_secret(word.substr(mark)) ? mark : npos;
+  return scheme || follows_address || names_a_secret(word.substr(mark)) ? mark : npos;
 }
 
 std::string without_queries(std::string_view text) {
   std::string kept;
+  bool follows_address = false;
   while (!text.empty()) {
     const std::string_view word = without_punctuation(first_word(text));
-    kept += word.substr(0, find_query(word));
+    kept += word.substr(0, find_query(word, follows_address));
+    follows_address = follows_address || find_scheme(word, 0);
     text.remove_prefix(word.size());
     const std::string_view gap = text.substr(0, first_word(text).size() + 1);
     kept += gap;

@@ -5,13 +5,14 @@
 #include <string>
 #include <string_view>
 
+#include "format/shard_names.hpp"
 #include "shardwise/recipe.hpp"
 
 // The files of a corpus shard, as TinyCast lays them out. See docs/formats.md.
 
 namespace shardwise::corpus {
 
-inline constexpr std::string_view payload_file = "series.f16";
+inline constexpr std::string_view payload_file = corpus_payload_name;
 inline constexpr std::string_view offsets_file = "offsets.npy";
 /// The key file: without it, no program takes the folder for a whole shard.
 inline constexpr std::string_view lengths_file = "lengths.npy";

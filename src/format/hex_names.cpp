@@ -43,6 +43,17 @@ std::size_t count_places(const Column& column, const Test& test) {
   return count;
 }
 
+/// As offsets are: from zero, or evenly spaced.
+bool is_regular(const Column& column) {
+  std::set<std::uint64_t> all;
+  for (const std::string& run : column) all.insert(parse_unsigned(run, 16).value_or(1));
+  if (all.size() < 3) return all.contains(0);
+  auto next = all.begin();
+  const std::uint64_t first = *next++;
+  const std::uint64_t second = *next++;
+  return first == 0 || *next - second == second - first;
+}
+
 /// A padded number varies in few places, or else mostly begins with a zero.
 bool is_hash(const Column& column) {
   const auto varies = [](const std::string& digits) {
@@ -53,10 +64,13 @@ bool is_hash(const Column& column) {
          2 * static_cast<std::size_t>(padded) <= column.size();
 }
 
-bool steps_from_nine_to_a(const Column& column) {
-  const std::set<std::string> all(column.begin(), column.end());
-  return std::ranges::any_of(all, [&](const std::string& run) {
-    return run.ends_with('9') && all.contains(run.substr(0, run.size() - 1) + 'a');
+/// Whether some run that ends in one of `lasts` is followed by the next number.
+bool steps_after(const Column& column, std::string_view lasts) {
+  std::set<std::optional<std::uint64_t>> all;
+  for (const std::string& run : column) all.insert(parse_unsigned(run, 16));
+  return std::ranges::any_of(column, [&](const std::string& run) {
+    const auto value = parse_unsigned(run, 16);
+    return value && lasts.find(run.back()) != std::string_view::npos && all.contains(*value + 1);
   });
 }
 
@@ -72,32 +86,54 @@ bool has_letters_for_digits(const Column& column) {
          }) > 0;
 }
 
+bool is_counter(const Column& column) {
+  return steps_after(column, "9") ||
+         (has_letters_for_digits(column) &&
+          (steps_after(column, "abcdef") || (is_hash(column) && is_regular(column))));
+}
+
+/// By value in the runs that are `numbers`, and otherwise in natural order.
+void sort_members(const std::vector<NumberedName>& names, const std::set<std::size_t>& numbers,
+                  std::vector<std::size_t>& members) {
+  std::ranges::stable_sort(members, [&](std::size_t a, std::size_t b) {
+    for (std::size_t run = 0; run < names[a].runs().size(); ++run) {
+      const std::string_view x = names[a].runs()[run];
+      const std::string_view y = names[b].runs()[run];
+      if (numbers.contains(run) && x.size() != y.size()) return x.size() < y.size();
+      const int order =
+          numbers.contains(run) ? to_lower(x).compare(to_lower(y)) : compare_naturally(x, y);
+      if (order != 0) return order < 0;
+    }
+    return false;
+  });
+}
+
 std::optional<HexGroup> classify(const std::vector<NumberedName>& names,
                                  std::vector<std::size_t> members) {
   HexGroup group{Kind::counter, std::move(members), {}};
-  bool any_hash = false;
+  std::set<std::size_t> numbers;
   bool all_numbers = true;
   for (std::size_t run = 0; run < names[group.members.front()].runs().size(); ++run) {
     Column column;
     for (const std::size_t i : group.members) column.push_back(to_lower(names[i].runs()[run]));
     if (is_decimal(column)) continue;
     group.runs.push_back(run);
-    any_hash = any_hash || is_hash(column);
-    if (steps_from_nine_to_a(column)) continue;
+    if (is_hash(column) && !is_regular(column)) {
+      group.hashes.push_back(run);
+      continue;
+    }
+    numbers.insert(run);
+    if (!group.hashes.empty()) group.hashes.push_back(run);  // As the rest of a UUID is.
+    if (is_counter(column)) continue;
     group.kind = Kind::perhaps;
     all_numbers = all_numbers && has_letters_for_digits(column);
   }
-  if (any_hash) {  // The short runs beside one are the rest of a UUID.
+  if (!group.hashes.empty()) {
     group.kind = Kind::hashes;
-    return group;
+  } else if (group.runs.empty() || !all_numbers) {
+    return std::nullopt;
   }
-  if (group.runs.empty() || !all_numbers) return std::nullopt;
-  const auto by_value = [](std::string_view a, std::string_view b) {
-    return a.size() != b.size() ? a.size() < b.size() : to_lower(a) < to_lower(b);
-  };
-  std::ranges::stable_sort(group.members, [&](std::size_t a, std::size_t b) {
-    return std::ranges::lexicographical_compare(names[a].runs(), names[b].runs(), by_value);
-  });
+  if (!numbers.empty()) sort_members(names, numbers, group.members);
   return group;
 }
 

@@ -11,7 +11,7 @@ namespace shardwise {
 struct HexGroup {
   enum class Kind {
     hashes,   ///< They have no order of their own.
-    counter,  ///< It steps from 9 to a.
+    counter,  ///< It steps by one past a letter, or evenly.
     perhaps,  ///< If they are numbers, this is their order. But so may `step_100, step_f16` be.
   };
 
@@ -20,6 +20,8 @@ struct HexGroup {
   std::vector<std::size_t> members;
   /// Which of their runs of hex digits are not plain decimal numbers.
   std::vector<std::size_t> runs;
+  /// Those of them that are hashes, or that follow one.
+  std::vector<std::size_t> hashes{};
 };
 
 /// `names` are in natural order.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "core/arithmetic.hpp"
@@ -21,8 +22,12 @@ constexpr std::uint64_t most_excused = 100'000;
 
 class HoleFinder {
  public:
-  HoleFinder(const std::string& folder, const IsExcused& is_excused, int base)
-      : folder_(folder), is_excused_(is_excused), base_(base) {}
+  HoleFinder(const std::string& folder, const IsExcused& is_excused,
+             std::vector<std::size_t> hex_runs = {})
+      : folder_(folder),
+        is_excused_(is_excused),
+        hex_runs_(std::move(hex_runs)),
+        base_(hex_runs_.empty() ? 10 : 16) {}
 
   /// Names that differ only in their runs, in order.
   void check(const std::vector<std::string>& texts) const {
@@ -34,14 +39,19 @@ class HoleFinder {
       require_total(names, *index);
     } else if (base_ == 10 && shard_number(first.text())) {
       require_count(names, 0, 0, "shards");
-    } else if (const auto runs = varying_runs(names); base_ == 10 || runs.size() == 1) {
-      check_grid({names}, runs);
+    } else {
+      check_grid({names}, varying_runs(names));
     }
   }
 
  private:
+  [[nodiscard]] bool is_hex(std::size_t run) const {
+    return std::ranges::count(hex_runs_, run) > 0;
+  }
+
   [[nodiscard]] std::uint64_t value(const NumberedName& name, std::size_t run) const {
-    return std::min(parse_unsigned(name.runs()[run], base_).value_or(max_size), max_size);
+    return std::min(parse_unsigned(name.runs()[run], is_hex(run) ? 16 : 10).value_or(max_size),
+                    max_size);
   }
 
   static std::vector<std::size_t> varying_runs(Names names) {
@@ -79,8 +89,8 @@ class HoleFinder {
                      std::size_t run) const {
     const auto is_date = [&](const NumberedName& name) { return name.is_in_date(run); };
     const auto is_hash = [&](const NumberedName& name) { return name.is_in_hash(run); };
-    if (all.empty() ||
-        (base_ == 10 && (std::ranges::all_of(all, is_date) || std::ranges::any_of(all, is_hash)))) {
+    if (all.empty() || (!is_hex(run) &&
+                        (std::ranges::all_of(all, is_date) || std::ranges::any_of(all, is_hash)))) {
       return;
     }
     const auto number = [&](const NumberedName& name) { return value(name, run); };
@@ -111,12 +121,25 @@ class HoleFinder {
         std::ranges::all_of(names, is_date)) {
       return false;
     }
+    std::set<std::uint64_t> ends;
+    for (const NumberedName& name : names) {
+      if (value(name, run + 1) < value(name, run)) return false;
+      ends.insert(value(name, run + 1));
+    }
+    // Smaller numbers may be pairs, as of blocks of a matrix.
+    const bool are_chained = std::ranges::any_of(names, [&](const NumberedName& name) {
+      return value(name, run) >= 100 && ends.contains(value(name, run));
+    });
     std::uint64_t least_step = max_size;
-    for (std::size_t i = 0; i < names.size(); ++i) {
+    for (std::size_t i = 1; i < names.size(); ++i) {
       const std::uint64_t begin = value(names[i], run);
-      if (value(names[i], run + 1) < begin) return false;
-      if (i == 0) continue;
       const std::uint64_t last_end = value(names[i - 1], run + 1);
+      if (begin < last_end && are_chained) {
+        fail_on(os::join(folder_, names[i].text()),
+                "overlaps {}, so some rows would come twice.\nRemove one of them, or read them all "
+                "with --allow-gaps (allow_gaps=True).",
+                names[i - 1].text());
+      }
       if (begin < last_end || begin == value(names[i - 1], run)) return false;
       least_step = std::min(least_step, begin - last_end);
     }
@@ -136,8 +159,8 @@ class HoleFinder {
   /// Every number from `low` up to the last.
   void require_count(Names names, std::size_t run, std::uint64_t low,
                      std::string_view subject) const {
-    const std::string evidence = fmt::format("{} count from {} to {}", subject, spelled(low),
-                                             spelled(value(names.back(), run)));
+    const std::string evidence = fmt::format("{} count from {} to {}", subject, spelled(run, low),
+                                             spelled(run, value(names.back(), run)));
     const NumberedName* neighbour = &names.front();
     for (const NumberedName& name : names) {
       const std::uint64_t number = value(name, run);
@@ -178,8 +201,9 @@ class HoleFinder {
     if (!is_excused_ || !is_excused_(path)) fail_for_hole(path, evidence);
   }
 
-  [[nodiscard]] std::string spelled(std::uint64_t number, std::size_t width = 1) const {
-    return base_ == 16 ? fmt::format("{:0{}x}", number, width)
+  [[nodiscard]] std::string spelled(std::size_t run, std::uint64_t number,
+                                    std::size_t width = 1) const {
+    return is_hex(run) ? fmt::format("{:0{}x}", number, width)
                        : fmt::format("{:0{}}", number, width);
   }
 
@@ -188,11 +212,13 @@ class HoleFinder {
     const std::string_view digits = name.runs()[run];
     const bool padded_as_ours = digits.size() >= 4 && shard_number(name.text());
     const std::size_t width = digits.starts_with('0') ? digits.size() : padded_as_ours ? 4 : 1;
-    return name.replace_run(run, spelled(number, width));
+    return name.replace_run(run, spelled(run, number, width));
   }
 
   const std::string& folder_;
   const IsExcused& is_excused_;
+  std::vector<std::size_t> hex_runs_;
+  /// By which the names are cut into runs.
   int base_;
 };
 
@@ -200,7 +226,7 @@ class HoleFinder {
 std::vector<std::string> without_hashes(const Series& series, const HexGroup& hex) {
   std::vector<std::string> names = series.names;
   for (std::string& name : names) {
-    for (auto run = hex.runs.rbegin(); run != hex.runs.rend(); ++run)
+    for (auto run = hex.hashes.rbegin(); run != hex.hashes.rend(); ++run)
       name = NumberedName(name, 16).replace_run(*run, "*");
   }
   sort_paths(names);
@@ -220,13 +246,18 @@ void require_no_hole(const std::string& folder, const Series& series, const IsEx
   // The usual case, and the one with the most files, takes no general machinery.
   if (series.is_of_shards() && shard_number(series.names.back()) == series.names.size() - 1) return;
   if (!series.hex || series.hex->kind != HexGroup::Kind::hashes) {
-    HoleFinder(folder, is_excused, series.hex ? 16 : 10).check(series.names);
+    HoleFinder(folder, is_excused, series.hex ? series.hex->runs : std::vector<std::size_t>())
+        .check(series.names);
     return;
   }
-  for (const auto& names : {series.names, without_hashes(series, *series.hex)}) {
-    for (const Series& alike : group_by_digits(names))
-      HoleFinder(folder, is_excused, 10).check(alike.names);
+  // Each hash may have a count of its own, unless the names give the total.
+  const bool has_hex_counter = series.hex->hashes != series.hex->runs;
+  if (!has_hex_counter && !NumberedName(series.names.front()).index_of_total()) {
+    for (const Series& alike : group_by_digits(series.names))
+      HoleFinder(folder, is_excused).check(alike.names);
   }
+  for (const Series& alike : group_into_series(without_hashes(series, *series.hex)))
+    require_no_hole(folder, alike, is_excused);
 }
 
 void require_no_hole(const std::vector<std::string>& paths, const std::string& pattern,

@@ -10,6 +10,7 @@
 
 namespace shardwise {
 
+inline constexpr std::string_view corpus_payload_name = "series.f16";
 inline constexpr std::uint64_t max_shards = 10'000'000;
 inline constexpr std::string_view key_shard_name = "shard_0000.npy";
 inline constexpr std::string_view manifest_name = "_shardwise.json";

@@ -38,7 +38,8 @@ constexpr std::string_view convert_it =
 /// The first row that fits counts.
 constexpr auto formats = std::to_array<FileFormat>({
     {"a file from torch.save, which is a pickle", ".pt .pth .ckpt", begins_torch, nullptr,
-     "Open it with torch.load, and save it with sw.save, np.save or safetensors."},
+     "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
+     "safetensors.torch.save_file."},
     {"an .npy file", ".npy", [](std::string_view head) { return head.starts_with(npy_magic); },
      open_npy, "Give it that extension."},
     {"a zip archive", ".npz", begins_zip,

@@ -353,6 +353,14 @@ bool is_same_file(const std::string& a, const std::string& b) {
   return first && second && first->identity == second->identity;
 }
 
+bool may_hold_links(const std::string& folder) {
+  bool found = false;
+  for_each_entry(folder, [&](const dirent& entry) {
+    found = found || entry.d_type == DT_LNK || entry.d_type == DT_UNKNOWN;
+  });
+  return found;
+}
+
 std::vector<std::string> list_files(const std::string& folder) {
   std::vector<std::string> names;
   for_each_entry(folder, [&](const dirent& entry) {

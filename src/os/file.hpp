@@ -89,6 +89,9 @@ std::optional<Status> status(const std::string& path);
 bool is_same_file(const std::string& a, const std::string& b);
 /// All that is not a folder, in no order.
 std::vector<std::string> list_files(const std::string& folder);
+/// False if none of its entries is a symbolic link. It may be true on file systems that do not
+/// tell.
+bool may_hold_links(const std::string& folder);
 /// The paths that match a shell pattern, in no order.
 std::vector<std::string> glob(const std::string& pattern);
 /// Whether a name matches a shell pattern, with slashes and dots like any other character.

@@ -16,6 +16,7 @@
 #include "os/publication.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "core/fail.hpp"
@@ -61,24 +62,36 @@ Change parse_record(const std::string& path, std::string text) {
   });
 }
 
-/// What a new file gets: the permissions of its namesake, or else what all the old files allow.
+/// What a new file gets: what all the old files of its kind allow, since its rows may come from any
+/// of them. If there was none of its kind, all the old files count.
 class Inheritance {
  public:
-  Inheritance(const std::string& folder, const Change& change) : folder_(folder) {
+  Inheritance(const std::string& folder, const Change& change) {
     for (const std::string& name : change.remove) {
       const auto old = permissions_of(join(folder, name));
-      if (old) common_ = narrowest(common_.value_or(*old), *old);
+      if (!old) continue;
+      for (const std::string& kind : {kind_of(name), std::string()}) {
+        Permissions& common = by_kind_.try_emplace(kind, *old).first->second;
+        common = narrowest(common, *old);
+      }
     }
   }
 
   [[nodiscard]] std::optional<Permissions> of(const std::string& name) const {
-    const auto old = permissions_of(join(folder_, name));
-    return old ? old : common_;
+    for (const std::string& kind : {kind_of(name), std::string()}) {
+      if (by_kind_.contains(kind)) return by_kind_.at(kind);
+    }
+    return std::nullopt;
   }
 
  private:
-  const std::string& folder_;
-  std::optional<Permissions> common_;
+  /// Names that differ only in their digits are of one kind.
+  static std::string kind_of(std::string name) {
+    std::erase_if(name, is_digit);
+    return name;
+  }
+
+  std::map<std::string, Permissions> by_kind_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/json.hpp"
+#include "os/path.hpp"
 #include "os/publication.hpp"
 #include "os/quietly.hpp"
 
@@ -22,13 +23,19 @@ void write_record(const std::string& path, bool is_running, Json::List left) {
   os::PendingFile(path).commit_text(record.dump_file());
 }
 
+[[noreturn]] void refuse_output(const std::string& path) {
+  fail_on(ErrorKind::exists, path,
+          "exists already, and as the check's output it would be removed before each sample.\n"
+          "Move it, or to replace it, pass --overwrite.");
+}
+
 }  // namespace
 
 OutsideOutputs::~OutsideOutputs() {
   if (is_claimed_) os::try_quietly([&] { adopt(); });
 }
 
-void OutsideOutputs::require_free() const {
+std::vector<std::string> OutsideOutputs::require_free() const {
   bool was_killed = false;
   std::set<std::string> left;
   if (auto text = os::read_file(record_)) {
@@ -38,18 +45,27 @@ void OutsideOutputs::require_free() const {
       for (const Json& version : record.at("left").as_list()) left.insert(version.as_string());
     });
   }
+  std::vector<std::string> doubtful;
   for (const std::string& path : paths_) {
     const auto version = version_of(path);
-    if (was_killed || !version || left.contains(*version)) continue;
-    fail_on(ErrorKind::exists, path,
-            "exists already, and as the check's output it would be removed before each sample.\n"
-            "Move it, or to replace it, pass --overwrite.");
+    if (!version || left.contains(*version)) continue;
+    if (!was_killed) refuse_output(path);
+    doubtful.push_back(path);
   }
+  return doubtful;
 }
 
 void OutsideOutputs::claim(bool overwrite) {
   if (is_claimed_ || paths_.empty()) return;
-  if (!overwrite) require_free();
+  for (const std::string& path : overwrite ? std::vector<std::string>() : require_free()) {
+    const std::string aside = os::make_unique_folder(os::join(os::parent(record_), "replaced-"));
+    try {
+      os::rename(path, os::join(aside, os::file_name(path)));
+    } catch (const Error&) {  // It is on another file system.
+      os::remove_folder_if_empty(aside);
+      refuse_output(path);
+    }
+  }
   write_record(record_, true, {});
   is_claimed_ = true;
 }

@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace shardwise::sweep {
 
@@ -17,9 +18,10 @@ class OutsideOutputs {
   /// After `claim`, records what is there.
   ~OutsideOutputs();
 
-  /// Throws if there is a file that this sweep did not write.
-  void require_free() const;
-  /// From now on, whatever appears is the sweep's, even if it is killed.
+  /// Throws if there is a file that this sweep did not write. After a kill nothing tells who wrote
+  /// a file, and those are returned.
+  std::vector<std::string> require_free() const;
+  /// Moves those aside. From now on, whatever appears is the sweep's.
   void claim(bool overwrite);
   /// Records the files that are there now as the sweep's.
   void adopt() const;

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "format/model_index.hpp"
 #include "format/npy.hpp"
 #include "format/series.hpp"
 #include "format/shard_names.hpp"
@@ -29,10 +30,17 @@ bool could_be_rows(const std::string& path, const ArraySpec& spec) {
 std::vector<std::string> find_hidden_arrays(const std::string& folder, const ArraySpec& spec,
                                             bool overwrite) {
   std::vector<std::string> names = os::list_files(folder);
+  std::vector<std::string> hidden;
+  for (const std::string& name : names) {
+    // Each of these makes the folder something else than its shards.
+    if (name == corpus_payload_name || name == usual_model_file ||
+        has_extension(name, model_index_suffix)) {
+      hidden.push_back(os::join(folder, name));
+    }
+  }
   std::erase_if(names, [](const std::string& name) {
     return name.starts_with('.') || !has_extension(name, ".npy") || shard_number(name);
   });
-  std::vector<std::string> hidden;
   for (const Series& series : group_into_series(std::move(names))) {
     if (!series.is_numbered() && !could_be_rows(os::join(folder, series.names.front()), spec))
       continue;

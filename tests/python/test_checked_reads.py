@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,13 @@ def in_shuffled_batches(source):
     return [array[batch] for batch in np.array_split(order, 40)]
 
 
+def through_links(folder):
+    Path("links").mkdir()
+    for number, path in enumerate(shard_paths(folder)):
+        Path(f"links/shard_{number}.npy").symlink_to(".." / path)
+    return "links"
+
+
 WHOLE = {
     "load": sw.load,
     "one thread": lambda d: sw.load(d, threads=1),
@@ -72,6 +80,7 @@ WHOLE = {
     "a range": lambda d: sw.load(f"{d}/shard_{{0000..0003}}.npy"),
     "a list": lambda d: sw.load(shard_paths(d)),
     "a list in another order": lambda d: sw.load(shard_paths(d)[::-1]),
+    "links": lambda d: sw.load(through_links(d)),
     "digest": sw.digest,
     "save": lambda d: sw.save("copy", sw.open(d, dtype="float64")),
     "compare": lambda d: sw.compare(d, DATA, atol=100),
@@ -94,8 +103,8 @@ def test_the_damaged_shard_is_named(saved, read, damage):
     damage(saved)
     with refused("has changed", "verify=False") as caught:
         read(saved)
-    named = {"shard_0001.npy"} | ({"shard_0002.npy"} if damage is swap_two_shards else set())
-    assert any(name in str(caught.value) for name in named)
+    numbers = "[12]" if damage is swap_two_shards else "1"
+    assert re.search(rf"shard_0*{numbers}\.npy has changed", str(caught.value))
     assert not Path("copy").exists()
 
 

@@ -1,5 +1,6 @@
 """Which files of a folder, a glob or a list are the data, and in what order."""
 
+import hashlib
 import io
 import os
 import shlex
@@ -17,6 +18,10 @@ def save_named(folder, names):
     for name, part in zip(names, parts, strict=True):
         save_npy(folder / name, part)
     return np.concatenate(parts)
+
+
+def hash_of(number, digits):
+    return hashlib.sha1(str(number).encode()).hexdigest()[:digits]
 
 
 def offered(error):
@@ -91,6 +96,10 @@ def test_names_that_are_no_series_are_joined_only_by_a_glob(tmp_path, names):
         [f"emb_{index:x}.npy" for index in range(18)],
         [f"emb_{index:04X}.npy" for index in range(18)],
         ["1b345678.npy", "2b345678.npy", "12a45678.npy", "98a12345.npy"],
+        [f"part-{index:04x}-{hash_of(index, 8)}-{hash_of(-index, 4)}.npy" for index in range(20)],
+        [f"p_{index * 100_000:06x}.npy" for index in range(40)],
+        [f"train-{index:05}-of-00006-{hash_of(index, 16)}.npy" for index in range(6)],
+        [f"r{rank}_p{index:02x}.npy" for rank in range(12) for index in range(12)],
         ["a3f09c2e7b-0.npy", "e41dd07a9c-0.npy"],
         ["id_99999999999999999999998.npy", "id_100000000000000000000000.npy"],
         ["emb-00000-of-00002.npy", "emb-00001-of-00002.npy"],
@@ -120,6 +129,10 @@ def test_files_are_joined_in_natural_order(tmp_path, names):
         (["emb_0_1000.npy", "emb_2000_3000.npy"], "emb_1000_2000.npy"),
         (["emb_0-999.npy", "emb_1000-1999.npy", "emb_3000-3999.npy"], "emb_2000-2999.npy"),
         ([f"{index:02x}.npy" for index in range(18) if index != 12], "0c.npy"),
+        ([f"{index:02x}.npy" for index in range(20) if index != 10], "0a.npy"),
+        ([f"{n:02x}-{hash_of(n, 8)}.npy" for n in range(20) if n != 12], "0c-*.npy"),
+        ([f"{n}-of-3-{hash_of(n, 16)}.npy" for n in (0, 2)], "1-of-3-*.npy"),
+        ([f"r{n // 18}_p{n % 18:02x}.npy" for n in range(36) if n != 23], "r1_p05.npy"),
         (["emb_000.npy", "emb_002.npy", "emb_003.npy"], "emb_001.npy"),
         (["v2_emb_0_f32.npy", "v2_emb_1_f32.npy", "v2_emb_3_f32.npy"], "v2_emb_2_f32.npy"),
         (["e-00000-of-00003.npy", "e-00001-of-00003.npy"], "e-00002-of-00003.npy"),

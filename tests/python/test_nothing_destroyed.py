@@ -39,6 +39,7 @@ def test_read_replaces_a_file_only_on_request_and_refuses_before_it_reads(comman
     [
         ("m/model.safetensors:a", "m/model.safetensors"),
         ("m:a", "m/model.safetensors"),
+        ("m/model.safetensors:a", "m/rest.safetensors"),
         ("m/model.safetensors:a", "link"),
         ("run.npz:a", "./run.npz"),
         ("d", "d/shard_0001.npy"),
@@ -50,6 +51,7 @@ def test_read_replaces_a_file_only_on_request_and_refuses_before_it_reads(comman
 def test_read_never_writes_over_its_source(command, source, out):
     Path("m").mkdir()
     save_file({"a": DATA, "b": DATA}, "m/model.safetensors")
+    save_file({"c": DATA}, "m/rest.safetensors")
     Path("link").symlink_to("m/model.safetensors")
     np.savez("run.npz", a=DATA, b=DATA)
     sw.save("d", DATA, num_shards=2)
@@ -125,3 +127,19 @@ def test_shards_may_go_beside_labels():
     np.save("d/labels.npy", np.arange(6))
     np.save("d/mean.npy", DATA[0])
     assert sw.save("d", DATA).hidden == ()
+
+
+def test_shards_do_not_hide_a_corpus_shard_or_a_model():
+    sw.corpus.build("c", length=16, series=2)
+    Path("m").mkdir()
+    save_file({"a": DATA}, "m/model.safetensors")
+    for folder, name in [("c", "series.f16"), ("m", "model.safetensors")]:
+        with refused(name, "hide", kind=FileExistsError):
+            sw.save(folder, DATA)
+
+
+def test_rows_of_a_private_shard_stay_private_in_whichever_file_they_end():
+    sw.save("d", DATA, num_shards=2)
+    Path("d/shard_0001.npy").chmod(0o600)
+    sw.save("d", "d", num_shards=1, overwrite=True)
+    assert Path("d/shard_0000.npy").stat().st_mode & 0o777 == 0o600

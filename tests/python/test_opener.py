@@ -86,6 +86,7 @@ REFUSED = {
     "two series": ("d", SERIES | {"y_0.npy": A, "y_1.npy": B}, ["ambiguous"]),
     "a hole": ("d", {"emb_0.npy": A, "emb_2.npy": C}, ["emb_1.npy", "missing"]),
     "a hole in a glob": ("d/e*", {"e0.npy": A, "e2.npy": C}, ["e1.npy", "missing"]),
+    "a merged copy": ("d", {"e_0_100.npy": A, "e_100_200.npy": B, "e_0_200.npy": C}, ["overlaps"]),
     "two saves": ("d/log.npy", {"log.npy": [DATA, ROW]}, ["2 arrays"]),
     "two saves in a series": ("d", SERIES | {"emb_1.npy": [B, ROW]}, ["emb_1.npy", "2 arrays"]),
     "digit grouping": (
@@ -197,6 +198,9 @@ def test_arrays_that_cannot_be_read_do_not_pass_unseen():
     make("a", SERIES | {"more/labels.pt": torch_zip})
     with refused("labels.pt", "torch.save"):
         sw.compare("a", "a")
+    make("b", SERIES | {"labels.npy.gz": b"\x1f\x8b"})
+    with refused("labels.npy.gz", "decompress"):
+        sw.compare("b", "b")
 
 
 def test_a_link_to_a_folder_above_is_not_followed_for_ever():
@@ -212,6 +216,20 @@ def test_a_model_is_its_weights():
     assert names_compared(report) == ["b", "w"]
     left_out = {one["name"] for one in report.not_compared}
     assert {"a/optimizer.pt", "a/pytorch_model.bin", "b/training_args.bin"} <= left_out
+
+
+def test_numpys_files_are_never_taken_for_training_state():
+    make("a", MODEL | {"scaler.npz": {"mean": ROW}})
+    with refused("ambiguous", "scaler.npz"):
+        sw.compare("a", "a")
+
+
+def test_a_list_of_one_folder_is_that_folder_and_a_longer_one_names_what_it_left_out():
+    make("a", SERIES | {"labels.npy": LABELS})
+    make("b", SERIES | {"labels.npy": LABELS + 1})
+    assert not sw.compare(["a"], ["b"])
+    report = sw.compare(["a", "b"], np.concatenate([DATA, DATA]))
+    assert [one["name"] for one in report.not_compared] == ["a/labels.npy", "b/labels.npy"]
 
 
 def test_an_adapter_beside_a_model_is_ambiguous_and_either_can_be_named():
@@ -237,8 +255,9 @@ ADVISED = {
     "a model with no index": {name: MODEL[name] for name in MODEL if name != INDEX},
     "archives": {"p0.npz": {"x": A, "y": A}, "p1.npz": {"x": B, "y": B}},
     "a mean": SERIES | {"mean.npy": ROW},
-    "no series": {"train.npy": A, "test.npy": B},
-    "two series": SERIES | {"y_0.npy": A, "y_1.npy": B},
+    "a mean and labels": SERIES | {"mean.npy": ROW, "labels.npy": LABELS},
+    "no series": {"train.npy": A, "test.npy": B, "val.NPY": C},
+    "two series": SERIES | {"y_0.npy": LABELS, "y_1.npy": LABELS},
     "a subfolder": {"train/emb.npy": DATA},
     "two saves": {"log.npy": [A, B]},
 }

@@ -60,11 +60,11 @@ def test_sixteen_shards_take_the_mode_of_the_two_that_they_replace(tmp_path, rig
     assert_same(sw.load(folder), -DATA)
 
 
-def test_a_file_with_no_namesake_gets_what_all_the_old_ones_allowed(tmp_path):
+def test_each_new_shard_gets_what_all_the_old_ones_allowed(tmp_path):
     folder = saved(tmp_path / "data", 0o664)
     (folder / "shard_0001.npy").chmod(0o640)
     sw.save(folder, DATA, num_shards=3, overwrite=True)
-    assert [mode(path) for path in sorted(folder.iterdir())] == [0o664, 0o664, 0o640, 0o640]
+    assert [mode(path) for path in sorted(folder.iterdir())] == [0o664, 0o640, 0o640, 0o640]
 
 
 def test_files_that_replace_nothing_follow_the_umask(tmp_path):

@@ -164,6 +164,15 @@ def test_an_existing_output_is_removed_only_when_told(rig, output):
     assert rig.run("--overwrite")["winner"] == "fast"
 
 
+def test_an_output_that_is_found_after_a_kill_is_kept(rig):
+    rig.simple("cp good.npy out.npy", {"fast": 5, "slow": 20}, check=CHECK)
+    rig.run("--only", "fast")
+    (rig.output / "check-outputs.json").write_text('{"running": true, "left": []}')
+    (rig.folder / "out.npy").write_text("mine")
+    rig.run()
+    assert [path.read_text() for path in rig.output.glob("replaced-*/out.npy")] == ["mine"]
+
+
 def test_resuming_removes_its_own_output_and_no_other(rig):
     rig.simple("cp good.npy out.npy", {"fast": 5, "slow": 20, "last": 30}, check=CHECK)
     rig.run("--only", "fast")
