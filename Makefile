@@ -14,6 +14,8 @@ export PYTHON
 VENV_PYTHON := .venv/bin/python
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING \
 	$(if $(SHARDWISE_WERROR),-DSHARDWISE_WERROR=$(SHARDWISE_WERROR))
+CTEST := ctest --parallel $(shell nproc) --output-on-failure --no-tests=error
+PARALLEL_PYTEST := $(VENV_PYTHON) -m pytest --numprocesses $(shell nproc)
 WITH_PYTHON := -DSHARDWISE_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV_PYTHON)"
 WITH_TESTS := -DSHARDWISE_TESTS=ON
 WITH_CLANG := $(WITH_TESTS) -DCMAKE_CXX_COMPILER=clang++-16 -DCMAKE_BUILD_TYPE=Sanitize
@@ -53,8 +55,8 @@ test:
 	@scripts/install-python.sh test
 	@$(CONFIGURE) -B build $(WITH_PYTHON) $(WITH_TESTS) >/dev/null
 	@cmake --build build
-	ctest --test-dir build --output-on-failure --no-tests=error
-	$(VENV_PYTHON) -m pytest -m "not large" $(PYTEST)
+	$(CTEST) --test-dir build
+	$(PARALLEL_PYTEST) -m "not large" $(PYTEST)
 
 # --mpi needs a plug-in, which is built wherever MPI is installed.
 mpi:
@@ -69,14 +71,14 @@ test-all: hip test
 	@scripts/install-system.sh large
 	@scripts/install-python.sh large legate wheel
 	@scripts/install-rclone.sh
-	$(VENV_PYTHON) -m pytest -m large $(PYTEST)
+	$(PARALLEL_PYTEST) --dist loadgroup -m large $(PYTEST)
 
 sanitize:
 	@scripts/install-system.sh build test clang
 	@$(CONFIGURE) -B build/asan $(WITH_ASAN) >/dev/null
 	@cmake --build build/asan --target shardwise_tests
 	UBSAN_OPTIONS=print_stacktrace=1 LSAN_OPTIONS=suppressions=$(CURDIR)/tests/cpp/leaks.supp \
-		$(FIXED_ADDRESSES) build/asan/bin/shardwise_tests --gtest_brief=1
+		$(FIXED_ADDRESSES) $(CTEST) --test-dir build/asan --tests-regex library
 
 fuzz: python
 	@scripts/install-system.sh test clang
@@ -88,9 +90,9 @@ tsan: python
 	@scripts/install-system.sh test clang
 	@$(CONFIGURE) -B build/tsan $(WITH_TSAN) >/dev/null
 	@cmake --build build/tsan --target shardwise_tests bin/shardwise
-	$(FIXED_ADDRESSES) build/tsan/bin/shardwise_tests --gtest_brief=1 \
-		--gtest_filter='-$(SLOW_UNDER_TSAN)'
-	$(FIXED_ADDRESSES) $(VENV_PYTHON) -m pytest tests/python/test_threads.py \
+	GTEST_FILTER='-$(SLOW_UNDER_TSAN)' \
+		$(FIXED_ADDRESSES) $(CTEST) --test-dir build/tsan --tests-regex library
+	$(FIXED_ADDRESSES) $(PARALLEL_PYTEST) tests/python/test_threads.py \
 		--command=build/tsan/bin/shardwise
 
 lint:

@@ -2,8 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shardwise_command ${sources})
 set_target_properties(shardwise_command PROPERTIES OUTPUT_NAME shardwise)
 target_link_libraries(shardwise_command PRIVATE shardwise_internal CLI11::CLI11)
-# Nothing here is hot, and CLI11 takes three times as long to compile at -O3.
-target_compile_options(shardwise_command PRIVATE $<$<NOT:$<CONFIG:Debug,None>>:-O1>)
+compile_in_batches(shardwise_command parser.cpp)
+optimise_lightly(shardwise_command)
 target_precompile_headers(shardwise_command REUSE_FROM shardwise_core)
 # As the precompiled header was built.
 target_compile_options(shardwise_command PRIVATE -fPIC)

@@ -6,7 +6,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
+Outcome run_clean(const Arguments& arguments, const Execution& /*execution*/) {
   const std::string folder = shard_dir(arguments);
   const CleanReport report = clean(folder, arguments.has("--force"));
   return {{{"shard_dir", folder},
@@ -24,7 +24,7 @@ Command clean_command() {
           {"shardwise clean --shard-dir sample"},
           {shard_dir_parameter(),
            {Parameter::Kind::flag, "--force", "Remove shards even if they are not a sample"}},
-          run,
+          run_clean,
           false,
           Spread::root_alone};
 }

@@ -31,6 +31,8 @@ struct Parameter {
   std::string placeholder{};  ///< For an option's value in the help.
 };
 
+using Kind = Parameter::Kind;
+
 /// What the user typed, by parameter name. A flag has an empty value.
 class Arguments {
  public:

@@ -12,8 +12,6 @@
 
 namespace shardwise::cli {
 
-using Kind = Parameter::Kind;
-
 std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind source) {
   others.insert(
       others.begin(),

@@ -10,8 +10,6 @@
 namespace shardwise::cli {
 namespace {
 
-using Kind = Parameter::Kind;
-
 std::vector<Parameter> tolerance_parameters() {
   return {
       {Kind::option, "--rtol", "Relative tolerance (default: by type, or 0 beside --atol)", "R"},
@@ -71,7 +69,7 @@ std::pair<std::string, Tolerance> parse_named(const std::string& text, const Tol
   return {text.substr(0, colon), parse_tolerance(arguments, general)};
 }
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_compare(const Arguments& arguments, const Execution& execution) {
   CompareOptions options{.tolerance = parse_tolerance(arguments),
                          .partial = arguments.has("--partial"),
                          .map = arguments.has("--html"),
@@ -117,7 +115,7 @@ Command compare_command() {
            "shardwise compare new.npz old.npz --atol 1e-4 --tolerance 'logits:atol=0.01' --html "
            "diff.html"},
           report_parameters(std::move(parameters)),
-          run,
+          run_compare,
           false,
           Spread::all_ranks};
 }

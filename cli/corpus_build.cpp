@@ -10,7 +10,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_corpus_build(const Arguments& arguments, const Execution& execution) {
   corpus::RecipeOptions options{.shard = arguments.number("--shard").value_or(0),
                                 .seed = arguments.number("--seed"),
                                 .length = arguments.number("--length", 1),
@@ -58,7 +58,6 @@ Outcome build_outcome(const corpus::Recipe& recipe, const corpus::BuildReport& r
 }
 
 Command corpus_build_command() {
-  using Kind = Parameter::Kind;
   return {"corpus build",
           "Generate a shard of synthetic time series, or resume one",
           {"shardwise corpus build --shard 3",
@@ -71,7 +70,7 @@ Command corpus_build_command() {
            {Kind::option, "--seed", "In place of the recipe's seed", "S"},
            {Kind::option, "--length", "In place of the recipe's length", "L"},
            {Kind::option, "--series", "In place of the recipe's rows a shard", "N"}},
-          run,
+          run_corpus_build,
           true,
           Spread::all_ranks};
 }

@@ -7,7 +7,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_corpus_export(const Arguments& arguments, const Execution& execution) {
   if (os::status(os::join(arguments.at("DIR"), corpus::payload_file))) {
     fail_on(arguments.at("DIR"), "is a corpus shard.\nExport into a folder of its own.");
   }
@@ -26,7 +26,7 @@ Command corpus_export_command() {
           "Write the rows, denormalised, as plain float32 .npy shards",
           {"shardwise corpus export corpus4096_0 series/ --num-shards 4"},
           parameters,
-          run};
+          run_corpus_export};
 }
 
 }  // namespace shardwise::cli

@@ -7,7 +7,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
+Outcome run_corpus_plot(const Arguments& arguments, const Execution& /*execution*/) {
   const std::string path = arguments.text("--out").value_or("corpus.svg");
   const std::vector<std::uint64_t> rows = arguments.numbers("--rows");
   corpus::Picture picture(path, arguments.has("--overwrite"));
@@ -23,7 +23,6 @@ Outcome plot_outcome(const std::string& path, const std::vector<std::uint64_t>& 
 }
 
 Command corpus_plot_command() {
-  using Kind = Parameter::Kind;
   return {"corpus plot",
           "Draw sample rows, each with its family and formula",
           {"shardwise corpus plot corpus4096_0 --out rows.svg --rows 0,7,19"},
@@ -32,7 +31,7 @@ Command corpus_plot_command() {
            {Kind::option, "--rows", "Which rows (default: a dozen, of every family)", "I,J,..."},
            {Kind::flag, "--overwrite", "Replace the picture if it exists"},
            no_verify_parameter()},
-          run};
+          run_corpus_plot};
 }
 
 }  // namespace shardwise::cli

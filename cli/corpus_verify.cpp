@@ -7,7 +7,7 @@ std::optional<std::uint64_t> count_or_all(const Arguments& arguments, const std:
   return arguments.text(name) == "all" ? corpus::VerifyOptions::all : arguments.number(name);
 }
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_corpus_verify(const Arguments& arguments, const Execution& execution) {
   const corpus::VerifyOptions options{
       .shard = arguments.number("--shard"),
       .rows = count_or_all(arguments, "--rows"),
@@ -28,7 +28,6 @@ Outcome verify_outcome(const corpus::VerifyReport& report) {
 }
 
 Command corpus_verify_command() {
-  using Kind = Parameter::Kind;
   return {"corpus verify",
           "Check a shard for damage, and compare it with its recipe",
           {"shardwise corpus verify corpus4096_0 --rows all",
@@ -39,7 +38,7 @@ Command corpus_verify_command() {
            {Kind::option, "--sample", "Regenerate N rows, evenly spread (default: 20)", "N"},
            {Kind::option, "--scale-factors", "Also check the first N (default: 4096)", "N|all"},
            {Kind::flag, "--exact", "Allow no difference in the payload, even for tinycast"}},
-          run,
+          run_corpus_verify,
           true,
           Spread::all_ranks};
 }

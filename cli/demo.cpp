@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <optional>
 
@@ -34,7 +36,7 @@ void add_step(Outcome& whole, const std::string& key, Outcome step) {
   whole.passed = whole.passed && step.passed;
 }
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_demo(const Arguments& arguments, const Execution& execution) {
   const Device device = chosen_device(arguments);
   const auto path = arguments.text("--plot");
   std::optional<corpus::Picture> picture;
@@ -43,8 +45,17 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
   const std::string shards = workspace / "shards";
   const WriteOptions sample{.execution = execution};
   const WriteReport written = write_sample(shards, sample);
-  Outcome outcome = read_outcome(
-      read_verified(shards, {.open = {.execution = execution}, .device = device}), execution);
+  const auto read = [&] {
+    return read_verified(shards, {.open = {.execution = execution}, .device = device});
+  };
+  Outcome outcome = read_outcome(read(), execution);
+  // A virtual machine that has been idle must first get its memory back from the host.
+  const ReadReport again = read();
+  outcome.passed = outcome.passed && again.verified == true;
+  outcome.json.emplace_back("seconds_again", again.seconds);
+  outcome.text += fmt::format("again     {:.2f} GB/s ({:.3f} s, now that memory is warm)\n",
+                              static_cast<double>(again.array.spec().bytes()) / again.seconds / 1e9,
+                              again.seconds);
   outcome.json.emplace_back("per_shard_rows", written.per_shard_rows);
   outcome.text = write_outcome(shards, sample, written).text + outcome.text + "\n";
 
@@ -68,7 +79,7 @@ Command demo_command() {
           {"shardwise demo --plot corpus.svg"},
           {{Parameter::Kind::option, "--plot", "Also draw some of the corpus here", "F.svg"},
            {Parameter::Kind::flag, "--overwrite", "Replace the picture if it exists"}},
-          run,
+          run_demo,
           true};
 }
 

@@ -6,7 +6,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& /*arguments*/, const Execution& /*execution*/) {
+Outcome run_devices(const Arguments& /*arguments*/, const Execution& /*execution*/) {
   Json::List backends;
   std::string text;
   for (const auto& [backend, found, reason] : devices()) {
@@ -38,7 +38,7 @@ Command devices_command() {
           "List each back end's devices, or why it is unavailable",
           {"shardwise devices"},
           {},
-          run};
+          run_devices};
 }
 
 }  // namespace shardwise::cli

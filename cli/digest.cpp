@@ -4,7 +4,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_digest(const Arguments& arguments, const Execution& execution) {
   const auto report =
       digest_source(arguments.at("SOURCE"), open_options(arguments, execution), arguments.ranks());
   if (!report) return {};
@@ -26,7 +26,7 @@ Command digest_command() {
           "Print a digest of the type, shape and values, however they are stored",
           {"shardwise digest emb/"},
           source_parameters(),
-          run,
+          run_digest,
           false,
           Spread::all_ranks};
 }

@@ -22,7 +22,7 @@ std::string list_shards(const std::vector<ShardInfo>& shards) {
   return text;
 }
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_info(const Arguments& arguments, const Execution& execution) {
   const Dataset dataset = open_dataset({arguments.at("SOURCE")}, open_options(arguments, execution),
                                        {.lists_subfolders = true});
   const ArraySpec& spec = dataset.array.spec();
@@ -49,7 +49,7 @@ Command info_command() {
           "Show a source's shape, type and shards, from the headers alone",
           {"shardwise info emb/", "shardwise info model.safetensors:lm_head.weight"},
           source_parameters(),
-          run};
+          run_info};
 }
 
 }  // namespace shardwise::cli

@@ -5,7 +5,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_parity(const Arguments& arguments, const Execution& execution) {
   const ParityOptions defaults;
   const ParityOptions options{.max_dp = arguments.real("--max-dp").value_or(defaults.max_dp),
                               .max_h_sel = arguments.real("--max-h-sel"),
@@ -30,7 +30,6 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
 }  // namespace
 
 Command parity_command() {
-  using Kind = Parameter::Kind;
   return {
       "parity",
       "Compare two runs of a model on the same questions",
@@ -50,7 +49,7 @@ Command parity_command() {
            "Let an answer change to one this close to the best (default: 0.02)", "X"},
           {Kind::option, "--require-backend", "Fail unless ACTUAL records this back end", "NAME"},
       }),
-      run};
+      run_parity};
 }
 
 }  // namespace shardwise::cli

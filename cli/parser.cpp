@@ -8,8 +8,6 @@
 namespace shardwise::cli {
 namespace {
 
-using Kind = Parameter::Kind;
-
 constexpr const char* general_footer =
     R"(A SOURCE is an .npy file, a folder of shards, a quoted glob, FILE.npz:KEY,
 FILE.safetensors:KEY, a corpus shard, or a range such as 'x_{00..15}.npy'. It may

@@ -5,7 +5,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& /*execution*/) {
+Outcome run_probe(const Arguments& arguments, const Execution& /*execution*/) {
   const Device device = chosen_device(arguments);
   const ProbeReport report = probe(device);
   const std::string_view parity = report.failure ? "FAIL" : "PASS";
@@ -35,7 +35,7 @@ Command probe_command() {
           "Prove that a back end runs, and on which device",
           {"shardwise probe --backend cuda:1"},
           {},
-          run,
+          run_probe,
           true};
 }
 

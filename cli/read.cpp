@@ -81,7 +81,7 @@ void show_settings(const LoadSettings& settings, const Arguments& arguments, Out
   outcome.text += '\n';
 }
 
-Outcome run(const Arguments& arguments, Execution execution) {
+Outcome run_read(const Arguments& arguments, Execution execution) {
   if (arguments.has("SOURCE") && arguments.has("--shard-dir")) {
     fail("give SOURCE or --shard-dir, not both.");
   }
@@ -147,7 +147,6 @@ Outcome read_outcome(const ReadReport& report, const Execution& execution) {
 }
 
 Command read_command() {
-  using Kind = Parameter::Kind;
   return {
       "read",
       "Load a source in parallel, verify it and print the speed",
@@ -161,7 +160,7 @@ Command read_command() {
            {Kind::option, "--out", "Also write what was read to this file", "F.npy"},
            {Kind::flag, "--overwrite", "Replace that file if it exists"}},
           Kind::optional_positional),
-      run,
+      run_read,
       true,
       Spread::all_ranks};
 }

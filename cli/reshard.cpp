@@ -7,7 +7,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_reshard(const Arguments& arguments, const Execution& execution) {
   const Dataset source = open_dataset({arguments.at("SOURCE")}, open_options(arguments, execution));
   Outcome outcome = save_into_dir(source.array, arguments, execution);
   add_left_out(source.left_out, outcome);
@@ -17,7 +17,6 @@ Outcome run(const Arguments& arguments, const Execution& execution) {
 }  // namespace
 
 std::vector<Parameter> save_parameters() {
-  using Kind = Parameter::Kind;
   return {{Kind::positional, "DIR", "The folder to write"},
           {Kind::option, "--num-shards", "How many files (default: one a GiB)", "N"},
           {Kind::flag, "--overwrite", "Replace the shards that DIR has"}};
@@ -43,7 +42,7 @@ Command reshard_command() {
           "Copy a source into even shards that can be mapped as one array",
           {"shardwise reshard emb/ emb16/ --num-shards 16"},
           source_parameters(save_parameters()),
-          run};
+          run_reshard};
 }
 
 }  // namespace shardwise::cli

@@ -10,8 +10,6 @@
 namespace shardwise::cli {
 namespace {
 
-using Kind = Parameter::Kind;
-
 void override_protocol(const Arguments& arguments, sweep::Protocol& protocol) {
   protocol.warmup = arguments.number("--warmup").value_or(protocol.warmup);
   protocol.rounds = arguments.number("--rounds", 1).value_or(protocol.rounds);

@@ -10,9 +10,7 @@
 namespace shardwise::cli {
 namespace {
 
-using Kind = Parameter::Kind;
-
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_sweep_load(const Arguments& arguments, const Execution& execution) {
   LoadSweep request{
       arguments.at("SOURCE"), open_options(arguments, execution), {}, settings_of(arguments)};
   for (const char* flag : {"--dtype", "--stored-as"}) {
@@ -64,7 +62,7 @@ Command sweep_load_command() {
           {"shardwise sweep load emb/ --output tuning",
            "shardwise sweep load emb/ --output cold --cold --set try.threads=8,32,64"},
           sweep_parameters(source_parameters({cold_parameter()})),
-          run};
+          run_sweep_load};
 }
 
 Command sweep_load_sample_command() {

@@ -9,8 +9,6 @@
 namespace shardwise::cli {
 namespace {
 
-using Kind = Parameter::Kind;
-
 mlp::Experiment experiment_of(const Arguments& arguments) {
   const mlp::CaseList list = arguments.has("--confirm")    ? mlp::CaseList::confirm
                              : arguments.has("--followup") ? mlp::CaseList::followup
@@ -35,7 +33,7 @@ Outcome run_reference(const Arguments& arguments, const Execution& execution) {
   return {};
 }
 
-Outcome run_sample(const Arguments& arguments, const Execution& execution) {
+Outcome run_mlp_sample(const Arguments& arguments, const Execution& execution) {
   auto [figures, fault] = mlp::take_sample(mlp::read_setup(settings_of(arguments)),
                                            arguments.at("REFERENCE"), execution);
   std::string text;
@@ -77,7 +75,7 @@ Command mlp_reference_command() {
 
 Command mlp_sample_command() {
   return step_command(mlp::sample_command, "Run one layout of the MLP once, and check it",
-                      run_sample);
+                      run_mlp_sample);
 }
 
 }  // namespace shardwise::cli

@@ -4,7 +4,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_sweep_run(const Arguments& arguments, const Execution& execution) {
   const sweep::FileOptions options{
       .settings = settings_of(arguments),
       .only_list = arguments.has("--list"),
@@ -20,7 +20,7 @@ Command sweep_run_command() {
           {"shardwise sweep run examples/sweep.toml --output results",
            "shardwise sweep run examples/ipu_stack.toml --set sdk=/opt/poplar --list"},
           sweep_parameters({{Parameter::Kind::positional, "FILE", "A sweep file, in TOML"}}),
-          run};
+          run_sweep_run};
 }
 
 }  // namespace shardwise::cli

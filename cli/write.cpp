@@ -6,7 +6,7 @@
 namespace shardwise::cli {
 namespace {
 
-Outcome run(const Arguments& arguments, const Execution& execution) {
+Outcome run_write(const Arguments& arguments, const Execution& execution) {
   WriteOptions options{.execution = execution, .overwrite = arguments.has("--overwrite")};
   if (arguments.has("--shape")) options.shape = arguments.numbers("--shape");
   if (const auto dtype = arguments.text("--dtype")) options.dtype = DType::parse(*dtype);
@@ -34,7 +34,6 @@ Outcome write_outcome(const std::string& folder, const WriteOptions& options,
 }
 
 Command write_command() {
-  using Kind = Parameter::Kind;
   return {"write",
           "Write seeded sample data as uneven shards",
           {"shardwise write --shard-dir sample --num-shards 16 --shape 1000000,64"},
@@ -44,7 +43,7 @@ Command write_command() {
            {Kind::option, "--dtype", "float32 (the default) or float64", "T"},
            {Kind::option, "--seed", "For NumPy's default_rng (default: 0)", "S"},
            {Kind::flag, "--overwrite", "Replace shards even if they are not a sample"}},
-          run,
+          run_write,
           false,
           Spread::root_alone};
 }

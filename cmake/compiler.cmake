@@ -30,3 +30,17 @@ endif()
 if(SHARDWISE_SANITIZE MATCHES fuzzer)
   add_compile_options(-fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/not_traced.txt)
 endif()
+
+# compile_in_batches(TARGET [FILE...])
+# Most of a small file's time goes on the same templates as its neighbours', so a target's files are
+# compiled several at a time, but for those named. Two files of one target therefore cannot have the
+# same name in their anonymous namespaces.
+function(compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  set_source_files_properties(${ARGN} "" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# For code in which no time is spent.
+function(optimise_lightly target)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug,None>>:-O1>)
+endfunction()

@@ -1,7 +1,6 @@
 #pragma once
 
-// Parsing these takes longer than compiling most of our files. The linter goes without this header,
-// so a file that relies on it is still found out.
+// Parsing these takes longer than compiling most of our files.
 
 #include <fmt/core.h>
 

@@ -7,6 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(shardwise_python NB_DOMAIN shardwise NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(shardwise_python PRIVATE shardwise_internal)
 set_target_properties(shardwise_python PROPERTIES OUTPUT_NAME _native)
+compile_in_batches(shardwise_python)
 # nanobind's own sources are not written to our warnings.
 target_compile_options(nanobind-static PRIVATE -w)
 

@@ -1,4 +1,4 @@
-"""clang-tidy in parallel, skipping what has passed before.
+"""clang-tidy in parallel, on the batches that the build compiles, skipping what has passed before.
 
 A pass is remembered under a hash of all that decides it: the tool, its configuration, the compile
 command, and the content of every file that the translation unit includes. The checkout's own path
@@ -41,7 +41,7 @@ def read_units(root: Path) -> dict[Path, Unit]:
     """What the build compiles, less nanobind's own sources and the precompiled headers."""
     units = {}
     for entry in json.loads((root / "build" / "compile_commands.json").read_text()):
-        if any(map(Path(entry["file"]).is_relative_to, (root / ".venv", root / "build"))):
+        if "/nanobind-static.dir/" in entry["command"] or "cmake_pch" in entry["file"]:
             continue
         source = Path(entry["file"]).resolve()
         arguments = (*shlex.split(PRECOMPILED.sub("", entry["command"])), *EXTRA_FLAGS)
@@ -138,23 +138,23 @@ def run_all(database: Path, jobs: dict[Path, Path | None]) -> bool:
 
 
 def check(root: Path, files: Sequence[Path]) -> bool:
-    """Checks these sources. A header is checked through one of the units that include it."""
+    """Checks the units that hold these sources. A header is checked through one that includes it."""
     if not files:
         return True
     units = read_units(root)
-    sources = {file for file in files if file in units}
-    strays = [file for file in files if file.suffix == ".cpp" and file not in units]
-    for file in strays:
-        print(f"{TIDY} cannot check {file}: no CMake target compiles it", flush=True)
-
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder)
         write_database(list(units.values()), database)
         includes = scan_includes(database)
-        for header in (file for file in files if file.suffix == ".hpp"):
-            users = [source for source, read in includes.items() if header in read]
+        sources = set(units) - set(includes)  # clang-tidy says what is wrong with these.
+        strays = []
+        for file in sorted(files, key=lambda file: file.suffix):
+            users = [source for source, read in includes.items() if file in read]
             if users and sources.isdisjoint(users):
                 sources.add(min(users))
+            if not users and file.suffix == ".cpp":
+                print(f"{TIDY} cannot check {file}: no CMake target compiles it", flush=True)
+                strays.append(file)
 
         cache = open_cache()
         jobs: dict[Path, Path | None] = {}
@@ -166,5 +166,5 @@ def check(root: Path, files: Sequence[Path]) -> bool:
                 record.touch()
             else:
                 jobs[source] = record
-        print(f"{TIDY}: {len(jobs)} files, and {len(sources) - len(jobs)} unchanged", flush=True)
+        print(f"{TIDY}: {len(jobs)} units, and {len(sources) - len(jobs)} unchanged", flush=True)
         return run_all(database, jobs) and not strays

@@ -9,6 +9,9 @@ target_include_directories(shardwise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_D
 target_compile_features(shardwise PUBLIC cxx_std_20)
 
 set(layer_below "")
+# Highway includes each vector kernel again for every instruction set. The rest have flags of their
+# own, or a library that is slow to compile.
+set(compiled_alone "/kernels/|/(philox_fill|json|toml|version)\\.cpp$")
 
 # add_layer(NAME [LIBRARY...])
 macro(add_layer name)
@@ -20,6 +23,9 @@ macro(add_layer name)
   add_library(shardwise_${name} OBJECT ${sources})
   target_include_directories(shardwise_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${exported})
   target_link_libraries(shardwise_${name} PUBLIC ${layer_below} fmt::fmt PRIVATE ${ARGN})
+  set(alone ${sources})
+  list(FILTER alone INCLUDE REGEX "${compiled_alone}")
+  compile_in_batches(shardwise_${name} ${alone})
   target_sources(shardwise PRIVATE $<TARGET_OBJECTS:shardwise_${name}>)
   # The layer has been compiled, so the library has no use for what is only headers.
   set(linked ${ARGN})
@@ -58,6 +64,9 @@ add_layer(corpus)
 add_layer(sweep)
 add_layer(mlp PkgConfig::highway)
 add_layer(api)
+foreach(name remote device ranks sweep api)
+  optimise_lightly(shardwise_${name})
+endforeach()
 
 set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                         SHARDWISE_VERSION="${PROJECT_VERSION}")

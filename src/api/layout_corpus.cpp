@@ -14,17 +14,17 @@
 namespace shardwise {
 namespace {
 
-bool fits(const Inventory& inventory) {
+bool is_corpus_shard(const Inventory& inventory) {
   return !inventory.folder->has(key_shard_name) && corpus::is_shard(*inventory.folder);
 }
 
-void choose(Opener& /*opener*/, const Inventory& inventory, const std::optional<std::string>& key,
-            Choice& choice) {
+void choose_payload(Opener& /*opener*/, const Inventory& inventory,
+                    const std::optional<std::string>& key, Choice& choice) {
   require_no_key(inventory, key);
   choice.parts.push_back({{Location::Kind::folder, inventory.path}});
 }
 
-void gather(Members& members, const Inventory& inventory) {
+void gather_shard(Members& members, const Inventory& inventory) {
   const Opener& opener = members.opener();
   const Part part{{Location::Kind::folder, inventory.path}};
   members.add("series",
@@ -73,7 +73,7 @@ void require_every_shard(const Folder& parent, const Series& series) {
 
 }  // namespace
 
-const FolderLayout corpus_layout{fits, choose, gather};
+const FolderLayout corpus_layout{is_corpus_shard, choose_payload, gather_shard};
 
 std::vector<std::string> find_corpus_shards(const Places& places, const Location& location) {
   const std::string& source = location.path;

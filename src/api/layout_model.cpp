@@ -159,7 +159,7 @@ void leave_out_the_rest(Members& members, const Inventory& model, const std::str
   });
 }
 
-void gather(Members& members, const Inventory& inventory) {
+void gather_model(Members& members, const Inventory& inventory) {
   const std::string weights = weights_of(inventory);
   const std::string path = inventory.folder->path_of(weights);
   std::set<std::string> own{weights};
@@ -174,8 +174,8 @@ void gather(Members& members, const Inventory& inventory) {
   leave_out_the_rest(members, inventory, weights, own, inventory, "");
 }
 
-void choose(Opener& opener, const Inventory& inventory, const std::optional<std::string>& key,
-            Choice& choice) {
+void choose_tensor(Opener& opener, const Inventory& inventory,
+                   const std::optional<std::string>& key, Choice& choice) {
   const std::string weights = weights_of(inventory);
   if (!key && !inventory.arrays.empty()) {
     // A series of .npy files stays the folder's array, whatever model made it.
@@ -194,7 +194,8 @@ void choose(Opener& opener, const Inventory& inventory, const std::optional<std:
 }  // namespace
 
 const FolderLayout model_layout{
-    [](const Inventory& inventory) { return find_weights(inventory).has_value(); }, choose, gather};
+    [](const Inventory& inventory) { return find_weights(inventory).has_value(); }, choose_tensor,
+    gather_model};
 
 Part find_tensor(const Opener& opener, const std::string& index,
                  const std::optional<std::string>& key) {

@@ -135,8 +135,8 @@ const Series& series_of(const Opener& opener, const Inventory& inventory) {
           quoted_source(inventory, series), way_to_join(opener, inventory));
 }
 
-void choose(Opener& opener, const Inventory& inventory, const std::optional<std::string>& key,
-            Choice& choice) {
+void choose_series(Opener& opener, const Inventory& inventory,
+                   const std::optional<std::string>& key, Choice& choice) {
   require_no_key(inventory, key);
   const Series& chosen = series_of(opener, inventory);
   std::ranges::move(opener.parts_of(inventory, chosen), std::back_inserter(choice.parts));
@@ -190,7 +190,9 @@ bool gather_series(Members& members, const Inventory& inventory, const Series& s
   return !files.front()->is_named();
 }
 
-void gather(Members& members, const Inventory& inventory) { gather_tree(members, inventory, {}); }
+void gather_all(Members& members, const Inventory& inventory) {
+  gather_tree(members, inventory, {});
+}
 
 }  // namespace
 
@@ -234,6 +236,7 @@ void gather_tree(Members& members, const Inventory& inventory,
   });
 }
 
-const FolderLayout tree_layout{[](const Inventory& /*inventory*/) { return true; }, choose, gather};
+const FolderLayout tree_layout{[](const Inventory& /*inventory*/) { return true; }, choose_series,
+                               gather_all};
 
 }  // namespace shardwise

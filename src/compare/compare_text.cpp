@@ -18,11 +18,11 @@ std::string steps_of(const ArrayComparison& array) {
   return array.max_ulp ? std::to_string(*array.max_ulp) : "-";
 }
 
-std::string cosine_of(const ArrayComparison& array) {
+std::string cosine_text(const ArrayComparison& array) {
   return array.cosine ? fmt::format("{:.9f}", *array.cosine) : "-";
 }
 
-std::string worst_of(const ArrayComparison& array) {
+std::string worst_text(const ArrayComparison& array) {
   Table table{{"index", "actual", "expected", "error"}};
   for (const Difference& one : array.worst) {
     table.push_back({wording::index(one.index), wording::value(one.actual, array.actual.spec.dtype),
@@ -35,14 +35,15 @@ std::string worst_of(const ArrayComparison& array) {
 std::string details_of(const ArrayComparison& array) {
   std::string text;
   if (array.mismatches > 0)
-    text = fmt::format("{}  {}\n\n", worst_of(array), wording::remedy(array));
+    text = fmt::format("{}  {}\n\n", worst_text(array), wording::remedy(array));
   Table facts{{"compared", wording::specs(array)}};
   if (!array.reason) facts.push_back({"tolerance", wording::tolerance(array.tolerance)});
   if (array.max_abs) {
     facts.push_back(
-        {"errors", fmt::format("max_abs {}, mean_abs {}, max_rel {}, max_ulp {}, cosine {}",
-                               wording::figure(array.max_abs), wording::figure(array.mean_abs),
-                               wording::figure(array.max_rel), steps_of(array), cosine_of(array))});
+        {"errors",
+         fmt::format("max_abs {}, mean_abs {}, max_rel {}, max_ulp {}, cosine {}",
+                     wording::figure(array.max_abs), wording::figure(array.mean_abs),
+                     wording::figure(array.max_rel), steps_of(array), cosine_text(array))});
   }
   for (const auto& [name, side] :
        {std::pair{"actual", &array.actual}, {"expected", &array.expected}}) {
@@ -68,7 +69,7 @@ std::string overview_of(const std::vector<ArrayComparison>& arrays) {
     table.push_back(
         {array.passed ? "ok" : "FAIL", array.name,
          fmt::format("{} of {}", array.mismatches, array.elements), wording::figure(array.max_abs),
-         wording::figure(array.max_rel), cosine_of(array),
+         wording::figure(array.max_rel), cosine_text(array),
          array.reason.value_or(left_out > 0 ? format_count(left_out, "row") + " left out" : "")});
   }
   if (table.size() == 1) return "";

@@ -17,13 +17,13 @@ using Row = ParityReport::Row;
 using page::grouped;
 using wording::figure;
 
-Markup bullets(const std::vector<std::string>& sentences) {
+Markup bullets(const std::vector<std::string>& lines) {
   Markup items;
-  for (const std::string& sentence : sentences) items += Markup::of("<li>{}</li>", sentence);
+  for (const std::string& sentence : lines) items += Markup::of("<li>{}</li>", sentence);
   return items.empty() ? items : Markup::of("<ul>{}</ul>", items);
 }
 
-Markup heading(const ParityReport& report) {
+Markup parity_heading(const ParityReport& report) {
   const std::string sentence =
       report.unavailable ? "no question could be compared."
                          : fmt::format("{} of {} question{} compared got the same answer.",
@@ -52,7 +52,7 @@ Markup runs(const ParityReport& report) {
   return page::section("Runs", table.markup());
 }
 
-Markup figures(const ParityReport& report) {
+Markup parity_figures(const ParityReport& report) {
   if (report.unavailable) return {};
   page::Table table({{"Figure"}, {"Value", Kind::number}, {"Limit", Kind::number}, {"Result"}});
   const auto add = [&](std::string_view label, const Markup& value) {
@@ -143,7 +143,7 @@ Markup errors(const ParityReport& report) {
                            errors(report, "hidden-state error", hidden, report.options.max_h_sel));
 }
 
-Markup worst_rows(const ParityReport& report) {
+Markup worst_rows_section(const ParityReport& report) {
   if (report.worst.empty()) return {};
   page::Table table({{"Key", Kind::name},
                      {"Largest |Δp|", Kind::number},
@@ -196,8 +196,8 @@ std::string to_html(const ParityReport& report) {
   return page::document(
       fmt::format("{}: {} against {}", report.passed ? "PASS" : "FAIL",
                   page::shortened(report.actual.file), page::shortened(report.expected.file)),
-      heading(report) + runs(report) + figures(report) + errors(report) + worst_rows(report) +
-          key_lists(report));
+      parity_heading(report) + runs(report) + parity_figures(report) + errors(report) +
+          worst_rows_section(report) + key_lists(report));
 }
 
 }  // namespace shardwise

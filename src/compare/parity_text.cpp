@@ -39,7 +39,7 @@ std::string keys_line(std::string_view label, const std::vector<RowKey>& keys,
               fmt::format("{} {}: {}", format_count(keys.size(), "row"), what, listed(keys)));
 }
 
-std::string figures(const ParityReport& report) {
+std::string figure_lines(const ParityReport& report) {
   const ParityOptions& options = report.options;
   std::string text = run_line("actual", report.actual) + run_line("expected", report.expected);
   if (!report.unavailable) {
@@ -68,7 +68,7 @@ std::string figures(const ParityReport& report) {
   return text;
 }
 
-std::string worst_rows(const ParityReport& report) {
+std::string worst_row_lines(const ParityReport& report) {
   const auto row_line = [&](std::string_view dp, std::string_view hidden, std::string_view key) {
     return report.h_sel_max_abs ? fmt::format("  {:>10}  {:>12}  {}\n", dp, hidden, key)
                                 : fmt::format("  {:>10}  {}\n", dp, key);
@@ -111,7 +111,7 @@ std::string remedy(const ParityReport& report) {
 std::string to_text(const ParityReport& report) {
   std::string text = verdict(report);
   for (const std::string& failure : report.failures) text += fmt::format("  - {}\n", failure);
-  text += '\n' + figures(report) + worst_rows(report);
+  text += '\n' + figure_lines(report) + worst_row_lines(report);
   return report.passed ? text : text + remedy(report);
 }
 

@@ -9,7 +9,6 @@
 namespace shardwise {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr std::string_view word_ends = " \t\r\n\"";
 /// After an address, these belong to the sentence.
 constexpr std::string_view punctuation = ".,:;')";

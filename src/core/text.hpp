@@ -10,6 +10,8 @@
 
 namespace shardwise {
 
+inline constexpr auto npos = std::string_view::npos;
+
 /// As Python prints a tuple: "()", "(184,)", "(3, 4)".
 std::string format_shape(const Shape& shape);
 /// "512 B", "128.0 MB": decimal units, like those of the speeds beside them.

@@ -10,14 +10,14 @@
 namespace shardwise {
 namespace {
 
-constexpr int max_depth = 200;
+constexpr int max_toml_depth = 200;
 
 [[noreturn]] void fail_for_depth() {
-  fail("it is nested deeper than the limit of {} levels.", max_depth);
+  fail("it is nested deeper than the limit of {} levels.", max_toml_depth);
 }
 
 Json convert(const toml::node& node, int depth) {
-  if (depth > max_depth) fail_for_depth();
+  if (depth > max_toml_depth) fail_for_depth();
   if (const auto* table = node.as_table()) {
     Json::Object members;
     for (const auto& [key, value] : *table) {

@@ -13,18 +13,18 @@ using gpu::success;
 
 constexpr int oldest_major = 5;
 
-[[noreturn]] void refuse(std::string_view kind, std::string_view reason) {
+[[noreturn]] void refuse_rocm(std::string_view kind, std::string_view reason) {
   fail_unavailable(Backend::rocm, fmt::format("{}: {}", kind, reason));
 }
 
-Calls bind_calls(const os::Library& library) {
+Calls bind_hip_calls(const os::Library& library) {
   Calls calls;
   try {
     SHARDWISE_GPU_CALLS(SHARDWISE_BIND_HIP)
     SHARDWISE_HIP_CALLS(SHARDWISE_BIND_HIP)
     library.bind(calls.get_error_name, "hipGetErrorName");
   } catch (const Error& error) {
-    refuse("old driver", error.what());
+    refuse_rocm("old driver", error.what());
   }
   return calls;
 }
@@ -70,14 +70,14 @@ class CurrentDevice final : public gpu::Context {
 
 class Hip final : public gpu::Vendor {
  public:
-  Hip() : library_(open_library()), calls_(bind_calls(library_)) {
+  Hip() : library_(open_library()), calls_(bind_hip_calls(library_)) {
     require_started(calls_.initialize(0));
     int version = 0;
     require_started(calls_.get_version(&version));
     major_ = major_of(version);
     if (major_ < oldest_major) {
-      refuse("old driver",
-             fmt::format("it has HIP {}, but {} is needed.\nUpdate ROCm.", major_, oldest_major));
+      refuse_rocm("old driver", fmt::format("it has HIP {}, but {} is needed.\nUpdate ROCm.",
+                                            major_, oldest_major));
     }
   }
 
@@ -113,11 +113,12 @@ class Hip final : public gpu::Vendor {
     if (status == success) return;
     forget_failure();
     if (status == insufficient_driver)
-      refuse("old driver", describe(status) + ".\nUpdate the amdgpu driver.");
-    refuse("no device",
-           fmt::format("HIP finds no AMD GPU ({}).\nCheck rocminfo, HIP_VISIBLE_DEVICES, and that "
-                       "you may open /dev/kfd.",
-                       describe(status)));
+      refuse_rocm("old driver", describe(status) + ".\nUpdate the amdgpu driver.");
+    refuse_rocm(
+        "no device",
+        fmt::format("HIP finds no AMD GPU ({}).\nCheck rocminfo, HIP_VISIBLE_DEVICES, and that "
+                    "you may open /dev/kfd.",
+                    describe(status)));
   }
 
   os::Library library_;

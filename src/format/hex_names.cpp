@@ -15,15 +15,16 @@ using Kind = HexGroup::Kind;
 /// One run of each name, in lower case.
 using Column = std::vector<std::string>;
 
-constexpr std::string_view mark("\0", 1);
+constexpr std::string_view run_mark("\0", 1);
 
 bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
 
 /// Also "ed7" and "ed12", as in "seed7" and "seed12".
 bool is_decimal(const Column& column) {
-  const std::string form = NumberedName(column.front()).replace_runs(mark);
-  return std::ranges::all_of(
-      column, [&](const std::string& run) { return NumberedName(run).replace_runs(mark) == form; });
+  const std::string form = NumberedName(column.front()).replace_runs(run_mark);
+  return std::ranges::all_of(column, [&](const std::string& run) {
+    return NumberedName(run).replace_runs(run_mark) == form;
+  });
 }
 
 bool has_one_width(const Column& column) {
@@ -143,7 +144,7 @@ std::vector<HexGroup> find_hex_groups(const std::vector<std::string>& names) {
   std::vector<NumberedName> parsed;
   std::map<std::string, std::vector<std::size_t>> alike;
   for (const std::string& name : names) {
-    alike[NumberedName(name, 16).replace_runs(mark)].push_back(parsed.size());
+    alike[NumberedName(name, 16).replace_runs(run_mark)].push_back(parsed.size());
     parsed.emplace_back(name, 16);
   }
   std::vector<HexGroup> groups;
@@ -154,7 +155,7 @@ std::vector<HexGroup> find_hex_groups(const std::vector<std::string>& names) {
       if (std::ranges::any_of(members, [&](auto i) { return has_digit(parsed[i].runs()[run]); }))
         continue;
       for (std::size_t i = 0; i < members.size(); ++i)
-        words[i].append(parsed[members[i]].runs()[run]).append(mark);
+        words[i].append(parsed[members[i]].runs()[run]).append(run_mark);
     }
     std::map<std::string_view, std::vector<std::size_t>> by_words;
     for (std::size_t i = 0; i < members.size(); ++i) by_words[words[i]].push_back(members[i]);

@@ -15,7 +15,7 @@
 namespace shardwise {
 namespace {
 
-constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
+constexpr std::uint64_t max_json_bytes = 100'000'000;  // The format's own limit.
 
 DType tensor_type(const std::string& name) {
   using Entry = std::pair<std::string_view, Scalar>;
@@ -47,7 +47,7 @@ class Safetensors final : public Archive {
       fail_for_content(*file_, "a safetensors file");
     }
     const auto length = load_little_endian<std::uint64_t>(file_->read_text(0, 8).data());
-    if (length > max_header_bytes) {
+    if (length > max_json_bytes) {
       fail_on(file_->name(), "has a header of {} bytes, and the limit is 100 MB.", length);
     }
     data_start_ = 8 + length;

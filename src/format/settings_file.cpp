@@ -12,7 +12,7 @@
 namespace shardwise {
 namespace {
 
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t settings_version = 1;
 constexpr std::uint64_t most_threads = 1024;
 constexpr std::uint64_t smallest_task = 4 * KiB;
 constexpr std::uint64_t largest_task = 1024 * GiB;
@@ -96,9 +96,9 @@ std::string setting_text(const LoadSettings& settings, std::string_view key) {
 LoadSettings parse_settings(const Json& json) {
   // First, since another version may have other keys.
   if (const Json* version = json.find("version");
-      version != nullptr && text_of(*version) != std::to_string(format_version)) {
+      version != nullptr && text_of(*version) != std::to_string(settings_version)) {
     fail("it has version {}, and this shardwise reads version {}.", excerpt(text_of(*version)),
-         format_version);
+         settings_version);
   }
   LoadSettings settings;
   for (const auto& [key, value] : json.as_object()) {
@@ -116,7 +116,7 @@ Json::Object settings_json(const LoadSettings& settings) {
 
 std::string format_settings(const LoadSettings& settings, const std::string& origin) {
   Json::Object json = settings_json(settings);
-  json.insert(json.begin(), {{"version", format_version}, {"origin", origin}});
+  json.insert(json.begin(), {{"version", settings_version}, {"origin", origin}});
   return Json(std::move(json)).dump_file();
 }
 

@@ -13,7 +13,7 @@ namespace {
 /// In the whole process, so that memory is bounded however many streams are left half read.
 constexpr std::size_t most_blocks = 2 * std::size_t{remote_workers};
 
-struct Block {
+struct FetchedBlock {
   const Source* owner;
   std::uint64_t offset;
   std::vector<std::byte> bytes;
@@ -21,8 +21,8 @@ struct Block {
 
 /// Those with bytes still to give, the most recently used first. Never destroyed, since a source
 /// may be.
-std::list<Block>& parked() {
-  static auto& blocks = *new std::list<Block>;
+std::list<FetchedBlock>& parked() {
+  static auto& blocks = *new std::list<FetchedBlock>;
   return blocks;
 }
 
@@ -32,8 +32,8 @@ class ReadAhead final : public Source {
   ReadAhead(const ReadAhead&) = delete;
   ReadAhead& operator=(const ReadAhead&) = delete;
   ~ReadAhead() override {
-    const std::lock_guard lock(os::fork_safe_mutex<Block>());
-    parked().remove_if([&](const Block& block) { return block.owner == this; });
+    const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
+    parked().remove_if([&](const FetchedBlock& block) { return block.owner == this; });
   }
 
   [[nodiscard]] std::string name() const override { return source_->name(); }
@@ -48,7 +48,7 @@ class ReadAhead final : public Source {
         continue;
       }
       while (!out.empty()) {
-        Block block = take(offset);
+        FetchedBlock block = take(offset);
         const auto rest = std::span(block.bytes).subspan(offset - block.offset);
         const std::size_t count = std::min(rest.size(), out.size());
         std::ranges::copy(rest.first(count), out.begin());
@@ -60,26 +60,27 @@ class ReadAhead final : public Source {
   }
 
  private:
-  [[nodiscard]] Block take(std::uint64_t offset) const {
+  [[nodiscard]] FetchedBlock take(std::uint64_t offset) const {
     {
-      const std::lock_guard lock(os::fork_safe_mutex<Block>());
-      const auto found = std::ranges::find_if(parked(), [&](const Block& block) {
+      const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
+      const auto found = std::ranges::find_if(parked(), [&](const FetchedBlock& block) {
         return block.owner == this && block.offset <= offset &&
                offset - block.offset < block.bytes.size();
       });
       if (found != parked().end()) {
-        Block block = std::move(*found);
+        FetchedBlock block = std::move(*found);
         parked().erase(found);
         return block;
       }
     }
-    Block block{this, offset, std::vector<std::byte>(std::min(remote_read_bytes, size() - offset))};
+    FetchedBlock block{this, offset,
+                       std::vector<std::byte>(std::min(remote_read_bytes, size() - offset))};
     source_->read_at(offset, block.bytes);
     return block;
   }
 
-  static void park(Block block) {
-    const std::lock_guard lock(os::fork_safe_mutex<Block>());
+  static void park(FetchedBlock block) {
+    const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
     parked().push_front(std::move(block));
     if (parked().size() > most_blocks) parked().pop_back();
   }

@@ -23,23 +23,23 @@ Plan fitted(const Plan& wanted, const Product& product, Index tiles) {
   return plan;
 }
 
-using Side = Plan Variant::*;
+using PlanMember = Plan Variant::*;
 
-std::string_view name_of(Side side) { return side == &Variant::up ? "up" : "down"; }
+std::string_view name_of(PlanMember side) { return side == &Variant::up ? "up" : "down"; }
 
 Variant named(std::string name, Variant variant) {
   variant.name = std::move(name);
   return variant;
 }
 
-Variant with_result(Variant variant, Side side, Pair factors) {
+Variant with_result(Variant variant, PlanMember side, Pair factors) {
   variant.name = fmt::format("{}-result-{}x{}", name_of(side), factors.first, factors.second);
   (variant.*side).result_rows = factors.first;
   (variant.*side).result_columns = factors.second;
   return variant;
 }
 
-Variant with_batch(Variant variant, Side side, Index batch) {
+Variant with_batch(Variant variant, PlanMember side, Index batch) {
   variant.name = fmt::format("{}-batch-{}", name_of(side), batch);
   (variant.*side).batch = batch;
   return variant;

@@ -16,15 +16,11 @@
 // A tile multiplies as soon as it has its operands, while they are still in the cache.
 
 namespace shardwise::mlp {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
-static_assert(column_grain % kernels::tile_grain == 0);
 
 /// Which worker has which planned tiles.
-struct Deal {
-  Deal(const Layout& layout, Index tiles, Index workers) : worker_of(tiles), tiles_of(workers) {
+struct Assignment {
+  Assignment(const Layout& layout, Index tiles, Index workers)
+      : worker_of(tiles), tiles_of(workers) {
     std::vector<Index> planned_on(tiles);
     for (Index tile = 0; tile < tiles; ++tile) planned_on[layout.execution_tile(tile)] = tile;
     for (Index place = 0; place < tiles; ++place) {
@@ -39,6 +35,12 @@ struct Deal {
   std::vector<std::vector<Index>> tiles_of;
 };
 
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+static_assert(column_grain % kernels::tile_grain == 0);
+
 template <class Float>
 Window<Float> window_on(const TileMemory& memory, const Buffer& buffer) {
   return {memory.of(buffer).data(), buffer.rows, buffer.columns};
@@ -47,12 +49,12 @@ Window<Float> window_on(const TileMemory& memory, const Buffer& buffer) {
 /// One worker's part in one product.
 class Shift {
  public:
-  Shift(const Stage& stage, const TileMemory& memory, const Deal& deal, Index worker)
-      : stage_(stage), memory_(memory), deal_(deal), worker_(worker) {}
+  Shift(const Stage& stage, const TileMemory& memory, const Assignment& assignment, Index worker)
+      : stage_(stage), memory_(memory), assignment_(assignment), worker_(worker) {}
 
   /// `finish` is applied to each shard of the result, if it is given.
   Counters run(std::barrier<>& all, void (*finish)(std::span<float>)) {
-    const std::vector<Index>& tiles = deal_.tiles_of[worker_];
+    const std::vector<Index>& tiles = assignment_.tiles_of[worker_];
     for (std::size_t i = 0; i < tiles.size(); ++i) {
       if (!multiplies(tiles[i])) continue;
       const bool another = i + 1 < tiles.size() && multiplies(tiles[i + 1]);
@@ -92,7 +94,7 @@ class Shift {
     const Index elements =
         copy_overlap(window_on<const float>(memory_, from), window_on<float>(memory_, to));
     if (from.tile != to.tile) moved.elements += elements;
-    if (deal_.worker_of[from.tile] != worker_) moved.across_workers += elements;
+    if (assignment_.worker_of[from.tile] != worker_) moved.across_workers += elements;
   }
 
   const float* gather(const Stored& matrix, const Landing& landing) {
@@ -139,7 +141,7 @@ class Shift {
 
   const Stage& stage_;
   const TileMemory& memory_;
-  const Deal& deal_;
+  const Assignment& assignment_;
   Index worker_;
   Counters counters_;
 };
@@ -173,7 +175,7 @@ class Executor::Device {
       : sizes_(operands.sizes),
         program_(compile(layout, sizes_)),
         memory_(program_.reservations, layout),
-        deal_(layout, sizes_.tiles, std::min(threads, sizes_.tiles)) {
+        assignment_(layout, sizes_.tiles, std::min(threads, sizes_.tiles)) {
     const auto x = whole(operands.x, sizes_.rows, sizes_.inner);
     const auto w1 = whole(operands.w1, sizes_.inner, sizes_.hidden);
     const auto w2 = whole(operands.w2, sizes_.hidden, sizes_.inner);
@@ -184,7 +186,7 @@ class Executor::Device {
     });
   }
 
-  [[nodiscard]] Index workers() const { return std::ssize(deal_.tiles_of); }
+  [[nodiscard]] Index workers() const { return std::ssize(assignment_.tiles_of); }
 
   Run run() {
     std::vector<Counters> up(workers());
@@ -196,8 +198,8 @@ class Executor::Device {
       all.arrive_and_wait();
       const auto start = Clock::now();
       all.arrive_and_wait();  // Nobody starts before worker 0 has read the clock.
-      up[worker] = Shift(program_.up, memory_, deal_, worker).run(all, kernels::gelu);
-      down[worker] = Shift(program_.down, memory_, deal_, worker).run(all, nullptr);
+      up[worker] = Shift(program_.up, memory_, assignment_, worker).run(all, kernels::gelu);
+      down[worker] = Shift(program_.down, memory_, assignment_, worker).run(all, nullptr);
       if (worker == 0) elapsed = Clock::now() - start;
     });
     return {elapsed.count(), total_of(up), total_of(down), collect()};
@@ -206,7 +208,7 @@ class Executor::Device {
  private:
   void store(const Window<const float>& input, const Stored& stored, Index worker) const {
     for (const Buffer& share : stored.buffers) {
-      if (deal_.worker_of[share.tile] != worker) continue;
+      if (assignment_.worker_of[share.tile] != worker) continue;
       std::ranges::fill(memory_.of(share), 0.0F);
       copy_overlap(input, window_on<float>(memory_, share));
     }
@@ -215,7 +217,7 @@ class Executor::Device {
   /// Fills all but the inputs with NaN, so that a missing copy shows in the output. It also takes
   /// the page faults, off the clock.
   void poison(Index worker) const {
-    for (const Index tile : deal_.tiles_of[worker]) {
+    for (const Index tile : assignment_.tiles_of[worker]) {
       std::fill_n(memory_.of(tile), program_.inputs_begin[tile], not_a_number);
     }
   }
@@ -232,7 +234,7 @@ class Executor::Device {
   Sizes sizes_;
   Program program_;
   TileMemory memory_;
-  Deal deal_;
+  Assignment assignment_;
 };
 
 Executor::Executor(const Operands& operands, const Layout& layout, const Execution& execution)

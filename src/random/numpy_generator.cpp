@@ -35,7 +35,7 @@ std::uint64_t next_below(Pcg64& bits, std::uint64_t n) {
   return scaled_draw<64>(n, [&] { return bits.next64(); });
 }
 
-double next_unit(Pcg64& bits) { return static_cast<double>(bits.next64() >> 11) * 0x1p-53; }
+double next_fraction(Pcg64& bits) { return static_cast<double>(bits.next64() >> 11) * 0x1p-53; }
 
 /// The last k entries of 0..n-1 after k steps of a Fisher-Yates shuffle. Only the entries that
 /// have moved are stored.
@@ -101,7 +101,7 @@ void NumpyGenerator::fill_normal(std::span<float> out) { ziggurat::fill(bits_, o
 void NumpyGenerator::fill_normal(std::span<double> out) { ziggurat::fill(bits_, out); }
 
 double NumpyGenerator::uniform(double low, double high) {
-  return low + (high - low) * next_unit(bits_);
+  return low + (high - low) * next_fraction(bits_);
 }
 
 std::uint64_t NumpyGenerator::integer(std::uint64_t low, std::uint64_t high) {
@@ -110,7 +110,7 @@ std::uint64_t NumpyGenerator::integer(std::uint64_t low, std::uint64_t high) {
 
 double NumpyGenerator::laplace(double scale) {
   while (true) {
-    const double u = next_unit(bits_);
+    const double u = next_fraction(bits_);
     if (u >= 0.5) return 0 - scale * std::log(2 - u - u);
     if (u > 0) return scale * std::log(u + u);
   }

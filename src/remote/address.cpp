@@ -10,8 +10,6 @@
 namespace shardwise::remote {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 /// Removes the text up to the next slash, and the slash.
 std::string_view take_segment(std::string_view& text) {
   const std::string_view segment = text.substr(0, text.find('/'));

@@ -10,8 +10,6 @@
 namespace shardwise::remote {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 /// The path in a variable, or else the usual one, with "~" expanded. Empty if that takes a home
 /// and there is none.
 std::string path_from(const char* name, const std::string& otherwise) {

@@ -12,8 +12,6 @@
 namespace shardwise::remote {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 void add_entry(std::vector<Entry>& entries, std::string_view path, std::string_view prefix,
                bool is_folder) {
   if (!path.starts_with(prefix)) return;

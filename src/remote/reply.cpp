@@ -9,8 +9,6 @@
 namespace shardwise::remote {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 /// The `t` of `"resolvers";r=0;t=SECONDS`. Of several quotas, the one that is spent counts.
 std::optional<std::uint64_t> seconds_until_reset(std::string_view rate_limit) {
   std::optional<std::uint64_t> result;

@@ -9,8 +9,6 @@
 namespace shardwise::remote {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 bool is_unreserved(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
          std::string_view("-._~").find(c) != npos;

@@ -85,7 +85,7 @@ Markup grid(const Axis& axis, double height) {
 }
 
 /// The middle of a name that would not fit beside the plot is left out.
-std::string label_of(const std::string& name) {
+std::string axis_label(const std::string& name) {
   constexpr std::size_t kept = 14;
   std::vector<std::size_t> starts;
   for (std::size_t at = 0; at < name.size(); ++at) {
@@ -136,7 +136,7 @@ Markup row(const Report& report, std::size_t who, const Axis& axis, double& y) {
   return Markup::of(
       R"(<g class="case{0}">{1}{2}<line class="grid" x2="100%" y1="{3}" y2="{3}"/></g>)",
       who == report.conclusion.winner ? " winner" : "",
-      page::y_label((top + y) / 2, label_of(name)), marks, y);
+      page::y_label((top + y) / 2, axis_label(name)), marks, y);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ std::string line(std::string_view text, std::string_view prefix = "") {
   return fmt::format("{}{}\n", prefix, printable(text));
 }
 
-std::string results(const Report& report) {
+std::string result_lines(const Report& report) {
   const Table table = wording::results(report);
   if (table.size() == 1) return {};
   std::string text = fmt::format("\n{}\n", format_table(table));
@@ -82,7 +82,7 @@ std::string to_text(const Report& report) {
   std::string text = line(wording::headline(report));
   for (const std::string& remark : wording::remarks(report)) text += line(remark);
   for (const std::string& warning : wording::warnings(report)) text += line(warning, "Warning: ");
-  text += results(report) + other_figures(report) + left_out(report) + "\n";
+  text += result_lines(report) + other_figures(report) + left_out(report) + "\n";
   Table files{{"page:", os::join(report.output, page_file)}};
   for (const auto& [key, path] : report.files) files.push_back({key + ":", path});
   return text + format_table(files);

@@ -92,7 +92,7 @@ void require_mappings(const std::vector<Placement>& placements, const std::strin
   }
 }
 
-void fill(const os::AddressRange& range, const Placement& placement) {
+void fill_pages(const os::AddressRange& range, const Placement& placement) {
   const auto offset_of = [&](std::uint64_t address) {
     return placement.offset + address - placement.payload.begin;
   };
@@ -126,7 +126,7 @@ MappedArray map(const Array& array, const Execution& execution) {
 
   const os::AddressRange range(placements.back().payload.end, source.name());
   os::for_each_file(placements.size(), execution, "mapping",
-                    [&](std::size_t i) { fill(range, placements[i]); });
+                    [&](std::size_t i) { fill_pages(range, placements[i]); });
   range.make_all_read_only();
   return {array.spec(), {range.start(), range.start().get() + placements.front().payload.begin}};
 }

@@ -21,7 +21,7 @@ constexpr std::uint64_t block_bytes = 256 * KiB;
 constexpr std::uint64_t largest_block_bytes = 16 * MiB;
 /// Wanted elements this close together are fetched with one read, as a gather would fetch them if
 /// no cast that can fail lay under it.
-constexpr std::uint64_t gap_bytes = 2 * KiB;
+constexpr std::uint64_t bridged_bytes = 2 * KiB;
 
 template <class T>
 T value_as(Scalar type, Scalar from, const std::byte* item) {
@@ -59,7 +59,7 @@ class Cast final : public Derived {
     const std::uint64_t least = access.remote ? remote_read_bytes : block_bytes;
     block_elements_ = std::clamp(access.batch_rows * row_elements(), least / base().itemsize(),
                                  largest_block_bytes / base().itemsize());
-    reach_ = access.remote || access.computed ? 0 : 1 + gap_bytes / base().itemsize();
+    reach_ = access.remote || access.computed ? 0 : 1 + bridged_bytes / base().itemsize();
   }
 
   void read(std::span<const Piece> pieces) const override {

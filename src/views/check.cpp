@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint32_t hashed = UINT32_MAX;
 /// How much is read again at a time.
-constexpr std::uint64_t batch_bytes = 2 * MiB;
+constexpr std::uint64_t reread_bytes = 2 * MiB;
 
 std::mutex& guard() { return os::fork_safe_mutex<Check>(); }
 
@@ -137,7 +137,7 @@ void Check::read_again(std::span<const Fragment> blocks) const {
     std::vector<Piece> pieces;
     std::uint64_t size = 0;
     std::size_t count = 0;
-    for (; count < blocks.size() && size < batch_bytes; ++count) {
+    for (; count < blocks.size() && size < reread_bytes; ++count) {
       const ElementRange range{(blocks[count].bytes.begin - checksums_.origin) / itemsize,
                                divide_up(blocks[count].bytes.end - checksums_.origin, itemsize)};
       if (pieces.empty() || range.begin > pieces.back().range.end)

@@ -16,10 +16,10 @@
 namespace shardwise {
 namespace {
 
-constexpr std::uint64_t block_bytes = MiB;
+constexpr std::uint64_t transposed_block_bytes = MiB;
 constexpr std::uint64_t column_part_bytes = 16 * KiB;
 /// Copying this much costs about as much as a system call, so smaller gaps are read through.
-constexpr std::uint64_t gap_bytes = 2 * KiB;
+constexpr std::uint64_t column_gap_bytes = 2 * KiB;
 /// A block writes at least this much of each output row, to fill whole cache lines.
 constexpr std::uint64_t row_part_bytes = 128;
 
@@ -38,7 +38,8 @@ class FortranReader {
 
   /// Reads the part `columns` of each of `rows`. With several rows, it must be the whole row.
   void read(Span rows, Span columns, std::byte* out) {
-    const std::uint64_t step = std::max(column_part_bytes, block_bytes / (middles_ * lasts_));
+    const std::uint64_t step =
+        std::max(column_part_bytes, transposed_block_bytes / (middles_ * lasts_));
     const std::uint64_t height = std::max<std::uint64_t>(1, step / itemsize_);
     for (std::uint64_t row = rows.begin; row < rows.end; row += height) {
       read_band({row, std::min(rows.end, row + height)}, columns,
@@ -48,9 +49,11 @@ class FortranReader {
 
  private:
   void read_band(Span rows, Span columns, std::byte* out) {
-    const Span fetched = (rows_ - rows.size()) * itemsize_ <= gap_bytes ? Span{0, rows_} : rows;
+    const Span fetched =
+        (rows_ - rows.size()) * itemsize_ <= column_gap_bytes ? Span{0, rows_} : rows;
     const std::uint64_t column_bytes = fetched.size() * itemsize_;
-    const std::uint64_t capacity = std::max<std::uint64_t>(1, block_bytes / column_bytes);
+    const std::uint64_t capacity =
+        std::max<std::uint64_t>(1, transposed_block_bytes / column_bytes);
     const std::uint64_t width =
         std::min({lasts_, capacity, std::max(capacity / middles_, row_part_bytes / itemsize_ + 1)});
     const std::uint64_t line = std::max<std::uint64_t>(1, row_part_bytes / itemsize_);

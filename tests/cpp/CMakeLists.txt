@@ -5,11 +5,16 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shardwise_tests ${sources})
 target_link_libraries(shardwise_tests PRIVATE shardwise_internal PkgConfig::highway GTest::gmock
                                               GTest::gtest_main ZLIB::ZLIB)
-# The tests' own code need not be fast, and compiles much sooner this way.
-target_compile_options(shardwise_tests PRIVATE -O1)
+compile_in_batches(shardwise_tests)
+optimise_lightly(shardwise_tests)
 target_precompile_headers(shardwise_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp
                           <gmock/gmock.h>)
-add_test(NAME shardwise_tests COMMAND shardwise_tests)
+# In parts, which `ctest --parallel` runs side by side.
+foreach(part RANGE 3)
+  add_test(NAME library_${part} COMMAND shardwise_tests --gtest_brief=1)
+  set_tests_properties(library_${part} PROPERTIES ENVIRONMENT
+                                                  "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${part}")
+endforeach()
 
 # The linker sends the library's file calls through file_faults.cpp, so it needs no hooks of its own.
 set(file_calls open close pread pwrite fsync sync_file_range posix_fadvise ftruncate fchmod flock

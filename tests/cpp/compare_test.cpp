@@ -18,22 +18,22 @@
 namespace shardwise::test {
 namespace {
 
-using Complex = std::complex<double>;
+using ComplexPair = std::complex<double>;
 
 constexpr double rtol = 1e-3;
 constexpr double atol = 1e-4;
 
 struct Sample {
   LoadedArray stored;
-  std::vector<Complex> values;
+  std::vector<ComplexPair> values;
 };
 
 /// The values as `scalar` holds them.
-Sample round_to(Scalar scalar, const std::vector<Complex>& values, bool is_complex) {
+Sample round_to(Scalar scalar, const std::vector<ComplexPair>& values, bool is_complex) {
   const Shape shape{values.size()};
   std::vector<double> reals;
   reals.reserve(values.size());
-  for (const Complex& value : values) reals.push_back(value.real());
+  for (const ComplexPair& value : values) reals.push_back(value.real());
   const Array wide = is_complex ? view(values.data(), {Scalar::complex128, shape})
                                 : view(reals.data(), {Scalar::float64, shape});
   Sample sample{load(cast(wide, scalar)), values};
@@ -84,13 +84,13 @@ TEST(Compare, GivesThePlainFiguresOnEveryInstructionSet) {
   std::mt19937_64 random(5);
   std::normal_distribution<double> normal;
   for (const std::size_t count : {63, 2048, 5001}) {
-    std::vector<Complex> actual(count);
-    std::vector<Complex> expected(count);
+    std::vector<ComplexPair> actual(count);
+    std::vector<ComplexPair> expected(count);
     for (std::size_t i = 0; i < count; ++i) {
       // Errors of every size, so that the histogram takes both of its routes.
       const double scale = std::ldexp(1, -static_cast<int>(random() % 70));
-      expected[i] = Complex(normal(random), normal(random)) * (i % 3 == 0 ? scale : 1);
-      actual[i] = expected[i] + Complex(normal(random), normal(random)) * scale;
+      expected[i] = ComplexPair(normal(random), normal(random)) * (i % 3 == 0 ? scale : 1);
+      actual[i] = expected[i] + ComplexPair(normal(random), normal(random)) * scale;
     }
     if (count > 4000) actual[4000] = NAN;
     for (const Scalar scalar : {Scalar::float8_e4m3fn, Scalar::bfloat16, Scalar::float32,

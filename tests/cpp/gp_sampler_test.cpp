@@ -14,7 +14,7 @@ namespace shardwise::corpus {
 namespace {
 
 using Values = std::vector<double>;
-constexpr int length = 37;
+constexpr int sampled_length = 37;
 
 /// Normal draws that are all 0, but for a 1 at one place in the sequence.
 class UnitVector final : public Draws {
@@ -38,7 +38,7 @@ class UnitVector final : public Draws {
   int before_one_;
 };
 
-double kernel_at(const Kernel& kernel, double t, double other) {
+double covariance_at(const Kernel& kernel, double t, double other) {
   const double d = std::abs(t - other);
   const double p = kernel.parameter;
   const double r = std::sqrt(kernel.kind == KernelKind::matern32 ? 3 : 5) * d / p;
@@ -62,12 +62,13 @@ double kernel_at(const Kernel& kernel, double t, double other) {
     case KernelKind::periodic:
       break;
   }
-  return std::exp(-2 * std::pow(std::sin(std::numbers::pi * d / (p / length)), 2));
+  return std::exp(-2 * std::pow(std::sin(std::numbers::pi * d / (p / sampled_length)), 2));
 }
 
 double dense_covariance(const Composition& composition, const GpParameters& gp, int i, int j) {
   const auto kernel = [&](std::size_t at) {
-    return kernel_at(gp.bank[composition.kernels[at]], i / (length - 1.0), j / (length - 1.0));
+    return covariance_at(gp.bank[composition.kernels[at]], i / (sampled_length - 1.0),
+                         j / (sampled_length - 1.0));
   };
   double value = kernel(0);
   for (std::size_t at = 1; at < composition.kernels.size(); ++at) {
@@ -81,28 +82,28 @@ double dense_covariance(const Composition& composition, const GpParameters& gp, 
 Values sampled_covariance(const Composition& composition, const GpParameters& gp) {
   Values table;
   const std::vector<Term> terms = fold(composition, gp.bank, [&](std::size_t index) {
-    table = lag_table(gp.bank[index], length, PhiloxDraws(0, 0, 0, Purpose::gp));
+    table = lag_table(gp.bank[index], sampled_length, PhiloxDraws(0, 0, 0, Purpose::gp));
     return std::span<const double>(table);
   });
-  Values covariance(length * length);
+  Values covariance(sampled_length * sampled_length);
   for (int place = 0;; ++place) {
     UnitVector draws(place);
-    std::vector<GpPart> parts = draw_parts(terms, gp.jitter, length, draws);
+    std::vector<GpPart> parts = draw_parts(terms, gp.jitter, sampled_length, draws);
     if (!draws.was_reached()) return covariance;
     for (GpPart& part : parts) solve(part);
     const Values row = assemble(std::move(parts), {});
-    for (int at = 0; at < length * length; ++at) {
-      covariance[at] += row[at / length] * row[at % length];
+    for (int at = 0; at < sampled_length * sampled_length; ++at) {
+      covariance[at] += row[at / sampled_length] * row[at % sampled_length];
     }
   }
 }
 
 void expect_exact_covariance(const Composition& composition, const GpParameters& gp) {
   const Values sampled = sampled_covariance(composition, gp);
-  const double largest = dense_covariance(composition, gp, length - 1, length - 1);
-  for (int at = 0; at < length * length; ++at) {
-    const int i = at / length;
-    const int j = at % length;
+  const double largest = dense_covariance(composition, gp, sampled_length - 1, sampled_length - 1);
+  for (int at = 0; at < sampled_length * sampled_length; ++at) {
+    const int i = at / sampled_length;
+    const int j = at % sampled_length;
     // The floors are white noise, so they may show on the diagonal alone.
     ASSERT_NEAR(sampled[at], dense_covariance(composition, gp, i, j),
                 (i == j ? 1.01e-9 : 1e-12) * largest)

@@ -32,7 +32,7 @@ Layout small_layout() {
   return {.up = {Operation::up, 2, 4, 3, 1, 3}, .down = {Operation::down, 3, 2, 5, 2, 2}};
 }
 
-Run run(const Operands& operands, const Layout& layout, unsigned threads = 2) {
+Run run_mlp(const Operands& operands, const Layout& layout, unsigned threads = 2) {
   return Executor(operands, layout, {.threads = threads}).run();
 }
 
@@ -103,7 +103,7 @@ TEST(MlpReference, IsTheFormula) {
 TEST(MlpCheck, FailsOnOneBadElement) {
   const Operands operands = make_operands(small, 1);
   const auto reference = reference_output(operands);
-  const auto good = run(operands, small_layout()).output;
+  const auto good = run_mlp(operands, small_layout()).output;
   for (const float bad : {std::numeric_limits<float>::quiet_NaN(),
                           std::numeric_limits<float>::infinity(), good.back() + 1e-4F}) {
     auto output = good;
@@ -124,14 +124,14 @@ TEST(MlpCheck, FailsOnADroppedOrDoubledPartialAndPassesTheLongestSums) {
     const Layout untiled{.up = {Operation::up}, .down = {Operation::down}};
     const Operands operands = make_operands(sizes, 2);
     const auto reference = reference_output(operands);
-    const Check sound = check_output(sizes, run(operands, untiled).output, reference);
+    const Check sound = check_output(sizes, run_mlp(operands, untiled).output, reference);
     EXPECT_LT(sound.max_error, sound.tolerance / 4);
 
     for (const float factor : {0.0F, 2.0F}) {
       Operands faulty = operands;
       std::vector<float>& weights = in_up ? faulty.w1 : faulty.w2;
       for (Index i = 0; i < 256; ++i) weights[i / 16 * 64 + i % 16] *= factor;
-      const Check check = check_output(sizes, run(faulty, untiled).output, reference);
+      const Check check = check_output(sizes, run_mlp(faulty, untiled).output, reference);
       EXPECT_FALSE(check.passed());
       EXPECT_GT(check.max_error, 10 * check.tolerance);
     }
@@ -142,20 +142,20 @@ TEST(MlpExecutor, MatchesTheReferenceWithEveryInstructionSet) {
   const Operands operands = make_operands(small, 3);
   const auto reference = reference_output(operands);
   test::for_each_simd_target([&] {
-    EXPECT_EQ(check_output(small, run(operands, small_layout()).output, reference).wrong, 0);
+    EXPECT_EQ(check_output(small, run_mlp(operands, small_layout()).output, reference).wrong, 0);
   });
 }
 
 TEST(MlpExecutor, GivesTheSameBitsForAnyMappingBatchOrThreads) {
   const Operands operands = make_operands(small, 4);
-  const auto expected = run(operands, small_layout(), 1).output;
+  const auto expected = run_mlp(operands, small_layout(), 1).output;
   std::mt19937 random(4);
   for (const unsigned threads : {1, 2, 3, 5, 40}) {
     Layout layout = small_layout();
     layout.mapping = random_mapping(small.tiles, random);
     layout.up.batch = 1 + threads % 2;
     layout.down.batch = threads;
-    EXPECT_TRUE(same_bits(run(operands, layout, threads).output, expected)) << threads;
+    EXPECT_TRUE(same_bits(run_mlp(operands, layout, threads).output, expected)) << threads;
   }
 }
 
@@ -177,25 +177,25 @@ TEST(MlpExecutor, CountsWhatCrossesWorkersByExecutionTile) {
   constexpr Index partial = 2 * 32;
   constexpr Index hidden = 2 * 16;
 
-  const mlp::Run plain = run(operands, layout);  // Workers have tiles 0, 1 and 2, 3.
+  const mlp::Run plain = run_mlp(operands, layout);  // Workers have tiles 0, 1 and 2, 3.
   EXPECT_EQ(plain.up.operands, (Moved{weights, weights}));
   EXPECT_EQ(plain.up.reduction, (Moved{3 * partial, 2 * partial}));
   EXPECT_EQ(plain.down.operands, (Moved{weights + 3 * hidden, weights + 2 * hidden}));
 
   layout.mapping = {0, 2, 1, 3};  // Now they have 0, 2 and 1, 3.
-  const mlp::Run mapped = run(operands, layout);
+  const mlp::Run mapped = run_mlp(operands, layout);
   EXPECT_EQ(mapped.up.operands, (Moved{weights, 0}));
   EXPECT_EQ(mapped.down.operands, (Moved{weights + 3 * hidden, 2 * hidden}));
-  EXPECT_EQ(run(operands, layout, 1).up.reduction, (Moved{3 * partial, 0}));
+  EXPECT_EQ(run_mlp(operands, layout, 1).up.reduction, (Moved{3 * partial, 0}));
 }
 
 TEST(MlpExecutor, RefusesWhatItCannotRun) {
   Operands operands = make_operands(small, 0);
   Layout layout = small_layout();
   layout.mapping.assign(small.tiles, 0);
-  EXPECT_THAT([&] { run(operands, layout); }, fails_with("the layout cannot be run"));
+  EXPECT_THAT([&] { run_mlp(operands, layout); }, fails_with("the layout cannot be run"));
   operands.w2.pop_back();
-  EXPECT_THAT([&] { run(operands, small_layout()); }, fails_with("200 by 90"));
+  EXPECT_THAT([&] { run_mlp(operands, small_layout()); }, fails_with("200 by 90"));
 }
 
 TEST(MlpExecutor, IsRightAndMovesWhatTheModelSaysForRandomLayouts) {
@@ -228,7 +228,7 @@ TEST(MlpExecutor, IsRightAndMovesWhatTheModelSaysForEveryListedCase) {
       if (broken_rule(variant, sizes)) continue;
       SCOPED_TRACE(variant.name);
       ++valid;
-      const mlp::Run result = run(operands, variant.layout());
+      const mlp::Run result = run_mlp(operands, variant.layout());
       EXPECT_EQ(check_output(sizes, result.output, reference).wrong, 0);
       expect_counts_as_modelled(result, variant.layout(), sizes);
     }

@@ -15,7 +15,7 @@ using testing::HasSubstr;
 using testing::Optional;
 using testing::ThrowsMessage;
 
-constexpr Sizes sizes;
+constexpr Sizes plan_sizes;
 
 std::vector<Index> lengths(const std::vector<Span>& spans) {
   std::vector<Index> found;
@@ -25,7 +25,7 @@ std::vector<Index> lengths(const std::vector<Span>& spans) {
 }
 
 Plan down_plan(std::string_view text) {
-  return amend_plan(default_control(sizes).down, text, sizes.down());
+  return amend_plan(default_control(plan_sizes).down, text, plan_sizes.down());
 }
 
 TEST(MlpPlan, AnAxisSplitsIntoWholeGrainsWithTheLongerPartsFirst) {
@@ -37,18 +37,18 @@ TEST(MlpPlan, AnAxisSplitsIntoWholeGrainsWithTheLongerPartsFirst) {
 }
 
 TEST(MlpPlan, TheControlPrintsAsPublishedAndParsesBack) {
-  const Variant control = default_control(sizes);
+  const Variant control = default_control(plan_sizes);
   const std::string up = "0:4x92x4:4x1:48:interleaved:normal:complete:direct";
   const std::string down = "2:4x24x15:15x1:48:standard:normal:complete:direct";
-  EXPECT_EQ(to_text(control.up, sizes.up()), up);
-  EXPECT_EQ(to_text(control.down, sizes.down()), down);
-  EXPECT_EQ(amend_plan({.operation = Operation::up}, up, sizes.up()), control.up);
-  EXPECT_EQ(amend_plan({.operation = Operation::down}, down, sizes.down()), control.down);
+  EXPECT_EQ(to_text(control.up, plan_sizes.up()), up);
+  EXPECT_EQ(to_text(control.down, plan_sizes.down()), down);
+  EXPECT_EQ(amend_plan({.operation = Operation::up}, up, plan_sizes.up()), control.up);
+  EXPECT_EQ(amend_plan({.operation = Operation::down}, down, plan_sizes.down()), control.down);
 }
 
 TEST(MlpPlan, FieldsThatAreLeftOutStayAsTheyWere) {
   const auto text = [](std::string_view change) {
-    return to_text(down_plan(change), sizes.down());
+    return to_text(down_plan(change), plan_sizes.down());
   };
   EXPECT_EQ(text("5x3"), "2:4x24x15:5x3:48:standard:normal:complete:direct");
   EXPECT_EQ(text("streamed"), "2:4x24x15:15x1:48:standard:normal:batch-1:direct");
@@ -84,7 +84,8 @@ TEST(MlpPlan, EachRuleIsNamedWhenItIsBroken) {
            {"100x1x14:4x1", "R*rr <= ceil(M/2)"},
            {"1x4", "rc <= ceil(N/16)/C"},
        }) {
-    EXPECT_THAT(broken_rule(down_plan(text), sizes.down(), sizes.tiles), Optional(HasSubstr(rule)));
+    EXPECT_THAT(broken_rule(down_plan(text), plan_sizes.down(), plan_sizes.tiles),
+                Optional(HasSubstr(rule)));
   }
 }
 
@@ -133,8 +134,8 @@ TEST(MlpPlan, TheDefaultControlFitsAnySizes) {
   for (const Index rows : {1, 3, 121}) {
     for (const Index width : {1, 17, 1152}) {
       for (const Index tiles : {1, 7, 64, 5000}) {
-        const Sizes small{rows, width, 3 * width, tiles};
-        EXPECT_EQ(broken_rule(default_control(small), small), std::nullopt);
+        const Sizes few{rows, width, 3 * width, tiles};
+        EXPECT_EQ(broken_rule(default_control(few), few), std::nullopt);
       }
     }
   }

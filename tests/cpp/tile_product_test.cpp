@@ -11,7 +11,7 @@
 namespace shardwise::kernels {
 namespace {
 
-constexpr float guard = -12345;
+constexpr float margin = -12345;
 
 /// Small whole numbers, whose sums of products are exact whether or not they are fused.
 std::vector<float> whole_numbers(std::size_t count, std::mt19937& random) {
@@ -25,7 +25,7 @@ void expect_exact_product(std::size_t rows, std::size_t inner, std::size_t colum
   const auto left = whole_numbers(rows * inner, random);
   const auto right = whole_numbers(inner * columns, random);
   // One guard on each side, which also takes the output off a vector's alignment.
-  std::vector<float> expected(rows * columns + 2, guard);
+  std::vector<float> expected(rows * columns + 2, margin);
   for (std::size_t i = 0; i < rows * columns; ++i) {
     float& sum = expected[i + 1] = 0;
     for (std::size_t k = 0; k < inner; ++k) {
@@ -33,7 +33,7 @@ void expect_exact_product(std::size_t rows, std::size_t inner, std::size_t colum
     }
   }
   test::for_each_simd_target([&] {
-    std::vector<float> out(expected.size(), guard);
+    std::vector<float> out(expected.size(), margin);
     multiply_tile({rows, inner, columns, left.data(), right.data(), &out[1]},
                   std::span(left).first(rows % 2 * left.size()));
     EXPECT_EQ(out, expected) << rows << " x " << inner << " x " << columns;
@@ -71,12 +71,12 @@ TEST(TileProduct, CopiesRowsOfAnyWidthAndNothingBetweenThem) {
   std::mt19937 random(2);
   for (std::size_t columns = 1; columns <= 49; ++columns) {
     const auto in = whole_numbers(rows * (columns + 1) - 1, random);
-    std::vector<float> expected(rows * (columns + 2), guard);
+    std::vector<float> expected(rows * (columns + 2), margin);
     for (std::size_t row = 0; row < rows; ++row) {
       std::copy_n(&in[row * (columns + 1)], columns, &expected[row * (columns + 2)]);
     }
     test::for_each_simd_target([&] {
-      std::vector<float> out(expected.size(), guard);
+      std::vector<float> out(expected.size(), margin);
       copy_rows({rows, columns, in.data(), columns + 1, out.data(), columns + 2});
       EXPECT_EQ(out, expected) << columns;
     });

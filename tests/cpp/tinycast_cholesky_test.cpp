@@ -33,7 +33,7 @@ ColumnFiller filler_of(const Entry& entry) {
   };
 }
 
-std::vector<double> normals() {
+std::vector<double> some_normals() {
   std::vector<double> z(size);
   NumpyGenerator(1).fill_normal(z);
   return z;
@@ -66,7 +66,7 @@ TEST(PanelCholesky, AgreesWithTheTextbookAtEveryRank) {
       [](double s, double t) { return s * t * std::exp(std::cos(100 * (s - t))); },
       [](double s, double t) { return std::max(0.0, 0.3 - (s - t)); },
   };
-  const std::vector<double> z = normals();
+  const std::vector<double> z = some_normals();
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const ColumnFiller fill = filler_of(kernels[i]);
     const std::vector<double> expected = by_the_textbook(fill, z);
@@ -82,8 +82,8 @@ TEST(PanelCholesky, FailsOnANegativePivotFarDown) {
   const ColumnFiller fill =
       filler_of([](double s, double t) { return s == t && t > 0.9 ? 0.9 : 1; });
   std::vector<double> x(size);
-  EXPECT_FALSE(panel_cholesky_times(fill, normals(), x, Compression::on));
-  EXPECT_FALSE(panel_cholesky_times(fill, normals(), x, Compression::off));
+  EXPECT_FALSE(panel_cholesky_times(fill, some_normals(), x, Compression::on));
+  EXPECT_FALSE(panel_cholesky_times(fill, some_normals(), x, Compression::off));
 }
 
 TEST(Covariance, FailsWhenNoMethodCanFactoriseIt) {
@@ -91,8 +91,8 @@ TEST(Covariance, FailsWhenNoMethodCanFactoriseIt) {
   lags[0] = 1;
   lags[1] = 0.6;  // Its eigenvalues reach down to 1 - 2 * 0.6.
   std::vector<double> x(size);
-  EXPECT_FALSE(Covariance(std::vector{Term{lags}}, size, 1e-6).cholesky_times(normals(), x));
-  EXPECT_TRUE(Covariance(std::vector{Term{lags}}, size, 0.3).cholesky_times(normals(), x));
+  EXPECT_FALSE(Covariance(std::vector{Term{lags}}, size, 1e-6).cholesky_times(some_normals(), x));
+  EXPECT_TRUE(Covariance(std::vector{Term{lags}}, size, 0.3).cholesky_times(some_normals(), x));
 }
 
 TEST(Tinycast, CallsARowIllConditionedOnlyIfItsCovarianceIsHuge) {

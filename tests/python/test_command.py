@@ -41,7 +41,7 @@ def test_the_command_and_the_package_have_one_version(command):
 def test_the_demo_verifies_prints_a_speed_and_clears_up(command):
     output = command("demo").stdout
     assert "verified" in output.lower()
-    assert "B/s" in output
+    assert output.count("B/s") == 2
     assert names_in(command.tmpdir) == []
 
 

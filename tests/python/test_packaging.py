@@ -20,6 +20,8 @@ from mpi_helpers import Rank, report_of, require_mpi
 ROOT = Path(__file__).parents[2]
 BUNDLED = re.compile(r"/\S*/lib(?:fmt|hwy|isal|xxhash)[-.][^/\s]*")
 ARRAY = random_array((3000, 8))
+# In one process, since they share a build.
+pytestmark = pytest.mark.xdist_group("packaging")
 # The compile is there to show that it works. The wheel has the optimised one.
 UNOPTIMISED = "--config-settings=cmake.build-type=None"
 
@@ -187,12 +189,30 @@ def test_pip_names_all_the_missing_libraries_at_once(sdist, tmp_path):
 
 
 @pytest.mark.large
-def test_pip_installs_from_git(tmp_path):
+def test_the_wheel_that_pip_builds_works_with_the_libraries_of_the_system(dist, tmp_path):
+    kept = ROOT / "build" / "wheel"  # What `dist` has compiled.
+    options = [
+        "--no-deps",
+        "--no-build-isolation",
+        f"--config-settings=build-dir={kept}/{{wheel_tag}}",
+    ]
+    run(sys.executable, "-m", "pip", "wheel", *options, kept / "source", cwd=tmp_path)
+    programs = new_environment(tmp_path)
+    run(programs / "pip", "install", *tmp_path.glob("*.whl"), cwd=tmp_path)
+    assert_works(programs, tmp_path)
+
+
+@pytest.mark.large
+def test_pip_finds_in_git_the_sources_of_that_wheel(sdist, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    programs = new_environment(tmp_path)
-    run(programs / "pip", "install", UNOPTIMISED, f"git+{ROOT.as_uri()}", cwd=tmp_path)
-    assert_works(programs, tmp_path)
+    pip = new_environment(tmp_path) / "pip"
+    said = run(pip, "install", "--dry-run", "--no-deps", f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    assert f"Would install shardwise-{sw.__version__}" in said
+    with tarfile.open(sdist) as archive:
+        names = {name.split("/", 1)[1] for name in archive.getnames()}
+    in_git = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    assert names - set(in_git.splitlines()) == {"PKG-INFO"}
 
 
 @pytest.mark.large
