@@ -92,7 +92,7 @@ tsan: python
 	@cmake --build build/tsan --target shardwise_tests bin/shardwise
 	GTEST_FILTER='-$(SLOW_UNDER_TSAN)' \
 		$(FIXED_ADDRESSES) $(CTEST) --test-dir build/tsan --tests-regex library
-	$(FIXED_ADDRESSES) $(PARALLEL_PYTEST) tests/python/test_threads.py \
+	$(FIXED_ADDRESSES) $(PARALLEL_PYTEST) tests/python/base/test_threads.py \
 		--command=build/tsan/bin/shardwise
 
 lint:

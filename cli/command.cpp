@@ -1,8 +1,8 @@
 #include "command.hpp"
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
-#include "format/place.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "formats/place.hpp"
 
 namespace shardwise::cli {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/json.hpp"
+#include "base/json.hpp"
 #include "shardwise/execution.hpp"
 #include "shardwise/ranks.hpp"
 

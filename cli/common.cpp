@@ -5,10 +5,10 @@
 
 #include <cstdlib>
 
-#include "core/descr.hpp"
-#include "core/fail.hpp"
-#include "core/text.hpp"
-#include "os/path.hpp"
+#include "array/descr.hpp"
+#include "base/fail.hpp"
+#include "base/os/path.hpp"
+#include "base/text.hpp"
 
 namespace shardwise::cli {
 

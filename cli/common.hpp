@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "command.hpp"
-#include "compare/report_files.hpp"
 #include "device/device_json.hpp"
 #include "shardwise/corpus.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/sample.hpp"
+#include "verbs/compare/report_files.hpp"
 
 // Parameters and reports that several commands share.
 

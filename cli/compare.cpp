@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "api/spread.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "verbs/spread.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cstdio>
 
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/text.hpp"
 #include "device/driver.hpp"
-#include "synth/generator.hpp"
+#include "tools/corpus/synth/generator.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -1,8 +1,8 @@
+#include "base/fail.hpp"
+#include "base/os/file.hpp"
+#include "base/os/path.hpp"
 #include "common.hpp"
-#include "core/fail.hpp"
-#include "corpus/layout.hpp"
-#include "os/file.hpp"
-#include "os/path.hpp"
+#include "formats/corpus/layout.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/text.hpp"
-#include "corpus/plot.hpp"
+#include "tools/corpus/plot.hpp"
 
 namespace shardwise::cli {
 namespace {

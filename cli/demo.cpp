@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/os/file.hpp"
+#include "base/os/path.hpp"
 #include "common.hpp"
-#include "corpus/plot.hpp"
-#include "os/file.hpp"
-#include "os/path.hpp"
+#include "tools/corpus/plot.hpp"
 
 namespace shardwise::cli {
 namespace {

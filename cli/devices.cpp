@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/text.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -1,5 +1,5 @@
-#include "api/spread.hpp"
 #include "common.hpp"
+#include "verbs/spread.hpp"
 
 namespace shardwise::cli {
 namespace {

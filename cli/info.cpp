@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "api/dataset.hpp"
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/text.hpp"
+#include "formats/open/dataset.hpp"
 
 namespace shardwise::cli {
 namespace {

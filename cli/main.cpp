@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <new>
 
+#include "base/fail.hpp"
+#include "base/os/progress_bar.hpp"
+#include "base/scheme.hpp"
+#include "base/text.hpp"
 #include "common.hpp"
-#include "core/fail.hpp"
-#include "core/scheme.hpp"
-#include "core/text.hpp"
-#include "format/place.hpp"
-#include "os/progress_bar.hpp"
+#include "formats/place.hpp"
 #include "parser.hpp"
 #include "ranks/collective.hpp"
 #include "ranks/launcher.hpp"

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 #include "shardwise/version.hpp"
 
 namespace shardwise::cli {

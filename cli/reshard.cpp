@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "api/dataset.hpp"
 #include "common.hpp"
+#include "formats/open/dataset.hpp"
 #include "shardwise/save.hpp"
 
 namespace shardwise::cli {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/fail.hpp"
-#include "core/table.hpp"
-#include "core/text.hpp"
-#include "sweep/secrets.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "report/table.hpp"
+#include "tools/sweep/secrets.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "command.hpp"
-#include "sweep/engine.hpp"
+#include "tools/sweep/engine.hpp"
 
 // What the three sweep commands share.
 

@@ -1,11 +1,11 @@
-#include "api/load_cohort.hpp"
-#include "api/load_sample.hpp"
+#include "base/fail.hpp"
+#include "base/os/publication.hpp"
 #include "common.hpp"
-#include "core/fail.hpp"
-#include "os/publication.hpp"
 #include "shardwise/digest.hpp"
 #include "sweep.hpp"
-#include "transfer/digester.hpp"
+#include "tools/sweep/load/load_cohort.hpp"
+#include "tools/sweep/load/load_sample.hpp"
+#include "verbs/digester.hpp"
 
 namespace shardwise::cli {
 namespace {

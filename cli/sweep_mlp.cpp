@@ -1,10 +1,10 @@
-#include "core/fail.hpp"
-#include "mlp/cohort.hpp"
-#include "mlp/sample.hpp"
-#include "os/origin.hpp"
-#include "os/process.hpp"
-#include "os/resources.hpp"
+#include "base/fail.hpp"
+#include "base/os/origin.hpp"
+#include "base/os/process.hpp"
+#include "base/os/resources.hpp"
 #include "sweep.hpp"
+#include "tools/sweep/mlp/cohort.hpp"
+#include "tools/sweep/mlp/sample.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -39,6 +39,8 @@ class DeviceArray {
 /// Reads the array into new memory on the device, through pinned staging buffers, with reads and
 /// copies overlapping. Host memory is bounded by the staging.
 DeviceArray load(const Array& array, const Device& device, const Execution& execution = {});
+DeviceArray load(const Array& array, const Device& device, const LoadSettings& settings,
+                 const Execution& execution);
 
 /// The same into `bytes` at the caller's device pointer (cpu, cuda and rocm), after waiting for the
 /// work that is queued on the device. Once this returns or throws, nothing writes there any more.

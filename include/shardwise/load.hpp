@@ -27,6 +27,8 @@ LoadedArray load(const Array& array, const Execution& execution = {});
 /// The same into the caller's memory, which must have exactly the array's size. After an error its
 /// content is unspecified, but nothing writes to it any more.
 void load_into(const Array& array, std::span<std::byte> out, const Execution& execution = {});
+void load_into(const Array& array, std::span<std::byte> out, const LoadSettings& settings,
+               const Execution& execution);
 
 /// Maps the array's files side by side, with no copy. This works for one file and for what `save`
 /// writes. Truncating a mapped file kills the process when it next touches the lost pages.

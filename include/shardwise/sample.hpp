@@ -71,6 +71,9 @@ struct ReadReport {
 /// Loads a source and checks it: against the sample of the seed, or else against the checksums that
 /// `save` recorded. Damage is a result here, and not an error.
 ReadReport read_verified(const std::string& source, const ReadOptions& options = {});
+/// With several ranks, `settings.threads` is for each.
+ReadReport read_verified(const std::string& source, const ReadOptions& options,
+                         const LoadSettings& settings);
 
 struct CleanReport {
   std::uint64_t files_removed = 0;

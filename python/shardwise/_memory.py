@@ -201,7 +201,8 @@ def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
     name = _dtypes.torch_name(out.dtype)
     check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
     # Not view(-1): an axis of length 1 may have any stride, and would keep it.
-    flat: NDArray[np.uint8] = out.as_strided((out.numel(),), (1,)).view(torch.uint8).numpy()
+    as_bytes = out.as_strided((out.numel(),), (1,)).view(torch.uint8)
+    flat: NDArray[np.uint8] = _tensors.resolved(as_bytes).numpy()
     return flat
 
 

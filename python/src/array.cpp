@@ -12,15 +12,15 @@
 #include <utility>
 #include <vector>
 
+#include "array/array_impl.hpp"
+#include "array/packed.hpp"
+#include "array/strided.hpp"
+#include "base/scheme.hpp"
 #include "bindings.hpp"
-#include "core/array_impl.hpp"
-#include "core/scheme.hpp"
-#include "format/place.hpp"
+#include "formats/place.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/views.hpp"
-#include "views/deferred_checks.hpp"
-#include "views/packed.hpp"
-#include "views/strided.hpp"
+#include "verbs/deferred_checks.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "api/dataset.hpp"
 #include "bindings.hpp"
-#include "compare/report_files.hpp"
+#include "formats/open/dataset.hpp"
 #include "shardwise/array_set.hpp"
 #include "shardwise/parity.hpp"
+#include "verbs/compare/report_files.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

@@ -12,12 +12,12 @@
 #include <string>
 #include <vector>
 
+#include "base/fail.hpp"
 #include "bindings.hpp"
-#include "core/fail.hpp"
 #include "shardwise/device.hpp"
 #include "shardwise/recipe.hpp"
-#include "synth/generator.hpp"
-#include "synth/statistics.hpp"
+#include "tools/corpus/synth/generator.hpp"
+#include "tools/corpus/synth/statistics.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "base/fail.hpp"
+#include "base/os/publication.hpp"
 #include "bindings.hpp"
-#include "core/fail.hpp"
-#include "os/publication.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

@@ -9,13 +9,13 @@
 #include <string>
 #include <type_traits>
 
+#include "base/fail.hpp"
 #include "bindings.hpp"
-#include "core/fail.hpp"
-#include "format/settings_file.hpp"
+#include "formats/settings_file.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/save.hpp"
-#include "transfer/tuned.hpp"
+#include "verbs/tuned.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "os/progress_bar.hpp"
+#include "base/os/progress_bar.hpp"
 #include "shardwise/execution.hpp"
 
 namespace shardwise::python {

@@ -2,11 +2,11 @@
 
 #include <cstring>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/os/file.hpp"
+#include "base/os/memory.hpp"
+#include "base/text.hpp"
 #include "device/driver.hpp"
-#include "os/file.hpp"
-#include "os/memory.hpp"
 
 namespace shardwise::device {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 #include "device/driver.hpp"
 #include "device/gpu_libraries.hpp"
 

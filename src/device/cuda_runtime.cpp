@@ -1,7 +1,7 @@
 // CUDA through its driver API, in the primary context: the one that PyTorch and CuPy use, so that
 // pointers pass freely between them and us.
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 #include "device/cuda_api.hpp"
 #include "device/cuda_compiler.hpp"
 #include "device/gpu_libraries.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/json.hpp"
+#include "base/json.hpp"
 #include "shardwise/device.hpp"
 
 namespace shardwise {

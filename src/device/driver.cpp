@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 
 namespace shardwise {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "device/dialect.hpp"
 
 namespace shardwise::device::gpu {

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 #include "device/gpu_vendor.hpp"
 
 namespace shardwise::device::gpu {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 
 namespace shardwise::device::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "os/library.hpp"
+#include "base/os/library.hpp"
 
 // Finding a vendor's libraries, which are often outside the loader's path.
 

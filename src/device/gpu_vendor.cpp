@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 
 namespace shardwise::device::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/fail.hpp"
+#include "base/fail.hpp"
 #include "device/driver.hpp"
 #include "device/gpu_libraries.hpp"
 

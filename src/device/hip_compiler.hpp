@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "base/os/library.hpp"
 #include "device/gpu_compiler.hpp"
-#include "os/library.hpp"
 
 namespace shardwise::device::hip {
 

@@ -1,7 +1,7 @@
 // ROCm through HIP, which has a current device where CUDA has a stack of contexts.
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "device/gpu_vendor.hpp"
 #include "device/hip_api.hpp"
 #include "device/hip_compiler.hpp"

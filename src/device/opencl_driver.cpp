@@ -3,11 +3,11 @@
 
 #include <mutex>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/os/signal_keeper.hpp"
+#include "base/text.hpp"
 #include "device/dialect.hpp"
 #include "device/opencl_api.hpp"
-#include "os/signal_keeper.hpp"
 
 namespace shardwise::device::opencl {
 namespace {

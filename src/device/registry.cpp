@@ -8,8 +8,8 @@
 #include <map>
 #include <mutex>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "device/driver.hpp"
 #include "device/registry.hpp"
 

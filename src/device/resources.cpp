@@ -6,8 +6,8 @@
 #include <cstring>
 #include <map>
 
-#include "core/fail.hpp"
-#include "os/fork_safe_mutex.hpp"
+#include "base/fail.hpp"
+#include "base/os/fork_safe_mutex.hpp"
 
 namespace shardwise::device {
 namespace {

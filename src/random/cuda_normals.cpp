@@ -8,7 +8,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/arithmetic.hpp"
+#include "base/arithmetic.hpp"
 #include "random/philox.hpp"
 
 namespace shardwise {

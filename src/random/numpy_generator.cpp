@@ -7,8 +7,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "random/normal.hpp"
 
 namespace shardwise {

@@ -12,21 +12,21 @@
 #include <cstddef>
 #include <numbers>
 
-#include "kernels/highway_config.hpp"
 #include "random/philox.hpp"
+#include "simd/highway_config.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "random/philox_fill.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/elementary-inl.hpp"
+#include "simd/elementary-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardwise::HWY_NAMESPACE {
 namespace {
 
-using namespace kernels::HWY_NAMESPACE;
+using namespace simd::HWY_NAMESPACE;
 
 constexpr std::size_t lanes = hn::MaxLanes(RealTag());
 /// Each stage is one long chain of dependent operations. Running it on several vectors before the

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <new>
 
-#include "core/packing.hpp"
-#include "core/text.hpp"
+#include "base/packing.hpp"
+#include "base/text.hpp"
 #include "ranks/ranks_impl.hpp"
 
 namespace shardwise::ranks {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace shardwise::ranks {
 namespace {

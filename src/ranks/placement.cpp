@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "os/resources.hpp"
+#include "base/os/resources.hpp"
 #include "ranks/collective.hpp"
 
 namespace shardwise::ranks {

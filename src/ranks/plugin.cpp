@@ -5,10 +5,10 @@
 
 #include <cstdlib>
 
-#include "core/fail.hpp"
-#include "os/file.hpp"
-#include "os/library.hpp"
-#include "os/path.hpp"
+#include "base/fail.hpp"
+#include "base/os/file.hpp"
+#include "base/os/library.hpp"
+#include "base/os/path.hpp"
 
 namespace shardwise::ranks {
 namespace {

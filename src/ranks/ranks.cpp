@@ -1,8 +1,8 @@
 #include <unistd.h>
 
-#include "core/packing.hpp"
+#include "base/os/resources.hpp"
+#include "base/packing.hpp"
 #include "device/registry.hpp"
-#include "os/resources.hpp"
 #include "ranks/collective.hpp"
 #include "ranks/launcher.hpp"
 #include "ranks/plugin.hpp"

@@ -1,8 +1,10 @@
 find_package(GTest REQUIRED)
 find_package(ZLIB REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/cpp/gpu/")
 add_executable(shardwise_tests ${sources})
+target_include_directories(shardwise_tests PRIVATE .)
 target_link_libraries(shardwise_tests PRIVATE shardwise_internal PkgConfig::highway GTest::gmock
                                               GTest::gtest_main ZLIB::ZLIB)
 compile_in_batches(shardwise_tests)
@@ -31,7 +33,7 @@ add_test(NAME example COMMAND shardwise_example ${CMAKE_CURRENT_BINARY_DIR}/exam
 add_executable(shardwise_compare_example ${PROJECT_SOURCE_DIR}/examples/compare.cpp)
 target_link_libraries(shardwise_compare_example PRIVATE shardwise::shardwise)
 add_test(NAME compare_example COMMAND shardwise_compare_example)
-# tests/python/test_mpi_command.py runs it under mpirun.
+# tests/python/ranks/test_mpi_command.py runs it under mpirun.
 add_executable(shardwise_ranks_example ${PROJECT_SOURCE_DIR}/examples/ranks.cpp)
 target_link_libraries(shardwise_ranks_example PRIVATE shardwise::shardwise)
 

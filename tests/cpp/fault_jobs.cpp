@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 
-#include "core/fail.hpp"
-#include "os/publication.hpp"
-#include "sweep/campaign.hpp"
-#include "sweep/journal.hpp"
-#include "sweep/workspace.hpp"
+#include "base/fail.hpp"
+#include "base/os/publication.hpp"
+#include "tools/sweep/campaign.hpp"
+#include "tools/sweep/journal.hpp"
+#include "tools/sweep/workspace.hpp"
 
 namespace shardwise::test {
 namespace {

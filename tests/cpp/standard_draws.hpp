@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "synth/draws.hpp"
+#include "tools/corpus/synth/draws.hpp"
 
 namespace shardwise::test {
 

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "os/file.hpp"
-#include "os/path.hpp"
+#include "base/os/file.hpp"
+#include "base/os/path.hpp"
 #include "shardwise/shardwise.hpp"
-#include "transfer/export_npy.hpp"
+#include "verbs/export_npy.hpp"
 
 namespace shardwise::test {
 

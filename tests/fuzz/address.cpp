@@ -1,13 +1,13 @@
 // An address, and then, on further lines, what a server might answer. Nothing is connected to.
 
-#include "remote/address.hpp"
+#include "storage/remote/address.hpp"
 
 #include <algorithm>
 
-#include "core/scheme.hpp"
+#include "base/scheme.hpp"
 #include "harness.hpp"
-#include "remote/listing.hpp"
-#include "remote/reply.hpp"
+#include "storage/remote/listing.hpp"
+#include "storage/remote/reply.hpp"
 
 namespace shardwise::fuzz {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
-#include "corpus/stored_shard.hpp"
+#include "base/os/path.hpp"
+#include "formats/corpus/stored_shard.hpp"
 #include "harness.hpp"
-#include "os/path.hpp"
 
 namespace shardwise::fuzz {
 namespace {

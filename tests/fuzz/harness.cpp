@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/arithmetic.hpp"
-#include "core/text.hpp"
-#include "io/memory_source.hpp"
+#include "base/arithmetic.hpp"
+#include "base/text.hpp"
+#include "storage/memory_source.hpp"
 
 namespace shardwise::fuzz {
 

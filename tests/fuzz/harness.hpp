@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "array/stored.hpp"
 #include "shardwise/error.hpp"
-#include "views/stored.hpp"
 
 // Whatever the input is, a parser gives a value or an `Error`. Any other exception, a sanitizer's
 // report, a large allocation, a hang or a false `require` is a finding.

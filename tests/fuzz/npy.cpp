@@ -1,6 +1,6 @@
 // An .npy file. What is read is written again, and must come back the same.
 
-#include "format/npy.hpp"
+#include "formats/npy.hpp"
 
 #include "harness.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compare/parity_runs.hpp"
-#include "core/json.hpp"
+#include "base/json.hpp"
 #include "harness.hpp"
+#include "tools/parity/parity_runs.hpp"
 
 namespace shardwise::fuzz {
 namespace {

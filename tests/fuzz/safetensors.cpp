@@ -1,9 +1,9 @@
 // A safetensors file. Each tensor must be the bytes that its offsets name, and no two may share
 // any.
 
-#include "core/json.hpp"
-#include "core/little_endian.hpp"
-#include "format/archive.hpp"
+#include "base/json.hpp"
+#include "base/little_endian.hpp"
+#include "formats/archive.hpp"
 #include "harness.hpp"
 
 namespace shardwise::fuzz {

@@ -1,14 +1,14 @@
 // The small text files: a sweep's journal, a sweep file, a recipe, the loader's settings and a
 // saved folder's manifest. The first byte says which.
 
-#include "core/toml.hpp"
-#include "format/manifest.hpp"
-#include "format/settings_file.hpp"
+#include "base/toml.hpp"
+#include "formats/manifest.hpp"
+#include "formats/settings_file.hpp"
 #include "harness.hpp"
-#include "sweep/campaign.hpp"
-#include "sweep/journal.hpp"
-#include "sweep/sweep_file.hpp"
-#include "synth/recipe_table.hpp"
+#include "tools/corpus/synth/recipe_table.hpp"
+#include "tools/sweep/campaign.hpp"
+#include "tools/sweep/command/sweep_file.hpp"
+#include "tools/sweep/journal.hpp"
 
 namespace shardwise::fuzz {
 namespace {

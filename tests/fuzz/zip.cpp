@@ -1,15 +1,15 @@
 // A zip archive, as bytes and as an .npz file. zlib is the oracle for the CRC and for our own
 // decoder of deflate's blocks.
 
-#include "format/zip.hpp"
+#include "formats/zip.hpp"
 
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "core/arithmetic.hpp"
-#include "format/archive.hpp"
+#include "base/arithmetic.hpp"
+#include "formats/archive.hpp"
 #include "harness.hpp"
-#include "io/dynamic_blocks.hpp"
+#include "storage/dynamic_blocks.hpp"
 
 namespace shardwise::fuzz {
 namespace {

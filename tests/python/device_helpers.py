@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-import importlib
+import inspect
 import math
 import os
 import pickle
@@ -12,6 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
+from helpers import import_file
 
 SKIPPED = 77
 FAKES = Path(__file__).parents[2] / "build" / "fake_gpu"
@@ -28,7 +30,7 @@ def isolated(test=None, /, **environment):
     @functools.wraps(test)
     def run_in_child(**arguments):
         child = subprocess.run(
-            [sys.executable, __file__, test.__module__, test.__name__],
+            [sys.executable, __file__, inspect.getfile(test), test.__name__],
             input=pickle.dumps(arguments),
             env={**os.environ, **environment},
             capture_output=True,
@@ -131,7 +133,7 @@ def fake_torch(tensor, hip, **more):
 
 if __name__ == "__main__":
     try:
-        function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+        function = getattr(import_file(sys.argv[1]), sys.argv[2])
         function.__wrapped__(**pickle.load(sys.stdin.buffer))
     except pytest.skip.Exception as skip:
         print(skip.msg, end="")

@@ -1,10 +1,12 @@
 """Ways to make test files without shardwise, and to compare its results with NumPy's."""
 
 import contextlib
+import importlib
 import json
 import os
 import struct
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +56,12 @@ def require(name, present):
     if name in os.environ.get("SHARDWISE_REQUIRE", "").split(","):
         pytest.fail(f"{name} is missing, and SHARDWISE_REQUIRE lists it", pytrace=False)
     pytest.skip(f"{name} is not installed", allow_module_level=True)
+
+
+def import_file(path):
+    """A test's module in a child process, under the name that pytest gave it."""
+    sys.path += {str(test.parent) for test in Path(__file__).parent.rglob("test_*.py")}
+    return importlib.import_module(Path(path).stem)
 
 
 def random_array(shape, dtype="float32", seed=0):

@@ -1,7 +1,7 @@
 """Starting real ranks, and seeing what each of them printed and returned."""
 
 import functools
-import importlib
+import inspect
 import json
 import os
 import pickle
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import require
+from helpers import import_file, require
 
 BUILD = Path(__file__).parents[2] / "build"
 COMMAND = BUILD / "bin" / "shardwise"
@@ -114,7 +114,7 @@ def on_ranks(count, **environment):
         @functools.wraps(test)
         def run_as_job(**arguments):
             # Under `-m mpi4py`, a failed assertion on one rank ends the others.
-            argv = (sys.executable, "-m", "mpi4py", __file__, test.__module__, test.__name__)
+            argv = (sys.executable, "-m", "mpi4py", __file__, inspect.getfile(test), test.__name__)
             rank = Rank((*argv, pickle.dumps(arguments).hex()), environment)
             for ended in launch([rank] * count):
                 assert ended.returncode == 0, ended.stdout + ended.stderr
@@ -125,5 +125,5 @@ def on_ranks(count, **environment):
 
 
 if __name__ == "__main__":
-    function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+    function = getattr(import_file(sys.argv[1]), sys.argv[2])
     function.__wrapped__(**pickle.loads(bytes.fromhex(sys.argv[3])))

@@ -4,11 +4,11 @@
 
 #include <optional>
 
-#include "api/probe_kernel.hpp"
 #include "device/cuda_compiler.hpp"
 #include "device/hip_compiler.hpp"
 #include "shardwise/error.hpp"
-#include "synth/schur_kernel.hpp"
+#include "tools/corpus/synth/schur_kernel.hpp"
+#include "tools/selftest/probe_kernel.hpp"
 
 namespace shardwise::device {
 namespace {

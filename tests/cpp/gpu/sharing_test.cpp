@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/os/library.hpp"
 #include "device/cuda_api.hpp"
 #include "device/hip_api.hpp"
 #include "device/resources.hpp"
-#include "os/library.hpp"
 #include "shardwise/error.hpp"
 
 namespace shardwise::device {

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardwise/array.hpp"
+#include "storage/source.hpp"
+
+namespace shardwise {
+
+/// Elements to read, and where they go.
+struct Piece {
+  ElementRange range;
+  std::byte* out = nullptr;
+};
+
+/// What a planner should know about reading an array.
+struct Access {
+  /// Ranges that cannot seek, in order. One worker should drain each from front to back.
+  std::vector<ElementRange> sequential{};
+  /// Reads of fewer whole rows than this are slow. 0 if any range of elements will do.
+  std::uint64_t batch_rows = 0;
+  /// How many files the elements lie in.
+  std::uint64_t files = 0;
+  /// Elements are computed and may fail, so none should be read that is not wanted.
+  bool computed = false;
+  /// About how many bytes could be copied in the time that one of these takes.
+  std::uint64_t effort = 1;
+  /// Some of them are behind a network.
+  bool remote = false;
+};
+
+/// Bytes of a source that are elements exactly as they are wanted in memory.
+struct Extent {
+  const Source* source = nullptr;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+class Check;
+
+/// Stored elements, and the check that tests them as they are read.
+struct CheckedRange {
+  std::shared_ptr<const Check> check;
+  ElementRange range;
+};
+
+class Array::Impl {
+ public:
+  /// Throws if the spec's size overflows, so that no implementation needs to check again.
+  explicit Impl(ArraySpec spec);
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  virtual ~Impl() = default;
+
+  [[nodiscard]] const ArraySpec& spec() const noexcept { return spec_; }
+  [[nodiscard]] std::size_t itemsize() const noexcept { return spec_.dtype.itemsize(); }
+  [[nodiscard]] std::uint64_t row_elements() const noexcept { return row_elements_; }
+  [[nodiscard]] ElementRange all() const noexcept { return {0, spec_.rows() * row_elements_}; }
+
+  /// The pieces are in bounds, hold at least one byte each, ascend, and do not overlap.
+  virtual void read(std::span<const Piece> pieces) const = 0;
+  void read_one(ElementRange range, std::byte* out) const;
+
+  /// For messages.
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::vector<ShardInfo> shards() const { return {}; }
+  [[nodiscard]] virtual Access access(ElementRange /*range*/) const { return {}; }
+  /// The elements, if they are already in memory.
+  [[nodiscard]] virtual const std::byte* data() const { return nullptr; }
+  /// Appends the checked elements that a read of `range` is sure to cover.
+  virtual void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const {}
+  /// Appends where `range` is stored, or throws the reason why it cannot be mapped.
+  virtual void locate(ElementRange range, std::vector<Extent>& extents) const;
+  /// Writes what another process needs to read `range` with no header read again, or throws. The
+  /// size follows the shards that the range touches.
+  virtual void pack(Packer& out, ElementRange range) const;
+
+ private:
+  ArraySpec spec_;
+  std::uint64_t row_elements_;
+};
+
+template <class Implementation, class... Args>
+Array make_array(Args&&... args) {
+  return Array(std::make_shared<const Implementation>(std::forward<Args>(args)...));
+}
+
+/// Throws "OBJECT cannot be mapped: REASON", with the way out.
+[[noreturn]] void fail_to_map(const std::string& object, std::string_view reason);
+
+}  // namespace shardwise

@@ -1,0 +1,68 @@
+#include "shardwise/array_set.hpp"
+
+#include <unordered_set>
+
+#include "array/array_impl.hpp"
+#include "array/set_remarks.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace shardwise {
+namespace {
+
+void require_distinct(const std::vector<std::string>& names, const std::string& label) {
+  std::unordered_set<std::string_view> seen(names.size());
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second)
+      fail_on(label, "has more than one array named {}.", excerpt(name));
+  }
+}
+
+}  // namespace
+
+ArraySet::ArraySet(const Array& array) : ArraySet(array, array.impl().name()) {}
+
+ArraySet::ArraySet(const Array& array, std::string label)
+    : names_{"array"},
+      open_([array](std::size_t /*position*/) { return array; }),
+      label_(std::move(label)),
+      is_named_(false) {}
+
+ArraySet::ArraySet(std::vector<std::pair<std::string, Array>> arrays, std::string label)
+    : label_(std::move(label)) {
+  std::vector<Array> values;
+  for (auto& named : arrays) {
+    names_.push_back(std::move(named.first));
+    values.push_back(std::move(named.second));
+  }
+  open_ = [values = std::move(values)](std::size_t position) { return values[position]; };
+  require_distinct(names_, label_);
+}
+
+ArraySet::ArraySet(std::vector<std::string> names, std::function<Array(std::size_t)> open,
+                   std::string label)
+    : names_(std::move(names)), open_(std::move(open)), label_(std::move(label)) {
+  require_distinct(names_, label_);
+}
+
+const std::vector<LeftOut>& ArraySet::left_out() const noexcept { return remarks().left_out; }
+
+const SetRemarks& ArraySet::remarks() const noexcept {
+  static const SetRemarks none;
+  return remarks_ ? *remarks_ : none;
+}
+
+ArraySet ArraySet::with_remarks(SetRemarks remarks) && {
+  remarks_ = std::make_shared<const SetRemarks>(std::move(remarks));
+  return std::move(*this);
+}
+
+Array ArraySet::at(std::size_t position) const {
+  if (position >= names_.size()) {
+    fail_on(label_, "has {}, so {} is out of range.", format_count(names_.size(), "array"),
+            position);
+  }
+  return open_(position);
+}
+
+}  // namespace shardwise

@@ -1,0 +1,186 @@
+#include "simd/cast.hpp"
+
+#include <cstring>
+
+#include "array/derived.hpp"
+#include "array/descr.hpp"
+#include "base/arithmetic.hpp"
+#include "base/os/memory.hpp"
+#include "base/os/workers.hpp"
+#include "base/packing.hpp"
+#include "base/scalars.hpp"
+#include "shardwise/views.hpp"
+#include "storage/network.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Small enough to stay in the L2 cache between being read and being converted.
+constexpr std::uint64_t block_bytes = 256 * KiB;
+/// For arrays that are slow to read in small parts.
+constexpr std::uint64_t largest_block_bytes = 16 * MiB;
+/// Wanted elements this close together are fetched with one read, as a gather would fetch them if
+/// no cast that can fail lay under it.
+constexpr std::uint64_t bridged_bytes = 2 * KiB;
+
+template <class T>
+T value_as(Scalar type, Scalar from, const std::byte* item) {
+  T value{};
+  std::ignore = simd::cast(from, item, type, reinterpret_cast<std::byte*>(&value), 1);
+  return value;
+}
+
+/// With the fewest digits that tell it from its neighbours.
+std::string show_value(Scalar type, const std::byte* item) {
+  if (const Scalar part = part_of(type); part != type) {
+    const std::string imaginary = show_value(part, item + info(part).size);
+    return fmt::format("({}{}{}j)", show_value(part, item), imaginary.starts_with('-') ? "" : "+",
+                       imaginary);
+  }
+  if (info(type).letter == 'i') {
+    return fmt::format("{}", value_as<std::int64_t>(Scalar::int64, type, item));
+  }
+  if (info(type).letter == 'u') {
+    return fmt::format("{}", value_as<std::uint64_t>(Scalar::uint64, type, item));
+  }
+  if (type == Scalar::long_double)
+    return fmt::format("{}", value_as<long double>(type, type, item));
+  if (type == Scalar::float64) return fmt::format("{}", value_as<double>(type, type, item));
+  return fmt::format("{}", value_as<float>(Scalar::float32, type, item));
+}
+
+class Cast final : public Derived {
+ public:
+  Cast(const Array& array, const DType& dtype, Overflow overflow)
+      : Derived({dtype, array.spec().shape}, array),
+        overflow_(overflow),
+        can_fail_(simd::can_overflow(from().scalar(), dtype.scalar())) {
+    const Access access = base().access(all());
+    const std::uint64_t least = access.remote ? remote_read_bytes : block_bytes;
+    block_elements_ = std::clamp(access.batch_rows * row_elements(), least / base().itemsize(),
+                                 largest_block_bytes / base().itemsize());
+    reach_ = access.remote || access.computed ? 0 : 1 + bridged_bytes / base().itemsize();
+  }
+
+  void read(std::span<const Piece> pieces) const override {
+    const os::Scratch block(block_elements_ * base().itemsize());
+    std::vector<Piece> inputs;
+    std::vector<Piece> outputs;
+    std::uint64_t used = 0;
+    const auto flush = [&] {
+      os::checkpoint();
+      base().read(inputs);
+      auto next = outputs.cbegin();
+      for (const Piece& input : inputs) {
+        const auto first = next;
+        while (next != outputs.cend() && next->range.begin < input.range.end) ++next;
+        convert(input, {first, next});
+      }
+      inputs.clear();
+      outputs.clear();
+      used = 0;
+    };
+    for (const Piece& piece : pieces) {
+      for (std::uint64_t at = piece.range.begin; at < piece.range.end;) {
+        const std::uint64_t gap = inputs.empty() ? reach_ : at - inputs.back().range.end;
+        if (gap < reach_ && used + gap < block_elements_) {
+          used += gap;
+        } else {
+          inputs.push_back({{at, at}, block.data() + used * base().itemsize()});
+        }
+        const std::uint64_t count = std::min(piece.range.end - at, block_elements_ - used);
+        outputs.push_back({{at, at + count}, piece.out + (at - piece.range.begin) * itemsize()});
+        at += count;
+        used += count;
+        inputs.back().range.end = at;
+        if (used == block_elements_) flush();
+      }
+    }
+    if (used > 0) flush();
+  }
+
+  [[nodiscard]] Access access(ElementRange range) const override {
+    Access access = base().access(range);
+    access.computed = access.computed || can_fail_;
+    return access;
+  }
+
+  void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {
+    fail_to_map(name(), fmt::format("it holds {}, and a cast to {} needs a copy", from().name(),
+                                    spec().dtype.name()));
+  }
+
+  void pack(Packer& out, ElementRange range) const override {
+    base().pack(out.put(ArrayTag::cast, spec().dtype, overflow_), range);
+  }
+
+ private:
+  [[nodiscard]] const DType& from() const { return base().spec().dtype; }
+
+  /// Returns how many elements come before the first that is refused.
+  [[nodiscard]] std::size_t run(Overflow overflow, const std::byte* in, std::byte* out,
+                                std::size_t count) const {
+    const auto kernel = overflow == Overflow::allow ? simd::cast_wrapping : simd::cast_checked;
+    return kernel(from().scalar(), in, spec().dtype.scalar(), out, count);
+  }
+
+  /// Fills `outputs`, which lie within `input`. No value in the gaps between them is an error.
+  void convert(const Piece& input, std::span<const Piece> outputs) const {
+    const auto offset = [&](const Piece& output) { return output.range.begin - input.range.begin; };
+    if (outputs.size() > 1) {
+      const os::Scratch whole(input.range.size() * itemsize());
+      if (run(overflow_, input.out, whole.data(), input.range.size()) == input.range.size()) {
+        for (const Piece& output : outputs) {
+          std::memcpy(output.out, whole.data() + offset(output) * itemsize(),
+                      output.range.size() * itemsize());
+        }
+        return;
+      }
+    }
+    for (const Piece& output : outputs) {
+      const std::byte* in = input.out + offset(output) * base().itemsize();
+      const std::size_t done = run(overflow_, in, output.out, output.range.size());
+      if (done < output.range.size()) {
+        refuse(in + done * base().itemsize(), output.range.begin + done);
+      }
+    }
+  }
+
+  [[noreturn]] void refuse(const std::byte* item, std::uint64_t element) const {
+    std::vector<std::byte> result(itemsize());
+    const std::string advice =
+        run(Overflow::allow, item, result.data(), 1) == 1
+            ? fmt::format(
+                  "Choose a type that can, or let it become {} with --allow-overflow "
+                  "(allow_overflow=True).",
+                  show_value(spec().dtype.scalar(), result.data()))
+            : "NumPy has no defined result for it either. Choose a type that can hold it.";
+    fail_on(name(), "has the value {} in row {}, which {} cannot hold.\n{}",
+            show_value(from().scalar(), item), element / row_elements(), spec().dtype.name(),
+            advice);
+  }
+
+  Overflow overflow_;
+  bool can_fail_;
+  std::uint64_t block_elements_;
+  /// A gap of fewer elements than this is read through.
+  std::uint64_t reach_;
+};
+
+}  // namespace
+
+Array cast(const Array& array, const DType& dtype, Overflow overflow) {
+  const DType& from = array.spec().dtype;
+  if (from == dtype) return array;
+  if (!simd::can_cast(from.scalar(), dtype.scalar())) {
+    const bool numeric = from.scalar() != Scalar::opaque && dtype.scalar() != Scalar::opaque;
+    fail_on(array.impl().name(), "has dtype {}, which cannot be cast to {}.\n{}", from.name(),
+            dtype.name(),
+            is_void(from) ? "Say what its bytes are (stored_as=, --stored-as), such as bfloat16."
+            : numeric     ? "That would drop the imaginary parts."
+                          : "Only numeric types are cast.");
+  }
+  return make_array<Cast>(array, dtype, overflow);
+}
+
+}  // namespace shardwise

@@ -1,0 +1,68 @@
+#include "base/os/library.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "base/fail.hpp"
+
+namespace shardwise::os {
+namespace {
+
+/// The loader takes an empty entry of LD_LIBRARY_PATH for the working directory, and the common
+/// `LD_LIBRARY_PATH=/x:$LD_LIBRARY_PATH` leaves one by accident.
+bool is_found_through_working_directory(const std::string& name) {
+  if (name.find('/') != std::string::npos) return !name.starts_with('/');
+  const char* variable = std::getenv("LD_LIBRARY_PATH");  // NOLINT(concurrency-mt-unsafe)
+  if (variable == nullptr || *variable == '\0') return false;
+
+  const std::string_view folders = variable;
+  for (std::size_t begin = 0; begin <= folders.size();) {
+    const std::size_t end = std::min(folders.find_first_of(":;", begin), folders.size());
+    const std::string_view folder = end == begin ? "." : folders.substr(begin, end - begin);
+    if (::access(fmt::format("{}/{}", folder, name).c_str(), F_OK) == 0) {
+      return !folder.starts_with('/');
+    }
+    begin = end + 1;
+  }
+  return false;
+}
+
+/// A wheel has no search path into the conda environment that it is installed in.
+void* open_from_conda(const std::string& name) {
+  const char* prefix = ::secure_getenv("CONDA_PREFIX");
+  if (prefix == nullptr || *prefix != '/' || name.starts_with('/')) return nullptr;
+  return ::dlopen(fmt::format("{}/lib/{}", prefix, name).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+}  // namespace
+
+Library::Library(std::string name, std::string_view advice)
+    : name_(std::move(name)), advice_(advice) {
+  if (is_found_through_working_directory(name_)) {
+    fail_on(name_,
+            "would be loaded by way of the working directory.\nUse absolute paths, and leave no "
+            "empty entry in LD_LIBRARY_PATH.");
+  }
+  handle_ = ::dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle_ != nullptr) return;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): each thread has its own message
+  const std::string reason = ::dlerror();
+  handle_ = open_from_conda(name_);
+  if (handle_ == nullptr) {
+    fail_on(ErrorKind::not_found, name_, "cannot be loaded ({}).\n{}", reason, advice_);
+  }
+}
+
+void* Library::address_of(const char* symbol) const {
+  void* address = ::dlsym(handle_, symbol);
+  if (address == nullptr) {
+    fail_on(ErrorKind::not_found, name_, "has no function {}.\n{}", symbol, advice_);
+  }
+  return address;
+}
+
+}  // namespace shardwise::os

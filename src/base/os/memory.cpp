@@ -1,0 +1,120 @@
+#include "base/os/memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+#include "base/arithmetic.hpp"
+#include "base/os/resources.hpp"
+#include "base/text.hpp"
+
+namespace shardwise::os {
+namespace {
+
+constexpr std::align_val_t vector_alignment{64};
+/// Below this, asking the system how much memory it has would cost more than the load.
+constexpr std::uint64_t smallest_checked_size = 32 * MiB;
+constexpr std::size_t largest_pooled_block = 16 * MiB;
+
+[[noreturn]] void fail_for_memory(const std::string& object, std::uint64_t bytes,
+                                  std::string_view cause) {
+  fail_on(ErrorKind::out_of_memory, object,
+          "needs {} of memory, but {}.\nLoad some of its rows (rows=, --rows), read rows on demand "
+          "(open), map it (mmap=True), or spread it over machines (--mpi).",
+          format_bytes(bytes), cause);
+}
+
+[[noreturn]] void fail_to_map(const std::string& object) {
+  const int number = errno;
+  throw Error(ErrorKind::io,
+              fmt::format("cannot map {}: {}.", object, std::generic_category().message(number)),
+              object, number);
+}
+
+/// Null if the system refuses.
+std::shared_ptr<std::byte> map_anonymous(std::uint64_t size, int protection) {
+  void* start = ::mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(start), [size](std::byte* owned) { ::munmap(owned, size); }};
+}
+
+std::uint64_t distance_to_huge_page(const std::byte* pointer) {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  return round_up(address, huge_page_size) - address;
+}
+
+std::array<Scratch::Block, 4>& pool() {
+  thread_local std::array<Scratch::Block, 4> blocks;
+  return blocks;
+}
+
+}  // namespace
+
+std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
+
+std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object) {
+  if (bytes < 2 * huge_page_size) {
+    return {static_cast<std::byte*>(::operator new(bytes, vector_alignment)),
+            [](std::byte* owned) { ::operator delete(owned, vector_alignment); }};
+  }
+  if (bytes >= smallest_checked_size) {
+    if (const MemoryRoom room = memory_room(); bytes > room.bytes) {
+      fail_for_memory(object, bytes,
+                      fmt::format("{} has room for {}",
+                                  room.set_by_cgroup ? "this process's cgroup" : "this machine",
+                                  format_bytes(room.bytes)));
+    }
+  }
+  const std::uint64_t size = round_up(bytes, huge_page_size);
+  const auto mapping = map_anonymous(size + huge_page_size, PROT_READ | PROT_WRITE);
+  if (!mapping) fail_for_memory(object, bytes, "the system refuses that much");
+  std::byte* start = mapping.get() + distance_to_huge_page(mapping.get());
+  // Only a hint: a kernel without transparent huge pages refuses it.
+  ::madvise(start, size, MADV_HUGEPAGE);
+  return {mapping, start};
+}
+
+Scratch::Scratch(std::size_t bytes) {
+  Block* best = nullptr;
+  for (Block& block : pool()) {
+    if (block.memory && block.size >= bytes && (best == nullptr || block.size < best->size)) {
+      best = &block;
+    }
+  }
+  block_ = best != nullptr ? std::exchange(*best, {}) : Block{allocate(bytes, "a buffer"), bytes};
+}
+
+Scratch::~Scratch() {
+  Block& smallest = *std::ranges::min_element(pool(), {}, &Block::size);
+  if (block_.size > smallest.size && block_.size <= largest_pooled_block) {
+    smallest = std::move(block_);
+  }
+}
+
+AddressRange::AddressRange(std::uint64_t bytes, const std::string& object)
+    : size_(round_up(bytes, page_size())), object_(object) {
+  start_ = map_anonymous(size_, PROT_NONE);
+  if (!start_) fail_to_map(object);
+}
+
+void AddressRange::map_file(std::uint64_t at, const File& file, std::uint64_t offset,
+                            std::uint64_t size) const {
+  if (::mmap(start_.get() + at, size, PROT_READ, MAP_SHARED | MAP_FIXED, file.descriptor(),
+             static_cast<off_t>(offset)) == MAP_FAILED) {
+    fail_to_map(file.path());
+  }
+}
+
+void AddressRange::make_writable(std::uint64_t at, std::uint64_t size) const {
+  if (::mprotect(start_.get() + at, size, PROT_READ | PROT_WRITE) == -1) fail_to_map(object_);
+}
+
+void AddressRange::make_all_read_only() const {
+  if (::mprotect(start_.get(), size_, PROT_READ) == -1) fail_to_map(object_);
+}
+
+}  // namespace shardwise::os

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/os/file.hpp"
+
+namespace shardwise::os {
+
+inline constexpr std::uint64_t huge_page_size = std::uint64_t{2} << 20;
+
+std::uint64_t page_size();
+
+/// Uninitialised memory for `object`, aligned for any vector, and on huge pages if it is large.
+/// More than the machine or the cgroup can give is refused here, before the kernel would kill for
+/// it.
+std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object);
+
+/// Working memory from a pool that each thread keeps, so that it is still in the cache and costs no
+/// page faults.
+class Scratch {
+ public:
+  explicit Scratch(std::size_t bytes);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  [[nodiscard]] std::byte* data() const { return block_.memory.get(); }
+
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    std::size_t size = 0;
+  };
+
+ private:
+  Block block_;
+};
+
+/// A range of addresses into which files are mapped side by side. Offsets are in whole pages.
+class AddressRange {
+ public:
+  /// Reserves addresses, and no memory.
+  AddressRange(std::uint64_t bytes, const std::string& object);
+
+  void map_file(std::uint64_t at, const File& file, std::uint64_t offset, std::uint64_t size) const;
+  /// Backs a part with memory of its own, to be filled by the caller.
+  void make_writable(std::uint64_t at, std::uint64_t size) const;
+  void make_all_read_only() const;
+
+  /// The range is unmapped when the last copy of this pointer goes.
+  [[nodiscard]] const std::shared_ptr<std::byte>& start() const { return start_; }
+
+ private:
+  std::shared_ptr<std::byte> start_;
+  std::uint64_t size_;
+  std::string object_;
+};
+
+}  // namespace shardwise::os

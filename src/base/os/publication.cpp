@@ -1,0 +1,267 @@
+// A folder may hold the user's other files, so it is never swapped. A writer instead:
+//
+//   1. locks .shardwise-lock (a writer that dies loses the lock);
+//   2. writes the new files into .shardwise-stage/, which is closed to others if the old files are,
+//      gives them the old ones' permissions, and syncs them;
+//   3. renames a record of the change to .shardwise-commit. This is the moment of commitment;
+//   4. removes the old files, the key file first;
+//   5. renames the new files into place, the key file last;
+//   6. removes the record, the stage and the lock.
+//
+// Each step is durable before the next begins. Our readers follow the record, so they see the old
+// set before step 3 and the new one after it. Other programs find no key file during steps 4 and 5,
+// so a partial set never looks complete, and old and new files are never there together. The next
+// writer repeats steps 4 to 6 if it finds a record, and otherwise empties the stage.
+
+#include "base/os/publication.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "base/fail.hpp"
+#include "base/json.hpp"
+#include "base/os/committing.hpp"
+#include "base/os/path.hpp"
+#include "base/os/quietly.hpp"
+#include "base/os/stage.hpp"
+#include "base/os/workers.hpp"
+#include "base/text.hpp"
+
+namespace shardwise::os {
+namespace {
+
+constexpr std::string_view lock_name = ".shardwise-lock";
+constexpr std::string_view record_name = ".shardwise-commit";
+constexpr std::uint64_t record_version = 1;
+/// Syncs wait for the disk, not for a CPU, and a journal merges those that arrive together.
+constexpr unsigned sync_threads = 16;
+
+std::optional<Identity> identity_of(const std::string& path) {
+  const auto found = status(path);
+  return found ? std::optional(found->identity) : std::nullopt;
+}
+
+std::vector<std::string> plain_names(const Json& list) {
+  std::vector<std::string> names;
+  for (const Json& item : list.as_list()) {
+    const std::string& name = item.as_string();
+    if (name.empty() || name.starts_with('.') || name.find('/') != std::string::npos) {
+      fail("{} is not a plain file name.", excerpt(name));
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+Change parse_record(const std::string& path, std::string text) {
+  return within(path, "cannot be read", [&] {
+    const Json record = Json::parse(std::move(text));
+    if (record.at("version").as_unsigned() != record_version) fail("a newer shardwise wrote it.");
+    return Change{plain_names(record.at("install")), plain_names(record.at("remove"))};
+  });
+}
+
+/// What a new file gets: what all the old files of its kind allow, since its rows may come from any
+/// of them. If there was none of its kind, all the old files count.
+class Inheritance {
+ public:
+  Inheritance(const std::string& folder, const Change& change) {
+    for (const std::string& name : change.remove) {
+      const auto old = permissions_of(join(folder, name));
+      if (!old) continue;
+      for (const std::string& kind : {kind_of(name), std::string()}) {
+        Permissions& common = by_kind_.try_emplace(kind, *old).first->second;
+        common = narrowest(common, *old);
+      }
+    }
+  }
+
+  [[nodiscard]] std::optional<Permissions> of(const std::string& name) const {
+    for (const std::string& kind : {kind_of(name), std::string()}) {
+      if (by_kind_.contains(kind)) return by_kind_.at(kind);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Names that differ only in their digits are of one kind.
+  static std::string kind_of(std::string name) {
+    std::erase_if(name, is_digit);
+    return name;
+  }
+
+  std::map<std::string, Permissions> by_kind_;
+};
+
+}  // namespace
+
+Publication::Publication(std::string folder)
+    : folder_(std::move(folder)),
+      stage_(join(folder_, stage_name)),
+      lock_(join(folder_, lock_name), Lock::Kind::passing) {
+  if (folder_.empty()) fail("the folder's name is empty.");
+  require_local(folder_);
+  try {
+    lock();
+    const std::string record = join(folder_, record_name);
+    if (auto unfinished = read_file(record))
+      carry_out(parse_record(record, std::move(*unfinished)));
+    clear_stage();
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+Publication::~Publication() { release(); }
+
+void Publication::lock() {
+  for (;;) {
+    for (auto& made : make_folders(folder_)) made_folders_.push_back(std::move(made));
+    try {
+      if (lock_.try_take()) return;
+      break;
+    } catch (const Error& error) {
+      // A writer that fails removes the folder that it made.
+      if (error.kind() != ErrorKind::not_found || status(folder_)) throw;
+    }
+  }
+  fail_on(ErrorKind::io, folder_, "is being written by another process.\nTry again later.{}",
+          lock_.advice());
+}
+
+void Publication::release() noexcept {
+  if (lock_.is_held()) {
+    // Once there is a record, the stage holds the only copy of the data.
+    try_quietly([&] {
+      if (!status(join(folder_, record_name))) clear_stage();
+    });
+    lock_.release();
+  }
+  for (const std::string& made : std::views::reverse(made_folders_)) {
+    try_quietly([&] { remove_folder_if_empty(made); });
+  }
+}
+
+void Publication::begin() const {
+  // The last writer may have died before the removal of its record was durable. Were that record
+  // to come back after a power cut, it would install this stage. Making the stage syncs the folder.
+  if (make_folders(stage_).empty()) sync_folder(folder_);
+  shield(stage_);
+}
+
+std::string Publication::staged(std::string_view name) const { return join(stage_, name); }
+
+void Publication::commit(const Change& change, const Execution& execution) {
+  for (const std::string& name : change.install) {
+    const auto old = status(join(folder_, name));
+    if (old && old->type == FileType::folder) {
+      fail_on(ErrorKind::exists, join(folder_, name), "is a folder, where a file is to go.");
+    }
+  }
+  const Inheritance inheritance(folder_, change);
+  for_each_file(change.install.size(), {sync_threads, execution.on_progress}, "syncing",
+                [&](std::size_t i) {
+                  const File file = File::open_for_writing(staged(change.install[i]));
+                  if (const auto old = inheritance.of(change.install[i])) give(file, *old);
+                  file.sync();
+                });
+  unshield(stage_);  // Readers follow the record into it.
+
+  const Json record = Json::Object{{"version", record_version},
+                                   {"token", unique_token()},
+                                   {"install", change.install},
+                                   {"remove", change.remove}};
+  write_new_file(staged(record_name), record.dump());
+  std::vector<std::string> going;
+  going.reserve(change.remove.size());
+  for (const std::string& name : change.remove) going.push_back(join(folder_, name));
+  outlast(going, staged(record_name));
+  File::open_for_writing(staged(record_name)).sync();
+  sync_folder(stage_);
+  announce_commit(execution);
+  rename(staged(record_name), join(folder_, record_name));
+  carry_out(change);
+}
+
+void Publication::carry_out(const Change& change) const {
+  sync_folder(folder_);
+  const bool has_stage = status(stage_).has_value();
+  const auto names = has_stage ? list_files(stage_) : std::vector<std::string>();
+  const std::unordered_set<std::string_view> waiting(names.begin(), names.end());
+  const std::unordered_set<std::string_view> wanted(change.install.begin(), change.install.end());
+
+  for (const std::string& name : change.remove) {
+    if (wanted.contains(name) && !waiting.contains(name)) continue;  // This is the new file.
+    remove_file(join(folder_, name));
+    if (&name == &change.remove.front() || &name == &change.remove.back()) sync_folder(folder_);
+  }
+  for (const std::string& name : change.install) {
+    if (&name == &change.install.back()) sync_folder(folder_);
+    if (waiting.contains(name)) rename(staged(name), join(folder_, name));
+  }
+  sync_folder(folder_);
+  remove_file(join(folder_, record_name));
+  // Were the record to come back after a power cut, it would hide or remove later files.
+  sync_folder(folder_);
+}
+
+void Publication::clear_stage() const {
+  if (!status(stage_)) return;
+  for (const std::string& name : list_files(stage_)) remove_file(staged(name));
+  remove_folder_if_empty(stage_);
+}
+
+// A commit that overlaps a reader either shows its record at one end of the reading, or lies wholly
+// inside it and so changes the key file. That needs the key to be looked at first and last. Each
+// record has a token, so two are never alike.
+FolderView::FolderView(std::string folder, std::string_view key)
+    : folder_(std::move(folder)),
+      key_path_(join(folder_, key)),
+      key_(identity_of(key_path_)),
+      record_(read_file(join(folder_, record_name))) {
+  if (!record_) return;
+  const Change change = parse_record(join(folder_, record_name), *record_);
+  installed_.insert(change.install.begin(), change.install.end());
+  removed_.insert(change.remove.begin(), change.remove.end());
+}
+
+bool FolderView::is_current() const {
+  return read_file(join(folder_, record_name)) == record_ && identity_of(key_path_) == key_;
+}
+
+std::vector<std::string> FolderView::list() const {
+  auto names = list_files(folder_);
+  if (!record_) return names;
+  std::erase_if(names, [&](const auto& name) {
+    return removed_.contains(name) || installed_.contains(name);
+  });
+  names.insert(names.end(), installed_.begin(), installed_.end());
+  return names;
+}
+
+std::string FolderView::path_of(const std::string& name) const {
+  if (installed_.contains(name)) {
+    std::string staged = join(join(folder_, stage_name), name);
+    if (status(staged)) return staged;
+  }
+  return join(folder_, name);
+}
+
+std::optional<std::string> FolderView::read(const std::string& name) const {
+  if (installed_.contains(name)) {
+    if (auto text = read_file(path_of(name))) return text;
+  } else if (removed_.contains(name)) {
+    return std::nullopt;
+  }
+  return read_file(join(folder_, name));
+}
+
+std::optional<File> open_published(const std::string& path) {
+  if (auto file = File::try_open(path)) return file;
+  const auto installed = installed_path(path);
+  return installed ? File::try_open(*installed) : std::nullopt;
+}
+
+}  // namespace shardwise::os

@@ -1,0 +1,199 @@
+#include "base/os/workers.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "base/os/resources.hpp"
+
+namespace shardwise::os {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto report_interval = std::chrono::milliseconds(50);
+constexpr unsigned max_threads = 1024;
+
+/// Unwinds a task whose result is no longer wanted.
+struct Abandoned {};
+
+/// Hands each worker a run of consecutive tasks, since the kernel reads ahead only for those who
+/// read on. One that runs out takes the far half of the longest run that is left.
+class Shares {
+ public:
+  Shares(std::size_t tasks, std::size_t workers) : shares_(workers) {
+    for (std::size_t i = 0; i < workers; ++i)
+      shares_[i] = {tasks * i / workers, tasks * (i + 1) / workers};
+  }
+
+  std::optional<std::size_t> claim(std::size_t worker) {
+    const std::lock_guard lock(mutex_);
+    Share& own = shares_[worker];
+    if (own.empty()) {
+      Share& longest = *std::ranges::max_element(shares_, {}, &Share::size);
+      if (longest.empty()) return std::nullopt;
+      own = {longest.begin + longest.size() / 2, longest.end};
+      longest.end = own.begin;
+    }
+    return own.begin++;
+  }
+
+ private:
+  using Share = Range<struct TaskTag>;
+
+  std::mutex mutex_;
+  std::vector<Share> shares_;
+};
+
+class Job;
+
+/// What the current thread is working on.
+struct Assignment {
+  Job* job = nullptr;
+  std::size_t task = 0;
+  bool is_caller = false;
+};
+thread_local Assignment current;
+
+class Job {
+ public:
+  Job(std::size_t count, std::size_t threads, const Execution& execution, const Progress& stage,
+      const std::function<void(std::size_t)>& task)
+      : execution_(execution),
+        stage_(stage),
+        task_(task),
+        threads_(threads),
+        shares_(count, threads),
+        limit_(count) {}
+
+  void run() {
+    std::vector<std::jthread> helpers;
+    helpers.reserve(threads_ - 1);
+    try {
+      for (std::size_t i = 1; i < threads_; ++i) helpers.emplace_back([this, i] { help(i); });
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // The system has no more threads to give. Those that started do all the work.
+    }
+    work(0);
+
+    std::unique_lock lock(mutex_);
+    while (!idle_.wait_for(lock, report_interval, [&] { return finished_ == helpers.size(); })) {
+      lock.unlock();
+      report();
+      lock.lock();
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  void checkpoint(std::uint64_t done) {
+    if (done > 0) done_.fetch_add(done, std::memory_order_relaxed);
+    if (current.is_caller) report();
+    if (current.task >= limit_.load(std::memory_order_relaxed)) throw Abandoned{};
+  }
+
+  [[nodiscard]] unsigned threads_for_task() const {
+    return std::max(1U, thread_count(execution_) / static_cast<unsigned>(threads_));
+  }
+
+ private:
+  void help(std::size_t worker) {
+    work(worker);
+    const std::lock_guard lock(mutex_);
+    ++finished_;
+    idle_.notify_one();
+  }
+
+  void work(std::size_t worker) {
+    const Assignment outer = current;
+    while (const auto task = shares_.claim(worker)) {
+      if (*task >= limit_) continue;
+      current = {this, *task, worker == 0};
+      try {
+        task_(*task);
+      } catch (...) {
+        stop_from(*task);
+      }
+    }
+    current = outer;
+  }
+
+  /// Earlier tasks run on, so that the error does not depend on timing. An abandoned task is past
+  /// the limit already, and changes nothing.
+  void stop_from(std::size_t task) {
+    const std::lock_guard lock(mutex_);
+    if (task >= limit_) return;
+    limit_ = task;
+    error_ = std::current_exception();
+  }
+
+  void report() {
+    if (!execution_.on_progress || cancelled_ || Clock::now() < next_report_) return;
+    const Assignment outer = std::exchange(current, {});  // The callback may use the library.
+    try {
+      execution_.on_progress({stage_.stage, stage_.unit, done_, stage_.total});
+    } catch (...) {
+      cancelled_ = true;
+      const std::lock_guard lock(mutex_);
+      limit_ = 0;
+      error_ = std::current_exception();
+    }
+    current = outer;
+    next_report_ = Clock::now() + report_interval;
+  }
+
+  const Execution& execution_;
+  const Progress& stage_;
+  const std::function<void(std::size_t)>& task_;
+
+  std::size_t threads_;
+  Shares shares_;
+  std::atomic<std::size_t> limit_;  ///< Tasks from this one on are not wanted.
+  std::atomic<std::uint64_t> done_{0};
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::size_t finished_ = 0;
+  std::exception_ptr error_;
+
+  // Used by the calling thread alone.
+  Clock::time_point next_report_ = Clock::now() + report_interval;
+  bool cancelled_ = false;
+};
+
+}  // namespace
+
+unsigned thread_count(const Execution& execution) {
+  return std::min(execution.threads == 0 ? usable_cpus() : execution.threads, max_threads);
+}
+
+void parallel_for(std::size_t count, const Execution& execution, const Progress& stage,
+                  const std::function<void(std::size_t)>& task) {
+  const std::size_t threads =
+      count <= 1 ? 1 : std::min<std::size_t>(count, thread_count(execution));
+  Job(count, threads, execution, stage, task).run();
+}
+
+void for_each_file(std::size_t count, const Execution& execution, std::string_view stage,
+                   const std::function<void(std::size_t)>& item) {
+  const std::size_t batch = std::clamp<std::size_t>(count / 256, 1, 64);
+  parallel_for(divide_up(count, batch), execution, {stage, Progress::Unit::files, 0, count},
+               [&](std::size_t task) {
+                 const std::size_t end = std::min(count, (task + 1) * batch);
+                 for (std::size_t i = task * batch; i < end; ++i) item(i);
+                 checkpoint(end - task * batch);
+               });
+}
+
+unsigned threads_for_task() { return current.job != nullptr ? current.job->threads_for_task() : 1; }
+
+void checkpoint(std::uint64_t done) {
+  if (current.job != nullptr) current.job->checkpoint(done);
+}
+
+}  // namespace shardwise::os

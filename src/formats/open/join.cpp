@@ -1,0 +1,147 @@
+#include "formats/open/join.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "array/checked.hpp"
+#include "array/concatenate.hpp"
+#include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+#include "base/os/memory.hpp"
+#include "base/os/path.hpp"
+#include "base/os/workers.hpp"
+#include "base/text.hpp"
+#include "formats/corpus/stored_shard.hpp"
+#include "formats/open_file.hpp"
+#include "shardwise/views.hpp"
+#include "simd/cast.hpp"
+#include "storage/network.hpp"
+
+namespace shardwise {
+namespace {
+
+Header read_header(const Places& places, const Location& file, bool verify) {
+  if (file.kind == Location::Kind::folder) {
+    const corpus::StoredShard shard = corpus::open_shard(places, file.path, verify);
+    return {corpus::stored_payload(shard), 0, shard.payload_digest};
+  }
+  const auto archive = open_archive(places.of(file.path).open(file.path));
+  return {archive->member(find_member(*archive, shown(file.path), file.key)),
+          archive->spare_bytes()};
+}
+
+Array make_shard(const Part& part, Stored stored, const OpenOptions& options, StoredAs stored_as) {
+  DType& dtype = stored.layout.type.dtype;
+  if (part.manifest != nullptr) {
+    require_agreement(*part.manifest, part.entry, shown(part.location.path),
+                      {dtype, stored.layout.shape});
+    if (!part.is_named) dtype = part.manifest->spec.dtype;
+  }
+  if (options.stored_as && (stored_as == StoredAs::all || is_void(dtype)))
+    reinterpret(stored, *options.stored_as);
+  return stored_array(std::move(stored));
+}
+
+/// How many of the first parts are neighbours in one saved folder.
+std::size_t count_neighbours(std::span<const Part> parts) {
+  const Part& first = parts.front();
+  std::size_t count = 1;
+  while (first.manifest != nullptr && count < parts.size() &&
+         parts[count].manifest == first.manifest && parts[count].entry == first.entry + count &&
+         parts[count].is_named == first.is_named) {
+    ++count;
+  }
+  return count;
+}
+
+/// One digest for a whole folder can be tested in passing only if its shards come in order. If
+/// they are all there in another order, they are read for it now.
+void check_scattered(std::span<const Part> parts, const std::vector<Array>& shards,
+                     const Execution& execution) {
+  std::map<const Manifest*, std::map<std::size_t, Array>> folders;
+  for (std::size_t i = 0, count = 0; i < parts.size(); i += count) {
+    const Manifest* manifest = parts[i].manifest;
+    count = count_neighbours(parts.subspan(i));
+    if (manifest == nullptr || !manifest->checksums.empty() || count == manifest->files.size())
+      continue;
+    for (std::size_t k = i; k < i + count; ++k)
+      folders[manifest].emplace(parts[k].entry, shards[k]);
+  }
+  for (const auto& [manifest, by_entry] : folders) {
+    auto checksums = manifest->checksums_of(0, by_entry.size());
+    if (!checksums) continue;
+    std::vector<Array> in_order;
+    for (const auto& [entry, shard] : by_entry) in_order.push_back(shard);
+    const Array whole = checked(concatenate(std::move(in_order)), std::move(*checksums));
+    const Array::Impl& array = whole.impl();
+    const std::uint64_t step = divide_up(4 * MiB, array.itemsize());
+    os::for_each_file(divide_up(array.all().end, step), execution, "verifying", [&](std::size_t i) {
+      const ElementRange range = intersect(array.all(), {i * step, (i + 1) * step});
+      const os::Scratch bytes(range.size() * array.itemsize());
+      array.read_one(range, bytes.data());
+    });
+  }
+}
+
+}  // namespace
+
+std::vector<Location> locations_of(std::span<const Part> parts) {
+  std::vector<Location> locations;
+  locations.reserve(parts.size());
+  for (const Part& part : parts) locations.push_back(part.location);
+  return locations;
+}
+
+std::string describe_spare_bytes(std::uint64_t count) {
+  return fmt::format("its last {} are past the end of its array, as its header gives it",
+                     format_count(count, "byte"));
+}
+
+std::vector<Header> read_headers(const Places& places, std::span<const Location> files,
+                                 const OpenOptions& options) {
+  const bool any_remote = std::ranges::any_of(
+      files, [&](const Location& file) { return places.of(file.path).is_remote(); });
+  std::vector<Header> headers(files.size(), {{nullptr, {{Scalar::boolean}, {}}}});
+  os::for_each_file(
+      files.size(), with_workers(options.execution, any_remote), "reading headers",
+      [&](std::size_t i) { headers[i] = read_header(places, files[i], options.verify); });
+  return headers;
+}
+
+bool have_like_rows(const Layout& a, const Layout& b, const OpenOptions& options) {
+  const auto becomes_dtype = [&](const Layout& layout) {
+    return options.dtype && simd::can_cast(layout.type.dtype.scalar(), options.dtype->scalar());
+  };
+  return !a.shape.empty() && !b.shape.empty() &&
+         std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1)) &&
+         (a.type.dtype == b.type.dtype || (becomes_dtype(a) && becomes_dtype(b)));
+}
+
+Array join(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,
+           StoredAs stored_as) {
+  std::vector<Array> shards;
+  shards.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    shards.push_back(make_shard(parts[i], std::move(headers[i].stored), options, stored_as));
+  if (options.verify) check_scattered(parts, shards, options.execution);
+
+  std::vector<Array> runs;
+  for (std::size_t i = 0, count = 0; i < parts.size(); i += count) {
+    count = count_neighbours(parts.subspan(i));
+    const auto neighbours = std::span(shards).subspan(i, count);
+    Array run = concatenate({neighbours.begin(), neighbours.end()});
+    std::optional<Checksums> checksums;
+    if (parts[i].manifest != nullptr) {
+      checksums = parts[i].manifest->checksums_of(parts[i].entry, count);
+    } else if (auto& digest = headers[i].digest) {
+      const std::string record = os::join(shown(parts[i].location.path), corpus::record_file);
+      checksums = Checksums::of_digest(record, run.spec(), std::move(*digest));
+    }
+    if (checksums && options.verify) run = checked(run, std::move(*checksums));
+    const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
+    runs.push_back(options.dtype ? cast(run, *options.dtype, overflow) : run);
+  }
+  return concatenate(std::move(runs));
+}
+
+}  // namespace shardwise

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "formats/open/members.hpp"
+#include "formats/open/opener.hpp"
+
+namespace shardwise {
+
+/// A way in which a folder holds arrays: one row of the table in layouts.cpp.
+struct FolderLayout {
+  bool (*fits)(const Inventory& inventory);
+  /// Appends the files of the folder as one array, or of the one that `key` names. Throws if there
+  /// is no such array, saying how to name one.
+  void (*choose)(Opener& opener, const Inventory& inventory, const std::optional<std::string>& key,
+                 Choice& choice);
+  /// Adds every array that the folder holds.
+  void (*gather)(Members& members, const Inventory& inventory);
+};
+
+const FolderLayout& layout_of(const Inventory& inventory);
+
+extern const FolderLayout corpus_layout;
+extern const FolderLayout model_layout;
+/// Any other folder: a tree of files.
+extern const FolderLayout tree_layout;
+
+/// Gathers the folder as a tree, but for the files that its own layout has `taken`.
+void gather_tree(Members& members, const Inventory& inventory,
+                 std::span<const std::string_view> taken);
+
+/// The folders of the corpus shards that a source means, in order. A list or a glob means what it
+/// names. A folder of shards must have no hole in their count, and those that are half built or
+/// half copied are listed, for opening to refuse.
+std::vector<std::string> find_corpus_shards(const Places& places, const Location& location);
+
+// A model's weights, from its index.
+Part find_tensor(const Opener& opener, const std::string& index,
+                 const std::optional<std::string>& key);
+void gather_indexed(Members& members, const std::string& index);
+
+/// Throws unless there is no key.
+void require_no_key(const Inventory& inventory, const std::optional<std::string>& key);
+
+}  // namespace shardwise

@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "formats/model_index.hpp"
+#include "formats/open/dataset.hpp"
+#include "formats/open/layouts.hpp"
+#include "shardwise/array_set.hpp"
+
+namespace shardwise {
+namespace {
+
+ArraySet open_as_set(Opener& opener, const std::string& source) {
+  const auto locations = resolve_all(opener.places(), source);
+  const Location& first = locations.front();
+  Members members(opener);
+  if (locations.size() == 1 && !first.key) {
+    if (first.kind == Location::Kind::folder) {
+      const Inventory& inventory = opener.inventory(first.path);
+      members.add_folder(inventory);
+      if (&layout_of(inventory) == &model_layout && inventory.arrays.empty())
+        return std::move(members).finish(shown(source));
+      return std::move(members).finish(shown(source), [&] {
+        return open_choice(opener, {source}, {.stored_as = StoredAs::void_only}).array;
+      });
+    }
+    if (has_extension(shown(first.path), model_index_suffix)) {
+      gather_indexed(members, first.path);
+      return std::move(members).finish(shown(source));
+    }
+  }
+
+  Choice choice;
+  for (const Location& location : locations) opener.choose(location, choice);
+  const auto might_have_keys = [](const Part& part) {
+    return part.location.kind == Location::Kind::file && !part.location.key &&
+           part.manifest == nullptr;
+  };
+  const bool is_one_file = locations.size() == 1 && first.kind == Location::Kind::file;
+  if (std::ranges::all_of(choice.parts, might_have_keys) &&
+      (is_one_file || !has_extension(shown(choice.parts.front().location.path), ".npy"))) {
+    std::vector<std::string> paths;
+    paths.reserve(choice.parts.size());
+    for (const Part& part : choice.parts) paths.push_back(part.location.path);
+    const auto files = opener.open_files(opener.places().of(source), paths);
+    const auto is_set = [&](const auto& file) {
+      return is_one_file ? file->is_named() : file->keys().size() > 1;
+    };
+    if (std::ranges::any_of(files, is_set)) {
+      if (is_one_file || !members.add_joined("", files, [&] { return choice.parts; })) {
+        for (const auto& file : files) members.add_file("", file);
+      }
+      for (auto& [name, reason] : choice.left_out) members.leave_out(name, reason);
+      return std::move(members).finish(shown(source));
+    }
+  }
+  Dataset dataset = join_choice(opener, std::move(choice), {.stored_as = StoredAs::void_only});
+  return ArraySet(dataset.array, shown(source))
+      .with_remarks({.left_out = std::move(dataset.left_out)});
+}
+
+}  // namespace
+
+ArraySet open_set(const std::string& source, const OpenOptions& options) {
+  std::optional<ArraySet> set;
+  Opener::attempt(Places(), options, [&](Opener& opener) {
+    while_opening(options.execution, [&] { set = open_as_set(opener, source); });
+  });
+  return std::move(set).value();
+}
+
+ArraySet open_set_of_all(const std::vector<std::string>& sources, const OpenOptions& options) {
+  if (sources.size() == 1) return open_set(sources.front(), options);
+  Dataset dataset = open_dataset(sources, options, {.stored_as = StoredAs::void_only});
+  return ArraySet(dataset.array,
+                  fmt::format("{} and {} more", shown(sources.front()), sources.size() - 1))
+      .with_remarks({.left_out = std::move(dataset.left_out)});
+}
+
+}  // namespace shardwise

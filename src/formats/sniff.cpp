@@ -1,0 +1,129 @@
+#include "formats/sniff.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.hpp"
+#include "base/little_endian.hpp"
+#include "base/text.hpp"
+#include "formats/npy.hpp"
+
+namespace shardwise {
+namespace {
+
+std::string head_of(const Source& source) {
+  return source.read_text(0, std::min<std::uint64_t>(source.size(), 256));
+}
+
+bool begins_zip(std::string_view head) {
+  return head.starts_with("PK\3\4") || head.starts_with("PK\5\6");
+}
+
+bool begins_torch(std::string_view head) {
+  // Before version 1.6 it was no zip, but a pickle of this number.
+  if (head.size() > 4 && head.find("\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") < 16)
+    return true;
+  if (!begins_zip(head) || head.size() < 30) return false;
+  return head.substr(30, load_little_endian<std::uint16_t>(&head[26])).ends_with("/data.pkl");
+}
+
+/// A length of under 4 GiB, and then JSON.
+bool begins_safetensors(std::string_view head) {
+  return head.size() > 8 && head.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+constexpr std::string_view convert_it =
+    "Open it with its own library, and save its arrays with np.savez or safetensors.";
+
+/// The first row that fits counts.
+constexpr auto formats = std::to_array<FileFormat>({
+    {"a file from torch.save, which is a pickle", ".pt .pth .ckpt", begins_torch, nullptr,
+     "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
+     "safetensors.torch.save_file."},
+    {"an .npy file", ".npy", [](std::string_view head) { return head.starts_with(npy_magic); },
+     open_npy, "Give it that extension."},
+    {"a zip archive", ".npz", begins_zip,
+     [](const OpenedFile& file) { return open_npz(file.lasting); },
+     "If it is an .npz file, give it that extension and read FILE.npz:KEY."},
+    {"a safetensors file", ".safetensors", begins_safetensors,
+     [](const OpenedFile& file) { return open_safetensors(file.lasting); },
+     "Give it that extension and read FILE.safetensors:KEY."},
+    {"part of a torch.distributed.checkpoint folder", ".distcp", nullptr, nullptr,
+     "Convert the folder with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch "
+     "FOLDER out.pt`, open that with torch.load, and save it with safetensors."},
+    {"a GGUF file", ".gguf", [](std::string_view head) { return head.starts_with("GGUF"); },
+     nullptr, convert_it},
+    {"an HDF5 file", ".h5 .hdf5", [](std::string_view head) { return head.starts_with("\x89HDF"); },
+     nullptr, convert_it},
+    {"an ONNX model", ".onnx", nullptr, nullptr, convert_it},
+});
+
+const FileFormat* format_of_head(std::string_view head) {
+  const auto* found = std::ranges::find_if(
+      formats, [&](const FileFormat& row) { return row.begins != nullptr && row.begins(head); });
+  return found == formats.end() ? nullptr : found;
+}
+
+std::string describe(std::string_view head) {
+  if (head.empty()) return "it is empty (0 bytes).";
+  if (const FileFormat* format = format_of_head(head))
+    return fmt::format("it is {}.\n{}", format->description, format->advice);
+  if (head.starts_with("version https://git-lfs")) {
+    return "it is a Git LFS pointer.\nFetch the data with `git lfs pull`.";
+  }
+  const std::string text = to_lower(trim(head.substr(head.starts_with("\xEF\xBB\xBF") ? 3 : 0)));
+  if (text.starts_with("<!doctype html") || text.starts_with("<html") ||
+      text.starts_with("<?xml")) {
+    return fmt::format("it is an {} page, probably the error from a failed download.",
+                       text.starts_with("<?xml") ? "XML" : "HTML");
+  }
+  if (head.starts_with("\x1F\x8B")) return "it is compressed with gzip.\nDecompress it first.";
+  if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
+    return "it is a Python pickle, which is never loaded.";
+  }
+  if (npy_magic.starts_with(head)) return fmt::format("it is cut short at {} bytes.", head.size());
+  if (head.find_first_not_of('\0') == std::string_view::npos) {
+    return "it begins with zeros, as after an unfinished copy.";
+  }
+  return fmt::format("it begins with {}.", excerpt(head.substr(0, 24)));
+}
+
+}  // namespace
+
+const FileFormat& npy_format = formats[1];
+const FileFormat& npz_format = formats[2];
+const FileFormat& safetensors_format = formats[3];
+
+const FileFormat* format_by_name(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos) return nullptr;
+  const std::string extension = to_lower(name.substr(dot));
+  for (const FileFormat& format : formats) {
+    const std::size_t at = format.extensions.find(extension);
+    if (at == std::string_view::npos) continue;
+    const std::string_view rest = format.extensions.substr(at + extension.size());
+    if (rest.empty() || rest.starts_with(' ')) return &format;
+  }
+  return nullptr;
+}
+
+const FileFormat* format_by_content(const Source& source) {
+  return format_of_head(head_of(source));
+}
+
+const FileFormat* format_of(const Source& source) {
+  const FileFormat* named = format_by_name(source.name());
+  const bool is_sure = named != nullptr && (named->open != nullptr || named->begins == nullptr);
+  return is_sure ? named : format_by_content(source);
+}
+
+bool is_readable_name(std::string_view name) {
+  const FileFormat* format = format_by_name(name);
+  return format != nullptr && format->open != nullptr;
+}
+
+void fail_for_content(const Source& source, std::string_view expected) {
+  fail_on(source.name(), "is not {}: {}", expected, describe(head_of(source)));
+}
+
+}  // namespace shardwise

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "storage/source.hpp"
+
+namespace shardwise {
+
+/// Passes reads through, and checks a CRC-32 as soon as they have covered every byte: in any order,
+/// from any threads, with no second pass. After a mismatch, every read throws.
+class CrcChecked final : public Source {
+ public:
+  CrcChecked(std::shared_ptr<const Source> source, std::uint32_t expected)
+      : source_(std::move(source)), expected_(expected) {}
+
+  [[nodiscard]] std::string name() const override { return source_->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
+  [[nodiscard]] bool sequential() const override { return source_->sequential(); }
+  [[nodiscard]] bool remote() const override { return source_->remote(); }
+  void pack(Packer& out) const override;
+  void read(std::span<const ByteRequest> requests) const override;
+
+  /// Reads the whole source, just to check it.
+  void check_now() const;
+
+ private:
+  void account_for(const ByteRequest& request) const;
+  [[nodiscard]] std::vector<ByteRequest> unseen_parts(const ByteRequest& request) const;
+  void mark_seen(std::uint64_t begin, std::uint64_t end) const;
+  void require_match() const;
+
+  std::shared_ptr<const Source> source_;
+  std::uint32_t expected_;
+
+  // Guarded by the class's fork-safe mutex.
+  mutable std::map<std::uint64_t, std::uint64_t> seen_;  ///< Disjoint intervals: begin to end.
+  mutable std::uint32_t crc_ = 0;
+  mutable bool complete_ = false;
+};
+
+}  // namespace shardwise

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/os/file.hpp"
+#include "base/packing.hpp"
+#include "storage/source.hpp"
+
+namespace shardwise {
+
+/// One version of a file. It holds no descriptor: each batch of reads opens the file again and
+/// checks that it is still that version. So there may be far more of these than `ulimit -n`.
+class FileSource final : public Source {
+ public:
+  /// `path` is absolute, and the user's own spelling of it begins at `name_start`.
+  FileSource(std::string path, std::size_t name_start, const os::Identity& identity)
+      : path_(std::move(path)), name_start_(name_start), identity_(identity) {}
+
+  [[nodiscard]] std::string name() const override { return path_.substr(name_start_); }
+  [[nodiscard]] std::uint64_t size() const override { return identity_.size; }
+  void read(std::span<const ByteRequest> requests) const override;
+  void pack(Packer& out) const override;
+  /// What follows `SourceTag::file`.
+  static std::shared_ptr<const FileSource> unpack(Unpacker& in);
+
+  /// Throws if the file has changed.
+  [[nodiscard]] os::File reopen() const;
+
+ private:
+  friend class OpenFile;
+  [[nodiscard]] os::File open_any_version() const;
+  void read_from(const os::File& file, std::span<const ByteRequest> requests) const;
+  void require_unchanged(const os::File& file) const;
+
+  std::string path_;
+  std::size_t name_start_;
+  os::Identity identity_;
+  bool is_unpacked_ = false;
+};
+
+/// A file that is held open while its header is parsed.
+class OpenFile final : public Source {
+ public:
+  /// A relative `path` is taken from `current_folder`, now and for good.
+  OpenFile(const std::string& path, const std::string& current_folder);
+
+  [[nodiscard]] std::string name() const override { return lasting_->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return lasting_->size(); }
+  void read(std::span<const ByteRequest> requests) const override;
+
+  /// The same bytes, for after this is closed.
+  [[nodiscard]] std::shared_ptr<const Source> lasting() const { return lasting_; }
+
+ private:
+  os::File file_;
+  std::shared_ptr<const FileSource> lasting_;
+};
+
+}  // namespace shardwise

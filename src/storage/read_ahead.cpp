@@ -1,0 +1,97 @@
+#include "storage/read_ahead.hpp"
+
+#include <algorithm>
+#include <list>
+#include <vector>
+
+#include "base/os/fork_safe_mutex.hpp"
+#include "storage/network.hpp"
+
+namespace shardwise {
+namespace {
+
+/// In the whole process, so that memory is bounded however many streams are left half read.
+constexpr std::size_t most_blocks = 2 * std::size_t{remote_workers};
+
+struct FetchedBlock {
+  const Source* owner;
+  std::uint64_t offset;
+  std::vector<std::byte> bytes;
+};
+
+/// Those with bytes still to give, the most recently used first. Never destroyed, since a source
+/// may be.
+std::list<FetchedBlock>& parked() {
+  static auto& blocks = *new std::list<FetchedBlock>;
+  return blocks;
+}
+
+class ReadAhead final : public Source {
+ public:
+  explicit ReadAhead(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
+  ReadAhead(const ReadAhead&) = delete;
+  ReadAhead& operator=(const ReadAhead&) = delete;
+  ~ReadAhead() override {
+    const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
+    parked().remove_if([&](const FetchedBlock& block) { return block.owner == this; });
+  }
+
+  [[nodiscard]] std::string name() const override { return source_->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
+  [[nodiscard]] bool remote() const override { return true; }
+  void pack(Packer& out) const override { source_->pack(out); }
+
+  void read(std::span<const ByteRequest> requests) const override {
+    for (auto [offset, out] : requests) {
+      if (offset == 0) {  // Often only the header is wanted.
+        source_->read_at(offset, out);
+        continue;
+      }
+      while (!out.empty()) {
+        FetchedBlock block = take(offset);
+        const auto rest = std::span(block.bytes).subspan(offset - block.offset);
+        const std::size_t count = std::min(rest.size(), out.size());
+        std::ranges::copy(rest.first(count), out.begin());
+        if (count < rest.size()) park(std::move(block));
+        offset += count;
+        out = out.subspan(count);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] FetchedBlock take(std::uint64_t offset) const {
+    {
+      const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
+      const auto found = std::ranges::find_if(parked(), [&](const FetchedBlock& block) {
+        return block.owner == this && block.offset <= offset &&
+               offset - block.offset < block.bytes.size();
+      });
+      if (found != parked().end()) {
+        FetchedBlock block = std::move(*found);
+        parked().erase(found);
+        return block;
+      }
+    }
+    FetchedBlock block{this, offset,
+                       std::vector<std::byte>(std::min(remote_read_bytes, size() - offset))};
+    source_->read_at(offset, block.bytes);
+    return block;
+  }
+
+  static void park(FetchedBlock block) {
+    const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
+    parked().push_front(std::move(block));
+    if (parked().size() > most_blocks) parked().pop_back();
+  }
+
+  std::shared_ptr<const Source> source_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Source> read_ahead(std::shared_ptr<const Source> source) {
+  return source->remote() ? std::make_shared<ReadAhead>(std::move(source)) : source;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "array/array_impl.hpp"
+#include "array/check.hpp"
+#include "base/arithmetic.hpp"
+#include "base/os/fork_safe_mutex.hpp"
+#include "base/os/workers.hpp"
+#include "formats/corpus/stored_shard.hpp"
+#include "formats/open/layouts.hpp"
+#include "shardwise/corpus.hpp"
+#include "simd/cast.hpp"
+#include "storage/network.hpp"
+#include "tools/corpus/record.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+/// How many values one task reads, about.
+constexpr std::uint64_t task_values(bool remote) {
+  return remote ? remote_read_bytes / sizeof(Half) : 256 * KiB;
+}
+
+/// Empty if the shard has none, or somebody else's.
+std::optional<ShardRecord> usable_record(const StoredShard& shard) {
+  if (!shard.record) return std::nullopt;
+  try {
+    return parse_shard_record(shard.path_of(record_file), *shard.record);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// Null if the shard records no digest of its payload.
+std::unique_ptr<const Check> check_of(const StoredShard& shard) {
+  if (!shard.payload_digest || shard.payload->size() == 0) return nullptr;
+  const Array payload = stored_array(stored_payload(shard));
+  return std::make_unique<const Check>(
+      payload,
+      Checksums::of_digest(shard.path_of(record_file), payload.spec(), *shard.payload_digest),
+      payload.impl().all());
+}
+
+/// Neighbours are joined, so that whole blocks can be hashed where they are.
+std::vector<Piece> pieces_of(std::span<const ByteRequest> requests) {
+  std::vector<Piece> pieces;
+  const std::byte* last_end = nullptr;
+  for (const auto& [offset, out] : requests) {
+    if (out.empty()) continue;
+    const std::uint64_t begin = offset / sizeof(Half);
+    if (out.data() != last_end || begin != pieces.back().range.end)
+      pieces.push_back({{begin, begin}, out.data()});
+    pieces.back().range.end += out.size() / sizeof(Half);
+    last_end = out.data() + out.size();
+  }
+  return pieces;
+}
+
+class DenormalisedRows final : public Array::Impl {
+ public:
+  DenormalisedRows(Corpus corpus, std::uint64_t length, bool remote)
+      : Impl({Scalar::float32, {corpus.size(), length}}),
+        corpus_(std::move(corpus)),
+        remote_(remote) {}
+
+  void read(std::span<const Piece> pieces) const override {
+    const std::uint64_t length = row_elements();
+    for (const auto& [range, out] : pieces) {
+      for (std::uint64_t at = range.begin; at < range.end;) {
+        const ElementRange step{at, std::min(range.end, at + task_values(remote_))};
+        std::vector<Window> windows;
+        for (; at < step.end; at += windows.back().width) {
+          windows.push_back(
+              {at / length, at % length, std::min(step.end - at, length - at % length)});
+        }
+        std::vector<float> values(step.size());
+        corpus_.read(windows, values, {1});
+        std::memcpy(out + (step.begin - range.begin) * sizeof(float), values.data(),
+                    step.size() * sizeof(float));
+      }
+    }
+  }
+
+  [[nodiscard]] std::string name() const override { return corpus_.shards().front().name; }
+  [[nodiscard]] std::vector<ShardInfo> shards() const override { return corpus_.shards(); }
+  [[nodiscard]] Access access(ElementRange /*range*/) const override { return {.remote = remote_}; }
+
+ private:
+  Corpus corpus_;
+  bool remote_;
+};
+
+}  // namespace
+
+struct Corpus::State {
+  struct Place {
+    const StoredShard& shard;
+    std::uint64_t row;
+  };
+
+  std::vector<StoredShard> shards;
+  std::map<const StoredShard*, std::unique_ptr<const Check>> checks;
+  std::vector<std::uint64_t> starts{0};
+  std::vector<std::int32_t> lengths;
+  std::vector<float> scale_factors;
+  bool remote = false;
+  /// Parsed on first use, since a recipe takes time to set up and most readers never need one.
+  mutable std::map<const StoredShard*, std::optional<ShardRecord>> records;
+
+  [[nodiscard]] const std::optional<ShardRecord>& record_of(const StoredShard& shard) const {
+    std::unique_lock lock(os::fork_safe_mutex<State>());
+    if (const auto known = records.find(&shard); known != records.end()) return known->second;
+    lock.unlock();
+    auto record = usable_record(shard);
+    lock.lock();
+    return records.try_emplace(&shard, std::move(record)).first->second;
+  }
+
+  [[nodiscard]] Place find(std::uint64_t row) const {
+    if (row >= starts.back())
+      fail("row {} is out of range for a corpus of {}.", row, starts.back());
+    const auto index =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts, row) - starts.begin()) - 1;
+    return {shards[index], row - starts[index]};
+  }
+
+  void read(std::span<const Window> windows, std::span<float> out) const {
+    std::vector<Half> halves(out.size());
+    // One batch a shard, however the windows are shuffled.
+    std::map<const StoredShard*, std::vector<ByteRequest>> requests;
+    std::uint64_t at = 0;
+    for (std::size_t i = 0; i < windows.size(); at += windows[i++].width) {
+      const auto [shard, row] = find(windows[i].row);
+      requests[&shard].push_back(
+          {static_cast<std::uint64_t>(shard.offsets[row]) + windows[i].start * sizeof(Half),
+           std::as_writable_bytes(std::span(halves).subspan(at, windows[i].width))});
+    }
+    for (const auto& [shard, batch] : requests) {
+      shard->payload->read(batch);
+      if (const auto& check = checks.at(shard)) check->account_for(pieces_of(batch));
+    }
+    std::ignore = simd::cast(Scalar::float16, reinterpret_cast<const std::byte*>(halves.data()),
+                             Scalar::float32, std::as_writable_bytes(out).data(), out.size());
+    for (const Window& window : windows) {
+      const auto [shard, row] = find(window.row);
+      const float deviation = shard.deviations[row];
+      const float mean = shard.means[row];
+      for (float& value : out.first(window.width)) value = value * deviation + mean;
+      out = out.subspan(window.width);
+    }
+  }
+};
+
+Corpus::Corpus(const std::vector<std::string>& sources, const CorpusOptions& options) {
+  if (sources.empty()) fail("the list of sources is empty.");
+  auto state = std::make_shared<State>();
+  const Places places;
+  std::vector<std::string> folders;
+  for (const std::string& source : sources) {
+    state->remote = state->remote || places.of(source).is_remote();
+    for (const Location& location : resolve_all(places, source))
+      std::ranges::move(find_corpus_shards(places, location), std::back_inserter(folders));
+  }
+  state->shards.resize(folders.size());
+  os::for_each_file(
+      folders.size(), {state->remote ? remote_workers : 1}, "reading indices",
+      [&](std::size_t i) { state->shards[i] = open_shard(places, folders[i], options.verify); });
+  for (const StoredShard& shard : state->shards) {
+    state->checks.emplace(&shard, check_of(shard));
+    state->starts.push_back(state->starts.back() + shard.rows());
+    std::ranges::copy(shard.lengths, std::back_inserter(state->lengths));
+    std::ranges::copy(shard.scale_factors, std::back_inserter(state->scale_factors));
+  }
+  state_ = std::move(state);
+}
+
+std::uint64_t Corpus::size() const { return state_->starts.back(); }
+std::span<const std::int32_t> Corpus::lengths() const { return state_->lengths; }
+std::span<const float> Corpus::scale_factors() const { return state_->scale_factors; }
+
+std::vector<ShardInfo> Corpus::shards() const {
+  std::vector<ShardInfo> shards;
+  shards.reserve(state_->shards.size());
+  for (const StoredShard& shard : state_->shards) shards.push_back({shard.folder, shard.rows()});
+  return shards;
+}
+
+std::string Corpus::family(std::uint64_t row) const {
+  const auto [shard, local] = state_->find(row);
+  if (shard.label_ids.empty()) return {};
+  const std::string& label = shard.labels[shard.label_ids[local]];
+  for (const Family family : {Family::gp, Family::spikes, Family::tsi}) {
+    if (label == label_of(family, static_cast<std::uint64_t>(shard.lengths[local]))) {
+      return std::string(family_name(family));
+    }
+  }
+  return label;
+}
+
+std::string Corpus::formula(std::uint64_t row) const {
+  const auto [shard, local] = state_->find(row);
+  const auto& record = state_->record_of(shard);
+  if (!record) return {};
+  const Recipe recipe(record->generator);
+  if (record->dropped_rows) return recipe.formula(planned_row(local, *record->dropped_rows));
+  // Rows may have been lost, and then those after them have moved.
+  return shard.rows() == recipe.series() ? recipe.formula(local) : std::string();
+}
+
+void Corpus::read(std::span<const Window> windows, std::span<float> out,
+                  const Execution& execution) const {
+  struct Cut {
+    std::size_t window;
+    std::uint64_t value;
+  };
+  std::vector<Cut> cuts{{0, 0}};
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    const auto [row, start, width] = windows[i];
+    const auto [shard, local] = state_->find(row);
+    const auto length = static_cast<std::uint64_t>(shard.lengths[local]);
+    if (start > length || width > length - start) {
+      fail("row {} has {} values, so it has no window of {} from {} on.", row, length, width,
+           start);
+    }
+    total += width;
+    if (total - cuts.back().value >= task_values(state_->remote) || i + 1 == windows.size())
+      cuts.push_back({i + 1, total});
+  }
+  if (total != out.size())
+    fail("the buffer has {} values, but the windows have {}.", out.size(), total);
+  os::parallel_for(cuts.size() - 1, with_workers(execution, state_->remote),
+                   {"reading", Progress::Unit::rows, 0, windows.size()}, [&](std::size_t i) {
+                     const std::size_t count = cuts[i + 1].window - cuts[i].window;
+                     state_->read(windows.subspan(cuts[i].window, count),
+                                  out.subspan(cuts[i].value, cuts[i + 1].value - cuts[i].value));
+                     os::checkpoint(count);
+                   });
+}
+
+Array Corpus::array() const {
+  const auto& all = state_->lengths;
+  if (const auto odd = std::ranges::adjacent_find(all, std::not_equal_to()); odd != all.end()) {
+    const auto row = static_cast<std::uint64_t>(odd - all.begin()) + 1;
+    fail_on(state_->find(row).shard.folder,
+            "is ragged, so it is not one array: row {} of the corpus has {} values, and the one "
+            "before has {}.",
+            row, odd[1], odd[0]);
+  }
+  return make_array<DenormalisedRows>(
+      *this, all.empty() ? 0 : static_cast<std::uint64_t>(all.front()), state_->remote);
+}
+
+}  // namespace shardwise::corpus

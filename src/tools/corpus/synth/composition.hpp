@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/corpus/synth/draws.hpp"
+#include "tools/corpus/synth/parameters.hpp"
+
+// The covariance of a gp row. Sums and products of stationary kernels and s^2 + t t' expand to
+//   K = sum over m of (t t')^m S_m(|t - t'|)
+// with every S_m stationary, so a table of lags for each m stands for the whole matrix.
+
+namespace shardwise::corpus {
+
+enum class Operation : std::uint8_t { sum, product };
+
+/// The mean of element i is slope * i + intercept.
+struct Trend {
+  double slope = 0;
+  double intercept = 0;
+};
+
+struct Composition {
+  /// Indices into the bank. They combine from left to right, with no precedence.
+  std::vector<std::size_t> kernels{};
+  /// One fewer than the kernels.
+  std::vector<Operation> operations{};
+  std::optional<Trend> trend{};
+};
+
+/// Makes TinyCast's draws, in its order.
+Composition draw_composition(const GpParameters& gp, Draws& draws);
+
+/// Such as "(rbf(0.1) + periodic(24)) * linear(1), with a trend".
+std::string describe(const Composition& composition, std::span<const Kernel> bank);
+
+/// False for the constant, white and linear kernels, which `fold` handles by itself.
+constexpr bool has_lag_table(KernelKind kind) { return kind > KernelKind::linear; }
+
+/// The kernel at d = i / (length - 1), for each i below `length`. It must have a table. This draws
+/// nothing, and uses only the elementary functions of `functions`.
+std::vector<double> lag_table(const Kernel& kernel, std::size_t length, const Draws& functions);
+
+/// One S_m, without any jitter.
+struct Term {
+  /// All of S_m, if it needs a recursion. The other two members are then 0.
+  std::vector<double> lags{};
+  /// Otherwise S_m is `constant` at every lag, plus `white` at lag 0.
+  double constant = 0;
+  double white = 0;
+
+  [[nodiscard]] bool needs_recursion() const { return !lags.empty(); }
+  [[nodiscard]] bool is_absent() const { return lags.empty() && constant == 0 && white == 0; }
+  [[nodiscard]] double at(std::size_t lag) const {
+    if (needs_recursion()) return lags[lag];
+    return lag == 0 ? constant + white : constant;
+  }
+};
+
+/// Gives the `lag_table` of the bank's kernel at an index. It need last only until the next call.
+using LagLookup = std::function<std::span<const double>(std::size_t)>;
+
+/// S_0, S_1 and so on, up to the highest power. Any but the last may be absent.
+std::vector<Term> fold(const Composition& composition, std::span<const Kernel> bank,
+                       const LagLookup& lookup);
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,139 @@
+#include "tools/corpus/synth/device_solver.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/arithmetic.hpp"
+#include "base/os/fork_safe_mutex.hpp"
+#include "base/os/workers.hpp"
+#include "device/resources.hpp"
+#include "tools/corpus/synth/schur_kernel.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+std::shared_ptr<const device::Kernel> compile_for(const Device& device) {
+  if (!device.driver()->info().has_float64) {
+    device::fail_unavailable(
+        device.backend(),
+        fmt::format("{} ({}) has no float64, which gp rows need.", device.label(), device.name()));
+  }
+  return device::kernel(device, schur_source, schur_entry);
+}
+
+std::uint32_t choose_group_size(const Device& device, const device::Kernel& kernel,
+                                std::uint64_t length) {
+  // A CPU runs a group's members one after another, and saves their registers at every barrier.
+  if (device.driver()->info().is_cpu) return 1;
+  constexpr std::uint64_t warp = 32;
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>({round_up(divide_up(length, schur_chunk), warp), schur_largest_group,
+                               kernel.largest_group()}));
+}
+
+}  // namespace
+
+DeviceSolver::DeviceSolver(Device device, std::uint64_t length, std::uint32_t group_size)
+    : device_(std::move(device)),
+      length_(length),
+      batch_size_(std::clamp<std::uint64_t>(device::staging_bytes / (2 * length * sizeof(double)),
+                                            1, 1024)),
+      kernel_(compile_for(device_)),
+      group_size_(group_size != 0 ? group_size : choose_group_size(device_, *kernel_, length)) {
+  auto memory = take_workspace();
+  owner_ = memory->outputs->owner();
+  device::require_owner(device_, owner_);
+  require_same_bits(*memory);
+  idle_.push_back(std::move(memory));
+}
+
+std::unique_ptr<DeviceSolver::Workspace> DeviceSolver::take_workspace() const {
+  {
+    const std::lock_guard lock(os::fork_safe_mutex<DeviceSolver>());
+    if (!idle_.empty()) {
+      auto memory = std::move(idle_.back());
+      idle_.pop_back();
+      return memory;
+    }
+  }
+  const auto allocate = [&](std::uint64_t doubles) {
+    return device::allocate(device_, batch_size_ * doubles * sizeof(double), "a batch of gp rows");
+  };
+  try {
+    return std::make_unique<Workspace>(
+        Workspace{allocate(2 * length_), allocate(length_ + 1), allocate(schur_notes * length_)});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    fail_on(error.kind(), device_.label(),
+            "has no memory left for another batch of gp rows.\nEach thread has one, so use fewer.");
+  }
+}
+
+void DeviceSolver::solve_all(std::vector<GpPart*> parts) const {
+  std::erase_if(parts, [](const GpPart* part) { return part->column.empty(); });
+  auto memory = take_workspace();
+  while (!parts.empty()) {
+    os::checkpoint();
+    const std::size_t count = std::min<std::size_t>(parts.size(), batch_size_);
+    const auto failed = run(std::span(parts).last(count), *memory);
+    parts.resize(parts.size() - count);
+    for (GpPart* part : failed) {
+      raise_floor(*part);
+      parts.push_back(part);
+    }
+  }
+  const std::lock_guard lock(os::fork_safe_mutex<DeviceSolver>());
+  idle_.push_back(std::move(memory));
+}
+
+std::vector<GpPart*> DeviceSolver::run(std::span<GpPart* const> parts,
+                                       const Workspace& memory) const {
+  const std::size_t n = parts.front()->column.size();
+  const std::size_t row_bytes = n * sizeof(double);
+  const auto lane = device::lease_lane(device_);
+  const auto staging = lane->staging();
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    std::memcpy(&staging[2 * i * row_bytes], parts[i]->column.data(), row_bytes);
+    std::memcpy(&staging[(2 * i + 1) * row_bytes], parts[i]->z.data(), row_bytes);
+  }
+  const std::size_t result_bytes = row_bytes + sizeof(double);
+  lane->upload(staging.first(2 * parts.size() * row_bytes), *memory.inputs, 0);
+  lane->launch(*kernel_, {static_cast<std::uint32_t>(parts.size()), group_size_},
+               std::array<device::Argument, 4>{memory.inputs.get(), memory.outputs.get(),
+                                               memory.notes.get(), static_cast<std::uint32_t>(n)});
+  lane->download(*memory.outputs, 0, staging.first(parts.size() * result_bytes));
+  lane->finish();
+
+  std::vector<GpPart*> failed;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    double succeeded = 0;
+    std::memcpy(parts[i]->x.data(), &staging[i * result_bytes], row_bytes);
+    std::memcpy(&succeeded, &staging[i * result_bytes + row_bytes], sizeof succeeded);
+    if (succeeded != 1) failed.push_back(parts[i]);
+  }
+  return failed;
+}
+
+/// A driver that fuses, or rounds a quotient or a root loosely, would give plausible but other
+/// rows.
+void DeviceSolver::require_same_bits(const Workspace& memory) const {
+  const std::size_t n = std::min<std::size_t>(length_, 1024);
+  GpPart trial{.x = std::vector<double>(n)};
+  for (std::size_t i = 0; i < n; ++i) {
+    const auto lag = static_cast<double>(i);
+    trial.column.push_back(1 / (1 + lag * lag / 50) + (i == 0 ? 1e-6 : 0));
+    trial.z.push_back(static_cast<double>(i * i % 17) / 7 - 1);
+  }
+  GpPart expected = trial;
+  solve(expected);
+  const std::array parts{&trial};
+  if (run(parts, memory).empty() && trial.x == expected.x) return;
+  device::fail_unavailable(
+      device_.backend(),
+      fmt::format("{} ({}) does not round float64 as IEEE 754 says, so its gp rows would "
+                  "differ from the CPU's.",
+                  device_.label(), device_.name()));
+}
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,221 @@
+#include "tools/corpus/tinycast/tinycast.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "base/os/workers.hpp"
+#include "random/cuda_normals.hpp"
+#include "tools/corpus/synth/composition.hpp"
+#include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/parameters.hpp"
+#include "tools/corpus/tinycast/chunk.hpp"
+#include "tools/corpus/tinycast/covariance.hpp"
+#include "tools/corpus/tinycast/numpy_draws.hpp"
+
+namespace shardwise::corpus {
+namespace {
+
+constexpr std::uint64_t row_length = 4096;
+constexpr std::uint64_t series = 62'500;
+constexpr std::uint64_t chunk_rows = 2048;
+/// The rows that share one call for normals.
+constexpr std::uint64_t gp_batch = 32;
+
+constexpr std::array families{Family::gp, Family::spikes, Family::tsi};
+/// By `Family`, in whose order a shard is planned.
+constexpr std::array<std::uint64_t, 3> family_rows{43'750, 9'375, 9'375};
+
+struct PublishedShard {
+  std::uint64_t seed;
+  /// By `Family`. They came from a randomised hash, and so cannot be computed.
+  std::array<std::uint64_t, 3> salts;
+};
+
+constexpr std::array<PublishedShard, 4> published{{{0, {724, 351, 900}},
+                                                   {50'000, {23, 431, 840}},
+                                                   {100'000, {762, 505, 641}},
+                                                   {150'000, {691, 491, 745}}}};
+
+/// Where a row of the plan is drawn.
+struct Place {
+  Family family;
+  std::uint64_t chunk;  ///< Within the family.
+  std::uint64_t row;    ///< Within the chunk.
+
+  [[nodiscard]] std::size_t family_index() const { return static_cast<std::size_t>(family); }
+};
+
+Place place_of(std::uint64_t row) {
+  std::size_t family = 0;
+  while (row >= family_rows.at(family)) row -= family_rows.at(family++);
+  return {families.at(family), row / chunk_rows, row % chunk_rows};
+}
+
+std::vector<double> normals_of(const Place& place, std::uint64_t seed) {
+  const std::uint64_t rows = std::min(chunk_rows, family_rows[0] - place.chunk * chunk_rows);
+  const auto count_from = [&](std::uint64_t first) {
+    return std::min(gp_batch, rows - first) * row_length;
+  };
+  CudaNormals call(rtx_3090, seed, count_from(0));
+  for (std::uint64_t first = gp_batch; first <= place.row; first += gp_batch) {
+    call = call.next_call(count_from(first));
+  }
+  std::vector<double> normals(row_length);
+  call.fill(place.row % gp_batch * row_length, normals);
+  return normals;
+}
+
+class Tinycast final : public Generator {
+ public:
+  explicit Tinycast(std::uint64_t shard)
+      : Generator({.name = std::string(tinycast_name),
+                   .version = std::string(tinycast_version),
+                   .shard = shard,
+                   .seed = published.at(shard).seed,
+                   .length = row_length,
+                   .series = series,
+                   .last_row = series - 1,
+                   .exact = false}),
+        shard_(published.at(shard)),
+        scale_factors_(series) {
+    for (const Family family : families) {
+      const auto index = static_cast<std::size_t>(family);
+      for (std::uint64_t chunk = 0; chunk * chunk_rows < family_rows.at(index); ++chunk) {
+        chunks_.at(index).emplace_back(seed_of({family, chunk, 0}));
+      }
+    }
+    NumpyDraws draws{NumpyGenerator(shard_.seed)};
+    for (const Kernel& kernel : parameters_.gp.bank) {
+      lag_tables_.push_back(has_lag_table(kernel.kind) ? lag_table(kernel, row_length, draws)
+                                                       : std::vector<double>());
+    }
+    const double low = std::log(parameters_.scale_factor.low);
+    const double high = std::log(parameters_.scale_factor.high);
+    for (float& factor : scale_factors_) {
+      factor = static_cast<float>(std::exp(draws.uniform(low, high)));
+    }
+  }
+
+  [[nodiscard]] bool generate(std::uint64_t row, std::span<float> out) const override {
+    os::checkpoint();
+    const Place place = place_of(row);
+    if (place.family == Family::gp) return generate_gp(place, out);
+    generate_simple(place, out, nullptr);
+    return true;
+  }
+
+  [[nodiscard]] Family family(std::uint64_t row) const override { return place_of(row).family; }
+
+  [[nodiscard]] std::string formula(std::uint64_t row) const override {
+    const Place place = place_of(row);
+    if (place.family == Family::gp) return describe(composition_of(place), parameters_.gp.bank);
+    std::vector<float> values(row_length);
+    std::string formula;
+    generate_simple(place, values, &formula);
+    return formula;
+  }
+
+  [[nodiscard]] float scale_factor(std::uint64_t position) const override {
+    return scale_factors_.at(position);
+  }
+
+  [[nodiscard]] bool is_ill_conditioned(std::uint64_t row) const override {
+    const Place place = place_of(row);
+    return place.family == Family::gp &&
+           corpus::is_ill_conditioned(terms_of(composition_of(place)));
+  }
+
+  [[nodiscard]] Json::Object record() const override {
+    Json::Object salts;
+    for (std::size_t i = 0; i < families.size(); ++i) {
+      salts.emplace_back(family_name(families.at(i)), shard_.salts.at(i));
+    }
+    return {{"salt", salts},
+            {"mix", Json::List(parameters_.mix.begin(), parameters_.mix.end())},
+            {"chunk", chunk_rows},
+            {"gp_batch", gp_batch}};
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t seed_of(const Place& place) const {
+    return shard_.seed + 1000 * place.chunk + shard_.salts.at(place.family_index());
+  }
+
+  [[nodiscard]] const Chunk& chunk_of(const Place& place) const {
+    return chunks_.at(place.family_index())[place.chunk];
+  }
+
+  [[nodiscard]] Composition composition_of(const Place& place) const {
+    Composition composition;
+    const auto draw = [&](Draws& draws) { composition = draw_composition(parameters_.gp, draws); };
+    chunk_of(place).visit(place.row, draw, draw);
+    return composition;
+  }
+
+  [[nodiscard]] std::vector<Term> terms_of(const Composition& composition) const {
+    return fold(composition, parameters_.gp.bank,
+                [&](std::size_t kernel) { return std::span(lag_tables_[kernel]); });
+  }
+
+  [[nodiscard]] bool generate_gp(const Place& place, std::span<float> out) const {
+    const Composition composition = composition_of(place);
+    const Covariance covariance(terms_of(composition), row_length, parameters_.gp.jitter);
+    std::vector<double> values(row_length);
+    if (!covariance.cholesky_times(normals_of(place, seed_of(place)), values)) return false;
+
+    const Trend trend = composition.trend.value_or(Trend{});
+    for (std::size_t i = 0; i < row_length; ++i) {
+      const double mean = trend.slope * static_cast<double>(i) + trend.intercept;
+      out[i] = static_cast<float>(values[i] + mean);
+    }
+    return std::ranges::all_of(out, [](float value) { return std::isfinite(value); });
+  }
+
+  /// How many draws a normal takes varies, so a row can be skipped only by making it.
+  void generate_simple(const Place& place, std::span<float> out, std::string* formula) const {
+    const auto draw = place.family == Family::spikes ? draw_spikes<float> : draw_tsi<float>;
+    chunk_of(place).visit(
+        place.row, [&](Draws& draws) { draw(parameters_, draws, out, nullptr); },
+        [&](Draws& draws) { draw(parameters_, draws, out, formula); });
+  }
+
+  Parameters parameters_;
+  PublishedShard shard_;
+  std::array<std::vector<Chunk>, 3> chunks_;  ///< By `Family`.
+  std::vector<std::vector<double>> lag_tables_;
+  std::vector<float> scale_factors_;
+};
+
+void require_published(std::string_view what, std::optional<std::uint64_t> asked,
+                       std::uint64_t value, std::string_view advice) {
+  if (asked && *asked != value) {
+    fail("The tinycast recipe rebuilds published shards, so its {} is {} and cannot be {}.\n{}",
+         what, value, *asked, advice);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Generator> make_tinycast(const RecipeOptions& options) {
+  constexpr std::string_view use_default =
+      "The default recipe has the same distribution, and can be changed.";
+  if (options.shard >= published.size()) {
+    fail("TinyCast published shards 0 to {}, so the tinycast recipe has no shard {}.\n{}",
+         published.size() - 1, options.shard, use_default);
+  }
+  if (options.family) {
+    fail("The tinycast recipe rebuilds published shards, so its family cannot be chosen.\n{}",
+         use_default);
+  }
+  require_published("seed", options.seed, published.at(options.shard).seed, use_default);
+  require_published("length", options.length, row_length, use_default);
+  require_published("number of series", options.series, series,
+                    "For the first rows alone, use max_series (--max-series).");
+  return std::make_shared<Tinycast>(options.shard);
+}
+
+}  // namespace shardwise::corpus

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+
+#include "tools/sweep/ledger.hpp"
+#include "tools/sweep/statistics.hpp"
+
+// The experiment itself, with no files, processes or clocks: what to measure next, and what follows
+// from what was measured. A simulation runs the very same code.
+
+namespace shardwise::sweep {
+
+struct Bench {
+  std::function<Attempt(std::size_t who)> measure;
+  /// Makes an event last. The campaign then applies it to the ledger.
+  std::function<void(const Event&)> record = [](const Event& /*event*/) {};
+  /// Before a round that has samples left. The device is held for as long as the result lives.
+  std::function<std::shared_ptr<void>(const Series&, std::int64_t round)> begin_round =
+      [](const Series& /*series*/, std::int64_t /*round*/) { return nullptr; };
+};
+
+/// Measures whatever the selected cases still lack, which may be nothing. They do not include the
+/// control. Finalists are chosen among all that have ever been screened.
+void conduct(Ledger& ledger, const std::set<std::size_t>& selected, const Bench& bench);
+
+struct Finding {
+  /// The median of the screening's samples.
+  std::optional<double> value{};
+  std::optional<Estimate> screening{};
+  std::optional<Estimate> confirmation{};
+
+  /// The confirmation's, which selection has not flattered, if there is one.
+  [[nodiscard]] const std::optional<Estimate>& estimate() const {
+    return confirmation ? confirmation : screening;
+  }
+};
+
+struct Conclusion {
+  /// For each case of the cohort. The control has only a value.
+  std::vector<Finding> cases{};
+  Finding twin{};
+  /// The fastest of the finalists that the confirmation finds faster than the control.
+  std::optional<std::size_t> winner{};
+  /// Other finalists that are faster than the control, and that the winner is not shown to beat.
+  std::vector<std::size_t> tied_with_winner{};
+  /// What "the lowest mean wins" would say after the screening, for comparison.
+  std::optional<std::size_t> lowest_mean{};
+};
+
+Conclusion conclude(const Ledger& ledger);
+
+}  // namespace shardwise::sweep

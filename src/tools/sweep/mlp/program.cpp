@@ -1,0 +1,119 @@
+#include "tools/sweep/mlp/program.hpp"
+
+#include <map>
+#include <utility>
+
+#include "base/fail.hpp"
+
+namespace shardwise::mlp {
+namespace {
+
+/// `Multiplication::left` or `Multiplication::right`.
+using Side = Landing Multiplication::*;
+
+Stage reserve_working_buffers(const Geometry& geometry, Reservations& memory) {
+  Stage stage;
+  stage.epochs = geometry.epochs;
+  for (const Block& block : geometry.blocks) {
+    stage.multiplications.push_back({{memory.reserve(block.tile, block.rows, block.inner)},
+                                     {memory.reserve(block.tile, block.inner, block.columns)},
+                                     memory.reserve(block.tile, block.rows, block.columns)});
+  }
+  stage.sums.resize(geometry.shards.size());
+  for (const Piece& piece : geometry.pieces) {
+    Sum sum{piece.rows,
+            piece.columns,
+            piece.contributors[piece.first],
+            {},
+            memory.reserve(piece.owner, (geometry.batch + 2) * piece.elements())};
+    for (Index epoch = 0; epoch < geometry.epochs; ++epoch) {
+      sum.arrivals.push_back(geometry.arrivals(piece, epoch));
+    }
+    stage.sums[piece.owner].push_back(std::move(sum));
+  }
+  return stage;
+}
+
+std::vector<Buffer> reserve_results(const Geometry& geometry, Reservations& memory) {
+  std::vector<Buffer> results;
+  results.reserve(geometry.shards.size());
+  for (const Shard& shard : geometry.shards) {
+    results.push_back(memory.reserve(shard.tile, shard.rows, shard.columns));
+  }
+  return results;
+}
+
+/// Numbers the distinct blocks on one side of a product, and returns who receives each.
+std::vector<std::vector<Landing*>> group_by_block(Stage& stage, Side side) {
+  std::vector<std::vector<Landing*>> groups;
+  std::map<std::pair<Index, Index>, Index> numbers;
+  for (Multiplication& multiplication : stage.multiplications) {
+    Landing& landing = multiplication.*side;
+    const auto [found, is_new] = numbers.try_emplace(
+        {landing.buffer.rows.begin, landing.buffer.columns.begin}, std::ssize(groups));
+    if (is_new) groups.emplace_back();
+    landing.block = found->second;
+    groups[landing.block].push_back(&landing);
+  }
+  return groups;
+}
+
+/// Splits the rows of each block of an input over the tiles that use it.
+Stored share_input(Stage& stage, Side side, Reservations& memory) {
+  Stored stored;
+  for (const std::vector<Landing*>& users : group_by_block(stage, side)) {
+    const Buffer& block = users.front()->buffer;
+    const auto parts = split_axis(block.rows.size(), std::ssize(users), 1);
+    std::vector<Buffer>& shares = stored.sources.emplace_back();
+    for (std::size_t i = 0; i < users.size() && parts[i].size() > 0; ++i) {
+      const Span rows{block.rows.begin + parts[i].begin, block.rows.begin + parts[i].end};
+      shares.push_back(memory.reserve(users[i]->buffer.tile, rows, block.columns));
+      stored.buffers.push_back(shares.back());
+    }
+  }
+  return stored;
+}
+
+/// Finds each block of the hidden activations among the shards in which the up product left them.
+Stored find_hidden(Stage& down, const std::vector<Buffer>& shards) {
+  Stored stored{shards, {}};
+  for (const std::vector<Landing*>& users : group_by_block(down, &Multiplication::left)) {
+    const Buffer& block = users.front()->buffer;
+    std::vector<Buffer>& holders = stored.sources.emplace_back();
+    Index found = 0;
+    for (const Buffer& shard : shards) {
+      const Index shared =
+          overlap(shard.rows, block.rows).size() * overlap(shard.columns, block.columns).size();
+      if (shared > 0) holders.push_back(shard);
+      found += shared;
+    }
+    for (Landing* const user : users) user->overhangs = found < block.elements();
+  }
+  return stored;
+}
+
+}  // namespace
+
+Program compile(const Layout& layout, const Sizes& sizes) {
+  check_sizes(sizes);
+  if (const auto rule = broken_rule(layout, sizes)) fail("the layout cannot be run: {}", *rule);
+  const Geometry up_geometry = geometry_of(layout.up, sizes.up());
+  const Geometry down_geometry = geometry_of(layout.down, sizes.down());
+
+  Reservations memory(sizes.tiles);
+  Stage up = reserve_working_buffers(up_geometry, memory);
+  memory.rewind();
+  Stage down = reserve_working_buffers(down_geometry, memory);
+  memory.skip_to_end();
+  up.results = reserve_results(up_geometry, memory);
+  down.results = reserve_results(down_geometry, memory);
+
+  std::vector<Index> inputs_begin = memory.ends();
+  up.left = share_input(up, &Multiplication::left, memory);
+  up.right = share_input(up, &Multiplication::right, memory);
+  down.left = find_hidden(down, up.results);
+  down.right = share_input(down, &Multiplication::right, memory);
+  return {std::move(up), std::move(down), std::move(inputs_begin), std::move(memory)};
+}
+
+}  // namespace shardwise::mlp

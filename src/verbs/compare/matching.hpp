@@ -1,0 +1,41 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "verbs/compare/arrays.hpp"
+
+namespace shardwise {
+
+/// The arrays of two sets, matched by name. It refers to all that it is given.
+class Matching {
+ public:
+  Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options);
+
+  [[nodiscard]] std::size_t size() const { return matches_.size(); }
+  // Several threads may call these, each for its own `i`.
+  [[nodiscard]] std::pair<Array, Array> open(std::size_t i) const;
+  [[nodiscard]] PairOptions options(std::size_t i, const Execution& execution) const;
+  void record(std::size_t i, ArrayComparison result);
+
+  /// Once every result is recorded.
+  Comparison finish();
+
+ private:
+  struct Match {
+    std::size_t actual;
+    std::size_t expected;
+    const Tolerance* tolerance;
+  };
+
+  void match_names();
+  void choose_tolerances();
+
+  const ArraySet& actual_;
+  const ArraySet& expected_;
+  const CompareOptions& options_;
+  std::vector<Match> matches_;
+  Comparison comparison_;
+};
+
+}  // namespace shardwise

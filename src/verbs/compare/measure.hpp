@@ -1,0 +1,72 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/os/memory.hpp"
+#include "verbs/compare/rule.hpp"
+#include "verbs/compare/tally.hpp"
+
+namespace shardwise {
+
+/// Up to `simd::error_block` elements of each side, in their own types.
+struct Block {
+  const std::byte* actual;
+  const std::byte* expected;
+  std::size_t count;
+};
+
+/// A block's errors. The sign bit marks a mismatch, and one that is not finite is -infinity.
+struct Measured {
+  std::span<double> errors;
+  std::size_t mismatches = 0;
+  /// No error is larger.
+  double largest = 0;
+};
+
+/// Decides which elements of a block match, and adds its figures to a tally.
+class Measurer {
+ public:
+  Measurer(const Rule& rule, Tally& tally);
+
+  /// The result is good until the next call.
+  Measured measure(const Block& block);
+
+ private:
+  /// Both sides in one type.
+  struct Common {
+    Scalar real;
+    const std::byte* actual;
+    const std::byte* expected;
+  };
+
+  struct SetAside {
+    std::size_t position;
+    bool matches;
+  };
+
+  Measured measure_numbers(const Block& block);
+  /// Empty if float64 cannot be trusted with the block.
+  std::optional<Measured> measure_in_vectors(const Block& block);
+  Measured measure_one_by_one(const Block& block);
+  Common convert(const Block& block, Scalar real, bool must_copy);
+  /// Puts zeros in place of the pairs that are not both finite.
+  template <class Real>
+  void set_aside_nonfinite(std::size_t count);
+  std::uint64_t count_steps(const Block& block, const Common& common);
+  void forgive_steps(const Block& block, std::uint64_t most_steps, Measured& measured);
+  void compare_bits(const Block& block, Measured& measured) const;
+
+  [[nodiscard]] std::byte* buffer(std::size_t which) const;
+  [[nodiscard]] std::span<double> errors(std::size_t count) const;
+
+  const Rule& rule_;
+  Tally& tally_;
+  os::Scratch scratch_;
+  bool is_calm_ = false;
+  std::vector<SetAside> set_aside_;
+  std::array<std::uint64_t, 2> nan_{};
+  std::array<std::uint64_t, 2> inf_{};
+};
+
+}  // namespace shardwise

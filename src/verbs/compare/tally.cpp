@@ -1,0 +1,155 @@
+#include "verbs/compare/tally.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardwise {
+namespace {
+
+constexpr int exponent_bias = 1023;
+
+Shape index_of(std::uint64_t position, const Shape& shape) {
+  Shape index(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
+    index[axis] = position % shape[axis];
+  }
+  return index;
+}
+
+std::optional<double> cosine_of(const Tally& tally) {
+  const long double norms =
+      std::sqrt(tally.actual_squares.value()) * std::sqrt(tally.expected_squares.value());
+  if (norms == 0 || !std::isfinite(norms)) return std::nullopt;
+  return std::clamp(static_cast<double>(tally.products.value() / norms), -1.0, 1.0);
+}
+
+std::optional<double> min_atol_of(const Tally::Counts& counts, const Rule& rule) {
+  if (counts.nonfinite_mismatches > 0 || !std::isfinite(counts.max_excess)) return std::nullopt;
+  if (rule.tolerance.exact && counts.mismatches > 0 && counts.max_excess == 0) return std::nullopt;
+  // The excess was rounded, and adding rtol |expected| back may round down.
+  return rule.rtol > 0 && counts.max_excess > 0 ? std::nextafter(counts.max_excess, HUGE_VAL)
+                                                : counts.max_excess;
+}
+
+std::vector<ErrorBin> histogram_of(const simd::ExponentCounts& counts) {
+  std::vector<ErrorBin> bins;
+  for (std::size_t field = 0; field < counts.size(); ++field) {
+    if (counts[field] > 0) bins.push_back({static_cast<int>(field) - exponent_bias, counts[field]});
+  }
+  return bins;
+}
+
+void pack_value(Packer& out, const Difference::Value& value) {
+  std::visit([&](const auto& held) { out.put(value.index(), held); }, value);
+}
+
+template <std::size_t candidate = 0>
+Difference::Value unpack_value(Unpacker& in, std::size_t index) {
+  if constexpr (candidate + 1 < std::variant_size_v<Difference::Value>) {
+    if (index != candidate) return unpack_value<candidate + 1>(in, index);
+  }
+  return in.get<std::variant_alternative_t<candidate, Difference::Value>>();
+}
+
+}  // namespace
+
+void Tally::consider(Suspect suspect) {
+  if (!suspect.severity.outranks(bar)) return;
+  const auto place = std::ranges::find_if(
+      suspects, [&](const Suspect& other) { return suspect.severity.outranks(other.severity); });
+  suspects.insert(place, std::move(suspect));
+  if (suspects.size() > most_suspects) suspects.pop_back();
+  if (suspects.size() == most_suspects) bar = suspects.back().severity;
+}
+
+void Tally::merge(const Tally& other) {
+  const Counts& more = other.counts;
+  counts.finite += more.finite;
+  counts.equal += more.equal;
+  counts.mismatches += more.mismatches;
+  counts.nonfinite_mismatches += more.nonfinite_mismatches;
+  for (std::size_t side = 0; side < 2; ++side) {
+    counts.nan[side] += more.nan[side];
+    counts.inf[side] += more.inf[side];
+  }
+  counts.first_mismatch = std::min(counts.first_mismatch, more.first_mismatch);
+  counts.max_ulp = std::max(counts.max_ulp, more.max_ulp);
+  counts.max_abs = std::max(counts.max_abs, more.max_abs);
+  counts.max_rel = std::max(counts.max_rel, more.max_rel);
+  counts.max_excess = std::max(counts.max_excess, more.max_excess);
+  std::ranges::transform(exponents, other.exponents, exponents.begin(), std::plus());
+
+  errors.add(other.errors);
+  actual_squares.add(other.actual_squares);
+  expected_squares.add(other.expected_squares);
+  products.add(other.products);
+  for (const Suspect& suspect : other.suspects) consider(suspect);
+  cells.resize(std::max(cells.size(), other.cells.size()));
+  for (std::size_t i = 0; i < other.cells.size(); ++i) {
+    cells[i].max_abs = std::max(cells[i].max_abs, other.cells[i].max_abs);
+    cells[i].mismatches += other.cells[i].mismatches;
+  }
+}
+
+void Tally::pack(Packer& out) const {
+  out.put(counts, histogram_of(exponents), cells, suspects.size());
+  for (const auto& [severity, actual, expected] : suspects) {
+    pack_value(out.put(severity), actual);
+    pack_value(out, expected);
+  }
+  for (const ExactSum* sum : {&errors, &actual_squares, &expected_squares, &products})
+    sum->pack(out);
+}
+
+Tally Tally::unpack(Unpacker& in) {
+  Tally tally{in.get<Counts>()};
+  for (const ErrorBin& bin : in.get<std::vector<ErrorBin>>()) {
+    tally.exponents.at(bin.exponent + exponent_bias) = bin.count;
+  }
+  in.get_into(tally.cells);
+  for (auto left = in.get<std::size_t>(); left > 0; --left) {
+    tally.suspects.push_back({in.get<Severity>(), unpack_value(in, in.get<std::size_t>()),
+                              unpack_value(in, in.get<std::size_t>())});
+  }
+  for (ExactSum* sum :
+       {&tally.errors, &tally.actual_squares, &tally.expected_squares, &tally.products}) {
+    sum->unpack(in);
+  }
+  return tally;
+}
+
+std::optional<double> Tally::expected_rms() const {
+  // The squares of the smallest long doubles vanish, but their relative errors do not.
+  if (expected_squares.value() == 0 && counts.max_rel == 0) return std::nullopt;
+  return static_cast<double>(
+      std::sqrt(expected_squares.value() / static_cast<long double>(counts.finite)));
+}
+
+void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result) const {
+  result.mismatches = counts.mismatches;
+  result.nonfinite_mismatches = counts.nonfinite_mismatches;
+  if (counts.mismatches > 0) result.first_mismatch = counts.first_mismatch;
+  result.actual.nan = counts.nan[0];
+  result.actual.inf = counts.inf[0];
+  result.expected.nan = counts.nan[1];
+  result.expected.inf = counts.inf[1];
+  result.equal = counts.equal;
+  result.map.cells = cells;
+  for (const auto& [severity, actual, expected] : suspects) {
+    if (counts.mismatches > 0 && !severity.mismatch) break;
+    result.worst.push_back({index_of(severity.position, shape), actual, expected, severity.error});
+  }
+  if (!rule.is_numeric()) return;
+
+  result.min_atol = min_atol_of(counts, rule);
+  if (counts.finite == 0) return;
+  result.max_abs = counts.max_abs;
+  result.mean_abs = static_cast<double>(errors.value() / static_cast<long double>(counts.finite));
+  if (expected_squares.value() > 0) result.max_rel = counts.max_rel;
+  if (rule.steps) result.max_ulp = counts.max_ulp;
+  result.cosine = cosine_of(*this);
+  result.expected_rms = expected_rms().value_or(0);
+  result.histogram = histogram_of(exponents);
+}
+
+}  // namespace shardwise

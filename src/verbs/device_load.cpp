@@ -1,0 +1,155 @@
+// A worker takes the lane that has waited longest, reads a tile into its pinned staging, queues the
+// copy and moves on. With two lanes for each worker, a copy is over before its lane comes round
+// again.
+
+#include <deque>
+#include <mutex>
+
+#include "base/os/workers.hpp"
+#include "device/resources.hpp"
+#include "shardwise/device_array.hpp"
+#include "shardwise/load.hpp"
+#include "shardwise/views.hpp"
+#include "storage/network.hpp"
+#include "verbs/tiles.hpp"
+#include "verbs/tuned.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Bounds the pinned memory. It has not been tuned on a GPU.
+constexpr unsigned most_workers_per_device = 16;
+constexpr TileLimits staged_tiles{device::staging_bytes, device::staging_bytes};
+
+/// A device's share of a load. Destroying it waits for its copies.
+class Destination {
+ public:
+  Destination(Device device, std::shared_ptr<device::Buffer> buffer, ElementRange range,
+              unsigned workers)
+      : device_(std::move(device)),
+        buffer_(std::move(buffer)),
+        range_(range),
+        unmade_lanes_(2 * workers) {}
+
+  void fill(const Array::Impl& source, ElementRange tile) {
+    const ElementRange part = intersect(tile, range_);
+    if (part.empty()) return;
+    const std::uint64_t offset = (part.begin - range_.begin) * source.itemsize();
+    if (device_.backend() == Backend::cpu) {  // Here the destination is its own staging.
+      source.read_one(part, static_cast<std::byte*>(buffer_->handle()) + offset);
+      return;
+    }
+    auto lane = next_lane();
+    lane->finish();
+    const std::uint64_t size = part.size() * source.itemsize();
+    if (size <= lane->staging().size()) {
+      source.read_one(part, lane->staging().data());
+      lane->upload(lane->staging().first(size), *buffer_, offset);
+    } else {  // Elements of an odd size may overhang the staging.
+      device::copy_to_device(*lane, Tile(source, part).bytes(), *buffer_, offset);
+    }
+    const std::lock_guard lock(mutex_);
+    lanes_.push_back(std::move(lane));
+  }
+
+  void finish() {
+    for (const auto& lane : lanes_) lane->finish();
+  }
+
+ private:
+  std::shared_ptr<device::Lane> next_lane() {
+    std::unique_lock lock(mutex_);
+    if (unmade_lanes_ == 0 && !lanes_.empty()) {
+      auto lane = std::move(lanes_.front());
+      lanes_.pop_front();
+      return lane;
+    }
+    unmade_lanes_ -= unmade_lanes_ > 0 ? 1 : 0;
+    lock.unlock();
+    return device::lease_lane(device_);
+  }
+
+  Device device_;
+  std::shared_ptr<device::Buffer> buffer_;
+  ElementRange range_;
+  std::mutex mutex_;
+  unsigned unmade_lanes_;
+  std::deque<std::shared_ptr<device::Lane>> lanes_;  // After the buffer, so drained before it goes.
+};
+
+unsigned workers_for(std::size_t devices, const Execution& execution) {
+  return static_cast<unsigned>(std::min<std::uint64_t>(
+      divide_up(os::thread_count(execution), devices), most_workers_per_device));
+}
+
+void fill(const Array& array, std::deque<Destination>& destinations, const Execution& execution) {
+  const Array::Impl& source = array.impl();
+  const auto count = static_cast<unsigned>(destinations.size());
+  const Access access = source.access(source.all());
+  const unsigned threads = os::thread_count(with_workers(execution, access.remote));
+  const Execution bounded{std::min(threads, count * most_workers_per_device),
+                          execution.on_progress};
+  const auto fill_tile = [&](ElementRange tile) {
+    for (Destination& destination : destinations) destination.fill(source, tile);
+  };
+  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile,
+                settings_of(source));
+  for (Destination& destination : destinations) destination.finish();
+}
+
+void fill_one(const Array& array, const Device& device, std::shared_ptr<device::Buffer> buffer,
+              const Execution& execution) {
+  if (device.backend() == Backend::cpu) {
+    load_into(array, {static_cast<std::byte*>(buffer->handle()), array.spec().bytes()}, execution);
+    return;
+  }
+  std::deque<Destination> destinations;
+  destinations.emplace_back(device, std::move(buffer), array.impl().all(),
+                            workers_for(1, execution));
+  fill(array, destinations, execution);
+}
+
+}  // namespace
+
+DeviceArray load(const Array& array, const Device& device, const Execution& execution) {
+  const auto buffer = device::allocate(device, array.spec().bytes(), array.impl().name());
+  device::require_owner(device, buffer->owner());
+  fill_one(array, device, buffer, execution);
+  return {array.spec(), device, buffer};
+}
+
+void load_into(const Array& array, const Device& device, void* out, std::uint64_t bytes,
+               const Execution& execution) {
+  if (bytes != array.spec().bytes()) {
+    fail("the destination has {} bytes, but the array has {}.", bytes, array.spec().bytes());
+  }
+  if (bytes == 0) return;
+  std::shared_ptr<device::Buffer> buffer = device.driver()->borrow(out, bytes);
+  device.driver()->synchronize();
+  fill_one(array, device, std::move(buffer), execution);
+}
+
+std::vector<DeviceTile> load_tiles(const Array& array, const std::vector<Device>& devices,
+                                   const Execution& execution) {
+  if (devices.empty()) fail("the list of devices is empty.");
+  const std::uint64_t width = array.impl().row_elements();
+  const auto counts = plan_cuts(array.spec(), devices.size(), 1);
+  std::vector<DeviceTile> tiles;
+  std::deque<Destination> destinations;
+  RowRange rows;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    rows = {rows.end, rows.end + counts[i]};
+    const ArraySpec spec = slice(array, rows).spec();
+    const auto buffer =
+        device::allocate(devices[i], spec.bytes(), "a tile of " + array.impl().name());
+    device::require_owner(devices[i], buffer->owner());
+    tiles.push_back({rows.begin, {spec, devices[i], buffer}});
+    destinations.emplace_back(devices[i], buffer,
+                              ElementRange{rows.begin * width, rows.end * width},
+                              workers_for(devices.size(), execution));
+  }
+  fill(array, destinations, execution);
+  return tiles;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,134 @@
+// Files can be mapped side by side when each payload has the same place within a page in its file
+// as in the array. A page that two shards share belongs to neither file, so it is copied.
+
+#include <algorithm>
+
+#include "array/array_impl.hpp"
+#include "base/arithmetic.hpp"
+#include "base/os/memory.hpp"
+#include "base/os/resources.hpp"
+#include "base/os/workers.hpp"
+#include "shardwise/load.hpp"
+#include "storage/file_source.hpp"
+#include "storage/window.hpp"
+#include "verbs/shard_writer.hpp"
+
+namespace shardwise {
+namespace {
+
+using Addresses = Range<struct AddressTag>;
+
+/// Mappings that the rest of the process may still need, for threads and for malloc.
+constexpr std::uint64_t spare_mappings = 512;
+
+struct Placement {
+  const FileSource* file;
+  std::uint64_t offset;
+  Addresses payload;  ///< From the start of the reserved range.
+  Addresses mapped;   ///< Whole pages, or empty.
+};
+
+std::pair<const FileSource*, std::uint64_t> place_in_file(const Extent& extent) {
+  const Source* source = extent.source;
+  std::uint64_t offset = extent.offset;
+  if (const auto* window = dynamic_cast<const Window*>(source)) {
+    offset += window->offset();
+    source = &window->whole();
+  }
+  const auto* file = dynamic_cast<const FileSource*>(source);
+  if (file == nullptr)
+    fail_to_map(source->name(), "it is a member of a zip archive, not a plain file");
+  return {file, offset};
+}
+
+[[noreturn]] void fail_for_layout(const std::string& name, std::uint64_t in_file,
+                                  std::uint64_t in_array, std::uint64_t page) {
+  if (in_file % shard_alignment == in_array % shard_alignment) {
+    fail_on(name,
+            "cannot be mapped: the shards are aligned to {} bytes, but this system's pages have "
+            "{}.\nLoad them without mmap, or join them with `shardwise reshard --num-shards 1`.",
+            shard_alignment, page);
+  }
+  fail_to_map(name,
+              fmt::format("its data begins {} bytes into a page, but would have to begin at {} "
+                          "to follow the shard before it",
+                          in_file, in_array));
+}
+
+std::vector<Placement> place(const std::vector<Extent>& extents) {
+  const std::uint64_t page = os::page_size();
+  std::vector<Placement> placements;
+  for (const Extent& extent : extents) {
+    const auto [file, offset] = place_in_file(extent);
+    const std::uint64_t begin = placements.empty() ? offset % page : placements.back().payload.end;
+    if (begin % page != offset % page) {
+      fail_for_layout(extent.source->name(), offset % page, begin % page, page);
+    }
+    const std::uint64_t end = begin + extent.size;
+    // The array's first and last pages are shared with no other shard.
+    const std::uint64_t first = placements.empty() ? 0 : round_up(begin, page);
+    const std::uint64_t last =
+        &extent == &extents.back() ? round_up(end, page) : round_down(end, page);
+    placements.push_back({file, offset, {begin, end}, {first, std::max(first, last)}});
+  }
+  return placements;
+}
+
+void require_mappings(const std::vector<Placement>& placements, const std::string& name) {
+  std::uint64_t needed = 0;
+  std::uint64_t next = 0;
+  for (const Placement& placement : placements) {
+    if (placement.mapped.empty()) continue;
+    needed += placement.mapped.begin == next ? 1 : 2;  // Copied pages between are one more.
+    next = placement.mapped.end;
+  }
+  if (needed < spare_mappings) return;
+  if (const std::uint64_t left = os::mappings_left(); needed + spare_mappings > left) {
+    fail_on(
+        name,
+        "cannot be mapped: its {} shards need {} mappings, but vm.max_map_count leaves {}.\nMake "
+        "fewer shards with `shardwise reshard`, raise that limit, or load without mmap.",
+        placements.size(), needed, left - std::min(left, spare_mappings));
+  }
+}
+
+void fill_pages(const os::AddressRange& range, const Placement& placement) {
+  const auto offset_of = [&](std::uint64_t address) {
+    return placement.offset + address - placement.payload.begin;
+  };
+  const Addresses mapped = placement.mapped;
+  if (!mapped.empty()) {
+    range.map_file(mapped.begin, placement.file->reopen(), offset_of(mapped.begin), mapped.size());
+  }
+  for (const Addresses edge : {Addresses{0, mapped.begin}, Addresses{mapped.end, max_size}}) {
+    const Addresses copied = intersect(placement.payload, edge);
+    if (copied.empty()) continue;
+    range.make_writable(round_down(copied.begin, os::page_size()), os::page_size());
+    placement.file->read_at(offset_of(copied.begin),
+                            {range.start().get() + copied.begin, copied.size()});
+  }
+}
+
+}  // namespace
+
+MappedArray map(const Array& array, const Execution& execution) {
+  const Array::Impl& source = array.impl();
+  if (array.spec().bytes() == 0) return {array.spec(), os::allocate(0, source.name())};
+  if (source.access(source.all()).remote) {
+    fail_on(source.name(),
+            "cannot be mapped: it is read over a network.\nLoad it without mmap, or copy it here "
+            "with `shardwise reshard`.");
+  }
+  std::vector<Extent> extents;
+  source.locate(source.all(), extents);
+  const std::vector<Placement> placements = place(extents);
+  require_mappings(placements, source.name());
+
+  const os::AddressRange range(placements.back().payload.end, source.name());
+  os::for_each_file(placements.size(), execution, "mapping",
+                    [&](std::size_t i) { fill_pages(range, placements[i]); });
+  range.make_all_read_only();
+  return {array.spec(), {range.start(), range.start().get() + placements.front().payload.begin}};
+}
+
+}  // namespace shardwise

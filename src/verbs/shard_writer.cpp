@@ -1,0 +1,87 @@
+#include "verbs/shard_writer.hpp"
+
+#include <algorithm>
+
+#include "base/os/path.hpp"
+#include "base/os/workers.hpp"
+#include "formats/npy.hpp"
+#include "formats/shard_names.hpp"
+#include "verbs/tiles.hpp"
+
+namespace shardwise {
+namespace {
+
+using Bytes = Range<struct ByteTag>;
+
+constexpr TileLimits writing_tiles{2 * MiB, 16 * MiB};
+
+}  // namespace
+
+void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,
+                     const Execution& execution, Digester* digester) {
+  const Array::Impl& source = array.impl();
+  std::vector<std::uint64_t> starts{0};  // In bytes of the array, with the total at the end.
+  for (const NpyFile& file : files) {
+    starts.push_back(starts.back() + file.rows * source.row_elements() * source.itemsize());
+  }
+
+  std::vector<std::uint64_t> header_sizes(files.size());
+  os::for_each_file(files.size(), execution, "creating files", [&](std::size_t i) {
+    ArraySpec spec = source.spec();
+    if (!spec.shape.empty()) spec.shape.front() = files[i].rows;
+    const std::string header =
+        make_npy_header(spec, headers == Headers::mappable
+                                  ? HeaderPadding{shard_alignment, starts[i] % shard_alignment}
+                                  : HeaderPadding{});
+    os::write_new_file(files[i].path, header);
+    header_sizes[i] = header.size();
+  });
+
+  const auto write_tile = [&](ElementRange range) {
+    const Tile tile(source, range);
+    if (digester != nullptr) digester->add(range, tile.bytes());
+    const Bytes place{range.begin * source.itemsize(), range.end * source.itemsize()};
+    auto i =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts, place.begin) - starts.begin()) -
+        1;
+    for (; starts[i] < place.end; ++i) {
+      const Bytes part = intersect(place, {starts[i], starts[i + 1]});
+      if (part.empty()) continue;
+      const std::uint64_t offset = header_sizes[i] + (part.begin - starts[i]);
+      os::File file = os::File::open_for_writing(files[i].path);
+      file.write_at(offset, tile.bytes().subspan(part.begin - place.begin, part.size()));
+      file.start_writeback(offset, part.size());
+      file.close();
+    }
+  };
+  for_each_tile(source.spec(), source.access(source.all()), writing_tiles, execution, "writing",
+                write_tile);
+}
+
+std::vector<NpyFile> stage_shards(const os::Publication& publication,
+                                  const std::vector<std::uint64_t>& rows) {
+  publication.begin();
+  std::vector<NpyFile> files;
+  files.reserve(rows.size());
+  for (const std::uint64_t count : rows) {
+    files.push_back({publication.staged(shard_name(files.size())), count});
+  }
+  return files;
+}
+
+std::vector<std::string> published_files(const std::string& folder) {
+  auto all = os::list_files(folder);
+  const bool has_manifest = std::ranges::find(all, manifest_name) != all.end();
+  auto names = shards_among(std::move(all));
+  if (has_manifest) names.emplace_back(manifest_name);
+  return names;
+}
+
+void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,
+                   std::vector<std::string> stale, const Execution& execution) {
+  os::Change change{{std::string(sidecar)}, std::move(stale)};
+  for (std::uint64_t i = count; i > 0; --i) change.install.push_back(shard_name(i - 1));
+  publication.commit(change, execution);
+}
+
+}  // namespace shardwise

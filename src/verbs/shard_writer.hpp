@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/os/publication.hpp"
+#include "shardwise/array.hpp"
+#include "shardwise/execution.hpp"
+#include "verbs/digester.hpp"
+
+namespace shardwise {
+
+/// What `save` aligns payloads to: the usual page size.
+inline constexpr std::uint64_t shard_alignment = 4096;
+
+struct NpyFile {
+  std::string path;
+  std::uint64_t rows;
+};
+
+enum class Headers {
+  as_numpy,
+  /// Padded so that each payload's place in its file is its place in the array, modulo
+  /// `shard_alignment`.
+  mappable,
+};
+
+/// Streams the array into new .npy files, in parallel, and feeds `digester` if there is one.
+void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,
+                     const Execution& execution, Digester* digester = nullptr);
+
+/// Makes the stage, and gives the paths of `shard_0000.npy` and so on in it.
+std::vector<NpyFile> stage_shards(const os::Publication& publication,
+                                  const std::vector<std::uint64_t>& rows);
+
+/// The shards and the manifest that a folder has, the key shard first.
+std::vector<std::string> published_files(const std::string& folder);
+
+/// Commits `count` staged shards and the staged `sidecar`, in place of the files in `stale`.
+void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,
+                   std::vector<std::string> stale, const Execution& execution);
+
+}  // namespace shardwise

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "base/arithmetic.hpp"
+#include "base/os/memory.hpp"
+#include "shardwise/execution.hpp"
+#include "verbs/plan.hpp"
+
+namespace shardwise {
+
+/// For verbs that look at each tile and let it go: small enough to be in the cache when they do.
+inline constexpr TileLimits streaming_tiles{512 * KiB, 16 * MiB};
+/// For a load: whole huge pages, so that no two threads wait on one page fault, and enough of them
+/// for the kernel's read-ahead to get up to speed. The destination is the only buffer, so an array
+/// that wants larger reads may have them.
+inline constexpr TileLimits direct_tiles{16 * os::huge_page_size, max_size};
+
+/// The one loop behind every verb: calls `visit` on each tile of an array, in parallel, with
+/// progress and cancellation.
+void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
+                   const Execution& execution, std::string_view stage,
+                   const std::function<void(ElementRange)>& visit,
+                   const LoadSettings& settings = {});
+
+/// A tile's bytes: where they already are if the array is in memory, and otherwise read into
+/// scratch.
+class Tile {
+ public:
+  Tile(const Array::Impl& array, ElementRange range);
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  os::Scratch scratch_;
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace shardwise
