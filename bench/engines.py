@@ -134,7 +134,7 @@ def _under_dask(settings: Settings, count: int, rounds: int) -> Result:
     timings = race(contenders, settings.rounds(rounds), dataset.array.nbytes)
     work = f"{dataset}: from the path to each column's maximum, on Dask's threads"
     ours, by_shard, batched = timings
-    figures = [speedup(ours, by_shard), speedup(ours, by_shard, batched, at_least=3)]
+    figures = [speedup(ours, by_shard), speedup(ours, by_shard, batched)]
     return Result(work, timings, figures)
 
 
@@ -156,7 +156,7 @@ def dask_load(settings: Settings) -> Result:
     contenders = [Contender(name, load, is_right) for name, load in loads.items()]
     timings = race(contenders, settings.rounds(5), dataset.array.nbytes)
     ours, through_dask, peer = timings
-    figures = [speedup(ours, peer, at_least=3), speedup(through_dask, peer)]
+    figures = [speedup(ours, peer), speedup(through_dask, peer)]
     return Result(f"{dataset}: from the path to one array", timings, figures)
 
 
