@@ -7,7 +7,7 @@
 
 // Everything here is the sign test. The order within a round is random, so a case that is the same
 // as the control beats it as often as a fair coin shows heads, whatever the machine's speed does
-// meanwhile. docs/verdicts.md has the rules.
+// meanwhile. docs/sweeps.md has the rules.
 
 namespace shardwise::sweep {
 namespace {

@@ -1,4 +1,4 @@
-// The real campaign on machines that do not exist, where the truth is known. docs/verdicts.md has
+// The real campaign on machines that do not exist, where the truth is known. docs/sweeps.md has
 // the table that this prints with SHARDWISE_SIMULATED_SWEEPS=5000.
 
 #include <fmt/format.h>
