@@ -138,7 +138,7 @@ def run_all(database: Path, jobs: dict[Path, Path | None]) -> bool:
 
 
 def check(root: Path, files: Sequence[Path]) -> bool:
-    """Checks the units that hold these sources. A header is checked through one that includes it."""
+    """Checks the units that hold these sources, and for each header one that includes it."""
     if not files:
         return True
     units = read_units(root)

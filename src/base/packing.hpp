@@ -41,7 +41,8 @@ class Packer {
   void add(const DType& dtype) { add(dtype.name()); }
   void add(const ArraySpec& spec) { put(spec.dtype, spec.shape); }
   template <class T>
-  requires(!PlainData<std::optional<T>>) void add(const std::optional<T>& value) {
+    requires(!PlainData<std::optional<T>>)
+  void add(const std::optional<T>& value) {
     add(value.has_value());
     if (value) add(*value);
   }
@@ -96,8 +97,8 @@ class Unpacker {
   DType read(std::type_identity<DType> /*type*/) { return DType::parse(get<std::string_view>()); }
   ArraySpec read(std::type_identity<ArraySpec> /*type*/) { return {get<DType>(), get<Shape>()}; }
   template <class T>
-  requires(!PlainData<std::optional<T>>) std::optional<T> read(
-      std::type_identity<std::optional<T>> /*type*/) {
+    requires(!PlainData<std::optional<T>>)
+  std::optional<T> read(std::type_identity<std::optional<T>> /*type*/) {
     return get<bool>() ? std::optional(get<T>()) : std::nullopt;
   }
   template <class T>

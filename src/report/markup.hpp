@@ -22,8 +22,8 @@ class Markup {
  public:
   Markup() = default;
   template <class Text>
-  requires std::is_convertible_v<const Text&, std::string_view> Markup(const Text& text)
-      : source_(escape_markup(text)) {}  // NOLINT(google-explicit-constructor)
+    requires std::is_convertible_v<const Text&, std::string_view>
+  Markup(const Text& text) : source_(escape_markup(text)) {}  // NOLINT(google-explicit-constructor)
 
   /// As `fmt::format`. Each argument is a number, text, or other markup.
   template <class... Args>
