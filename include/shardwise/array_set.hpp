@@ -13,6 +13,7 @@
 namespace shardwise {
 
 struct SetRemarks;
+class Task;
 
 /// Arrays with names, each opened when it is wanted; or one array with none.
 class ArraySet {
@@ -23,7 +24,7 @@ class ArraySet {
   /// A repeated name is an error.
   ArraySet(std::vector<std::pair<std::string, Array>> arrays, std::string label);
   /// `open` takes a position in `names`, and may be called from several threads at once.
-  ArraySet(std::vector<std::string> names, std::function<Array(std::size_t)> open,
+  ArraySet(std::vector<std::string> names, std::function<Array(std::size_t, const Task&)> open,
            std::string label);
 
   [[nodiscard]] const std::string& label() const noexcept { return label_; }
@@ -35,12 +36,13 @@ class ArraySet {
   [[nodiscard]] const std::vector<LeftOut>& left_out() const noexcept;
 
   // For the library's own use.
+  [[nodiscard]] Array at(std::size_t position, const Task& task) const;
   [[nodiscard]] const SetRemarks& remarks() const noexcept;
   [[nodiscard]] ArraySet with_remarks(SetRemarks remarks) &&;
 
  private:
   std::vector<std::string> names_;
-  std::function<Array(std::size_t)> open_;
+  std::function<Array(std::size_t, const Task&)> open_;
   std::string label_;
   bool is_named_ = true;
   std::shared_ptr<const SetRemarks> remarks_;

@@ -16,15 +16,6 @@ struct Progress {
   std::uint64_t total = 0;
 };
 
-/// How a piece of work runs. It never changes the result.
-struct Execution {
-  /// 0 means every CPU that the process may use.
-  unsigned threads = 0;
-  /// Called about twenty times a second during long work, and only on the calling thread. To
-  /// cancel, throw: the workers are joined, and then the exception reaches the caller.
-  std::function<void(const Progress&)> on_progress{};
-};
-
 enum class TileOrder : std::uint8_t {
   runs,         ///< Each thread has a run of neighbours.
   interleaved,  ///< Of N threads, each has every Nth task.
@@ -52,5 +43,16 @@ struct LoadSettings {
 
 /// Reads a settings file, such as the one that a sweep writes.
 LoadSettings read_load_settings(const std::string& path);
+
+/// How a piece of work runs. It never changes the result.
+struct Execution {
+  /// 0 means every CPU that the process may use.
+  unsigned threads = 0;
+  /// Called about twenty times a second during long work, and only on the calling thread. To
+  /// cancel, throw: the workers are joined, and then the exception reaches the caller.
+  std::function<void(const Progress&)> on_progress{};
+  /// How a load cuts and reads its tiles. Their `threads` are not looked at here.
+  LoadSettings settings{};
+};
 
 }  // namespace shardwise

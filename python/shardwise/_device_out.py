@@ -24,9 +24,16 @@ class DeviceOut:
     contiguous: bool
     keeper: object
 
-    def fill(self, array: _native.Array, device: _native.Device, threads: int, bar: bool) -> None:
+    def fill(
+        self,
+        array: _native.Array,
+        device: _native.Device,
+        threads: int,
+        bar: bool,
+        settings: _native.LoadSettings | None,
+    ) -> None:
         _memory.check_out(array, self.shape, self.dtype, contiguous=self.contiguous)
-        _native.load_at(array, device, self.address, threads, bar)
+        _native.load_at(array, device, self.address, threads, bar, settings)
 
 
 def _refuse_place(place: object) -> InvalidError:

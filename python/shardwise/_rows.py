@@ -82,10 +82,15 @@ def select(array: _native.Array, rows: Any) -> _native.Array:
     return take(array, np.flatnonzero(numbers))
 
 
-def read(array: _native.Array, threads: int, progress: bool = False) -> NDArray[Any]:
+def read(
+    array: _native.Array,
+    threads: int,
+    progress: bool = False,
+    settings: _native.LoadSettings | None = None,
+) -> NDArray[Any]:
     # First, so that a type that NumPy lacks is reported before anything is read.
     dtype = _dtypes.to_numpy(array.dtype.name)
-    return np.ndarray(array.shape, dtype, buffer=_native.load(array, threads, progress))
+    return np.ndarray(array.shape, dtype, buffer=_native.load(array, threads, progress, settings))
 
 
 def read_widened(array: _native.Array) -> NDArray[Any]:
@@ -95,6 +100,8 @@ def read_widened(array: _native.Array) -> NDArray[Any]:
     return read(array, 1)
 
 
-def map_read_only(array: _native.Array, threads: int, progress: bool) -> NDArray[Any]:
+def map_read_only(
+    array: _native.Array, threads: int, progress: bool, settings: _native.LoadSettings | None
+) -> NDArray[Any]:
     dtype = _dtypes.to_numpy(array.dtype.name)
-    return np.ndarray(array.shape, dtype, buffer=_native.map(array, threads, progress))
+    return np.ndarray(array.shape, dtype, buffer=_native.map(array, threads, progress, settings))

@@ -26,7 +26,7 @@ def fill_on_device(rows: _native.Array, tile: Any, threads: int) -> None:
     if target is None:
         fill_on_host(rows, tile, threads)
     elif target.contiguous:
-        target.fill(rows, target.place.open(), threads, False)
+        target.fill(rows, target.place.open(), threads, False, None)
     else:
         raise InvalidError(
             f"The engine laid out a tile on {target.place} in another order than C's, which "

@@ -236,19 +236,17 @@ def load(
         threads = tuning.threads or None
     reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
     array, workers = _select(source, rows, reading, threads, progress)
-    if tuning:
-        array = _native.tuned(array, tuning)
 
     if device and target:
-        target.fill(array, device, workers, progress)
+        target.fill(array, device, workers, progress, tuning)
         return out
     if device:
-        return DeviceArray._make(_native.load_onto(array, device, workers, progress))
+        return DeviceArray._make(_native.load_onto(array, device, workers, progress, tuning))
     if mmap:
-        return _rows.map_read_only(array, workers, progress)
+        return _rows.map_read_only(array, workers, progress, tuning)
     if out is None:
-        return _rows.read(array, workers, progress)
-    _native.load_into(array, _memory.destination(out, array), workers, progress)
+        return _rows.read(array, workers, progress, tuning)
+    _native.load_into(array, _memory.destination(out, array), workers, progress, tuning)
     return out
 
 

@@ -1,5 +1,6 @@
 #include "shardwise/device_array.hpp"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -42,15 +43,16 @@ Array read_back(const DeviceArray& array) {
   return array.array();
 }
 
-DeviceArray load_onto(const Array& array, const Device& device, unsigned threads, bool progress) {
-  return freed_without_gil(load(array, device, Work(threads, progress).execution()));
+DeviceArray load_onto(const Array& array, const Device& device, unsigned threads, bool progress,
+                      const std::optional<LoadSettings>& settings) {
+  return freed_without_gil(load(array, device, Work(threads, progress, settings).execution()));
 }
 
 void load_at(const Array& array, const Device& device, std::uintptr_t address, unsigned threads,
-             bool progress) {
+             bool progress, const std::optional<LoadSettings>& settings) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
   load_into(array, device, reinterpret_cast<void*>(address), array.spec().bytes(),
-            Work(threads, progress).execution());
+            Work(threads, progress, settings).execution());
 }
 
 auto load_tile_pairs(const Array& array, const std::vector<Device>& devices, unsigned threads,
@@ -82,8 +84,10 @@ void bind_device_array(nb::module_& module) {
       .def("owner", &DeviceArray::owner)
       .def("array", read_back);
 
-  module.def("load_onto", load_onto);
-  module.def("load_at", load_at);
+  module.def("load_onto", load_onto, nb::arg("array"), nb::arg("device"), nb::arg("threads"),
+             nb::arg("progress"), nb::arg("settings").none() = nb::none());
+  module.def("load_at", load_at, nb::arg("array"), nb::arg("device"), nb::arg("at"),
+             nb::arg("threads"), nb::arg("progress"), nb::arg("settings").none() = nb::none());
   module.def("load_tiles", load_tile_pairs);
 }
 

@@ -15,7 +15,6 @@
 #include "shardwise/digest.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/save.hpp"
-#include "verbs/tuned.hpp"
 #include "work.hpp"
 
 namespace shardwise::python {
@@ -35,19 +34,22 @@ auto to_numpy(const Contiguous<Byte>& array) {
 
 // In these, the GIL is back by the end of the statement that makes the temporary Work.
 
-auto load_bytes(const Array& array, unsigned threads, bool progress) {
-  const LoadedArray loaded = load(array, Work(threads, progress).execution());
+auto load_bytes(const Array& array, unsigned threads, bool progress,
+                const std::optional<LoadSettings>& settings) {
+  const LoadedArray loaded = load(array, Work(threads, progress, settings).execution());
   return to_numpy(loaded);
 }
 
-auto map_bytes(const Array& array, unsigned threads, bool progress) {
-  const MappedArray mapped = map(array, Work(threads, progress).execution());
+auto map_bytes(const Array& array, unsigned threads, bool progress,
+               const std::optional<LoadSettings>& settings) {
+  const MappedArray mapped = map(array, Work(threads, progress, settings).execution());
   return to_numpy(mapped);
 }
 
-void load_bytes_into(const Array& array, const Destination& out, unsigned threads, bool progress) {
+void load_bytes_into(const Array& array, const Destination& out, unsigned threads, bool progress,
+                     const std::optional<LoadSettings>& settings) {
   load_into(array, std::as_writable_bytes(std::span(out.data(), out.size())),
-            Work(threads, progress).execution());
+            Work(threads, progress, settings).execution());
 }
 
 nb::tuple save_array(const Array& array, const nb::bytes& folder,
@@ -92,12 +94,13 @@ void bind_verbs(nb::module_& module) {
   nb::class_<LoadSettings>(module, "LoadSettings").def_ro("threads", &LoadSettings::threads);
   module.def("settings_in_file", settings_in_file);
   module.def("settings_in_json", settings_in_json);
-  module.def("tuned", tuned);
-  module.def("load", load_bytes);
-  module.def("map", map_bytes);
+  module.def("load", load_bytes, nb::arg("array"), nb::arg("threads"), nb::arg("progress"),
+             nb::arg("settings").none() = nb::none());
+  module.def("map", map_bytes, nb::arg("array"), nb::arg("threads"), nb::arg("progress"),
+             nb::arg("settings").none() = nb::none());
   // A converted `out` would be a copy, and the caller's memory would stay as it was.
   module.def("load_into", load_bytes_into, nb::arg("array"), nb::arg("out").noconvert(),
-             nb::arg("threads"), nb::arg("progress"));
+             nb::arg("threads"), nb::arg("progress"), nb::arg("settings").none() = nb::none());
   module.def("save", save_array, nb::arg("array"), nb::arg("folder"), nb::arg("num_shards").none(),
              nb::arg("overwrite"), nb::arg("threads"), nb::arg("progress"));
   module.def("digest", digest_array);

@@ -20,9 +20,10 @@ void take_gil(PyThreadState* thread) noexcept {
 
 }  // namespace
 
-Work::Work(unsigned threads, bool progress) {
+Work::Work(unsigned threads, bool progress, const std::optional<LoadSettings>& settings) {
   if (progress) bar_.emplace();
   execution_.threads = threads;
+  execution_.settings = settings.value_or(LoadSettings());
   execution_.on_progress = [this](const Progress& now) {
     run_signal_handlers();
     if (bar_) (*bar_)(now);

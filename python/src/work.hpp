@@ -13,7 +13,7 @@ namespace shardwise::python {
 /// lets Python's signal handlers run, so that Ctrl-C stops the work.
 class Work {
  public:
-  Work(unsigned threads, bool progress);
+  Work(unsigned threads, bool progress, const std::optional<LoadSettings>& settings = {});
   Work(const Work&) = delete;
   Work& operator=(const Work&) = delete;
   ~Work();

@@ -31,10 +31,10 @@ Array::Impl::Impl(ArraySpec spec) : spec_(std::move(spec)), row_elements_(spec_.
   }
 }
 
-void Array::Impl::read_one(ElementRange range, std::byte* out) const {
+void Array::Impl::read_one(ElementRange range, std::byte* out, const Task& task) const {
   if (range.empty() || itemsize() == 0) return;
   const Piece piece{range, out};
-  read({&piece, 1});
+  read({&piece, 1}, task);
 }
 
 void Array::Impl::pack(Packer& /*out*/, ElementRange /*range*/) const {
@@ -63,7 +63,7 @@ void Array::read(ElementRange range, std::span<std::byte> out) const {
   }
   const std::uint64_t bytes = range.size() * impl_->itemsize();
   if (out.size() != bytes) fail("the buffer has {} bytes, but {} are needed.", out.size(), bytes);
-  impl_->read_one(range, out.data());
+  impl_->read_one(range, out.data(), {});
 }
 
 }  // namespace shardwise

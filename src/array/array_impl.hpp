@@ -31,8 +31,7 @@ struct Access {
   bool computed = false;
   /// About how many bytes could be copied in the time that one of these takes.
   std::uint64_t effort = 1;
-  /// Some of them are behind a network.
-  bool remote = false;
+  Latency latency{};
 };
 
 /// Bytes of a source that are elements exactly as they are wanted in memory.
@@ -64,8 +63,8 @@ class Array::Impl {
   [[nodiscard]] ElementRange all() const noexcept { return {0, spec_.rows() * row_elements_}; }
 
   /// The pieces are in bounds, hold at least one byte each, ascend, and do not overlap.
-  virtual void read(std::span<const Piece> pieces) const = 0;
-  void read_one(ElementRange range, std::byte* out) const;
+  virtual void read(std::span<const Piece> pieces, const Task& task) const = 0;
+  void read_one(ElementRange range, std::byte* out, const Task& task) const;
 
   /// For messages.
   [[nodiscard]] virtual std::string name() const = 0;

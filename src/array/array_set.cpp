@@ -24,7 +24,7 @@ ArraySet::ArraySet(const Array& array) : ArraySet(array, array.impl().name()) {}
 
 ArraySet::ArraySet(const Array& array, std::string label)
     : names_{"array"},
-      open_([array](std::size_t /*position*/) { return array; }),
+      open_([array](std::size_t /*position*/, const Task& /*task*/) { return array; }),
       label_(std::move(label)),
       is_named_(false) {}
 
@@ -35,12 +35,14 @@ ArraySet::ArraySet(std::vector<std::pair<std::string, Array>> arrays, std::strin
     names_.push_back(std::move(named.first));
     values.push_back(std::move(named.second));
   }
-  open_ = [values = std::move(values)](std::size_t position) { return values[position]; };
+  open_ = [values = std::move(values)](std::size_t position, const Task& /*task*/) {
+    return values[position];
+  };
   require_distinct(names_, label_);
 }
 
-ArraySet::ArraySet(std::vector<std::string> names, std::function<Array(std::size_t)> open,
-                   std::string label)
+ArraySet::ArraySet(std::vector<std::string> names,
+                   std::function<Array(std::size_t, const Task&)> open, std::string label)
     : names_(std::move(names)), open_(std::move(open)), label_(std::move(label)) {
   require_distinct(names_, label_);
 }
@@ -57,12 +59,14 @@ ArraySet ArraySet::with_remarks(SetRemarks remarks) && {
   return std::move(*this);
 }
 
-Array ArraySet::at(std::size_t position) const {
+Array ArraySet::at(std::size_t position) const { return at(position, {}); }
+
+Array ArraySet::at(std::size_t position, const Task& task) const {
   if (position >= names_.size()) {
     fail_on(label_, "has {}, so {} is out of range.", format_count(names_.size(), "array"),
             position);
   }
-  return open_(position);
+  return open_(position, task);
 }
 
 }  // namespace shardwise

@@ -10,18 +10,12 @@
 #include "base/packing.hpp"
 #include "base/scalars.hpp"
 #include "shardwise/views.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
 
-/// Small enough to stay in the L2 cache between being read and being converted.
-constexpr std::uint64_t block_bytes = 256 * KiB;
 /// For arrays that are slow to read in small parts.
 constexpr std::uint64_t largest_block_bytes = 16 * MiB;
-/// Wanted elements this close together are fetched with one read, as a gather would fetch them if
-/// no cast that can fail lay under it.
-constexpr std::uint64_t bridged_bytes = 2 * KiB;
 
 template <class T>
 T value_as(Scalar type, Scalar from, const std::byte* item) {
@@ -56,20 +50,21 @@ class Cast final : public Derived {
         overflow_(overflow),
         can_fail_(simd::can_overflow(from().scalar(), dtype.scalar())) {
     const Access access = base().access(all());
-    const std::uint64_t least = access.remote ? remote_read_bytes : block_bytes;
-    block_elements_ = std::clamp(access.batch_rows * row_elements(), least / base().itemsize(),
+    // Unless the array wants more, a block stays in the L2 cache between the read and the cast.
+    block_elements_ = std::clamp(access.batch_rows * row_elements(),
+                                 access.latency.read_bytes / base().itemsize(),
                                  largest_block_bytes / base().itemsize());
-    reach_ = access.remote || access.computed ? 0 : 1 + bridged_bytes / base().itemsize();
+    reach_ = access.computed ? 0 : divide_up(access.latency.gap_bytes, base().itemsize());
   }
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     const os::Scratch block(block_elements_ * base().itemsize());
     std::vector<Piece> inputs;
     std::vector<Piece> outputs;
     std::uint64_t used = 0;
     const auto flush = [&] {
-      os::checkpoint();
-      base().read(inputs);
+      task.checkpoint();
+      base().read(inputs, task);
       auto next = outputs.cbegin();
       for (const Piece& input : inputs) {
         const auto first = next;

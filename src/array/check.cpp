@@ -73,10 +73,10 @@ Checksums Check::checksums_of(ElementRange range) const {
   return some;
 }
 
-void Check::account_for(std::span<const Piece> pieces) const {
+void Check::account_for(std::span<const Piece> pieces, const Task& task) const {
   std::vector<Fragment> fragments;
   for (const Piece& piece : pieces) cut_and_hash(piece, fragments);
-  read_again(record(fragments));
+  read_again(record(fragments), task);
 
   std::unique_lock lock(guard());
   if (is_deferred_) return;
@@ -130,7 +130,7 @@ std::vector<Check::Fragment> Check::record(std::span<const Fragment> fragments) 
   return due;
 }
 
-void Check::read_again(std::span<const Fragment> blocks) const {
+void Check::read_again(std::span<const Fragment> blocks, const Task& task) const {
   const std::uint64_t itemsize = stored().itemsize();
   while (!blocks.empty()) {
     // Whole elements, which may reach a little past a block at both ends.
@@ -148,8 +148,8 @@ void Check::read_again(std::span<const Fragment> blocks) const {
     const os::Scratch scratch(size);
     std::byte* out = scratch.data();
     for (Piece& piece : pieces) piece.out = std::exchange(out, out + piece.range.size() * itemsize);
-    os::checkpoint();
-    stored().read(pieces);
+    task.checkpoint();
+    stored().read(pieces, task);
 
     std::vector<Fragment> fragments;
     for (const Piece& piece : pieces) cut_and_hash(piece, fragments);
@@ -230,8 +230,8 @@ void Check::merge_findings(Unpacker in) const {
   }
 }
 
-std::uint64_t Check::finish(ElementRange range, ElementRange own,
-                            std::vector<Error>& complaints) const {
+std::uint64_t Check::finish(ElementRange range, ElementRange own, std::vector<Error>& complaints,
+                            const Task& task) const {
   // Naming a shard takes a list of them all, so only so many are named.
   constexpr std::size_t most_complaints = 10;
   const SavedBytes ends = bytes_of(own);
@@ -253,7 +253,7 @@ std::uint64_t Check::finish(ElementRange range, ElementRange own,
       }
     }
     lock.unlock();
-    read_again(missing);
+    read_again(missing, task);
     lock.lock();
     const bool is_damaged = verdicts_[index] == Verdict::damaged;
     lock.unlock();

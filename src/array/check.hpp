@@ -57,7 +57,7 @@ class Check {
 
   /// Takes pieces that were just read, which may overlap. Throws if one lies in a section that has
   /// failed.
-  void account_for(std::span<const Piece> pieces) const;
+  void account_for(std::span<const Piece> pieces, const Task& task) const;
 
   // For `DeferredChecks`.
 
@@ -68,7 +68,8 @@ class Check {
   void merge_findings(Unpacker in) const;
   /// Reads what is still needed to test the sections that lie within `range` and end within `own`,
   /// and appends a complaint for each that fails. Returns how many elements those sections hold.
-  std::uint64_t finish(ElementRange range, ElementRange own, std::vector<Error>& complaints) const;
+  std::uint64_t finish(ElementRange range, ElementRange own, std::vector<Error>& complaints,
+                       const Task& task) const;
 
  private:
   enum class Verdict : std::uint8_t { none, sound, damaged };
@@ -94,7 +95,7 @@ class Check {
   [[nodiscard]] SavedBytes block_of(std::size_t index, std::uint64_t position) const;
   [[nodiscard]] Error complaint(std::size_t index) const;
   void cut_and_hash(const Piece& piece, std::vector<Fragment>& fragments) const;
-  void read_again(std::span<const Fragment> blocks) const;
+  void read_again(std::span<const Fragment> blocks, const Task& task) const;
   /// Returns the blocks that must be read again.
   std::vector<Fragment> record(std::span<const Fragment> fragments) const;
 

@@ -7,29 +7,23 @@
 namespace shardwise {
 namespace {
 
-/// A long read is made in steps of this size, so that each is hashed while it is in the cache.
-constexpr std::uint64_t step_bytes = MiB;
-
 class Checked final : public Derived {
  public:
   Checked(const Array& stored, Checksums checksums, ElementRange readable)
       : Derived(stored.spec(), stored),
         check_(std::make_shared<const Check>(stored, std::move(checksums), readable)),
-        is_remote_(base().access(readable).remote) {}
+        step_bytes_(4 * base().access(readable).latency.read_bytes) {}
 
-  void read(std::span<const Piece> pieces) const override {
-    if (is_remote_) {  // Each step would be a request.
-      read_and_check(pieces);
-      return;
-    }
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     std::vector<Piece> batch;
     std::uint64_t size = 0;
     for (const auto& [range, out] : pieces) {
       for (std::uint64_t at = range.begin; at < range.end;) {
-        const std::uint64_t to_next_step = step_bytes - check_->bytes_of({at, at}).end % step_bytes;
+        const std::uint64_t to_next_step =
+            step_bytes_ - check_->bytes_of({at, at}).end % step_bytes_;
         const ElementRange part{at, std::min(range.end, at + divide_up(to_next_step, itemsize()))};
-        if (size > 0 && size + part.size() * itemsize() > step_bytes) {
-          read_and_check(batch);
+        if (size > 0 && size + part.size() * itemsize() > step_bytes_) {
+          read_and_check(batch, task);
           batch.clear();
           size = 0;
         }
@@ -38,7 +32,7 @@ class Checked final : public Derived {
         at = part.end;
       }
     }
-    read_and_check(batch);
+    read_and_check(batch, task);
   }
 
   [[nodiscard]] Access access(ElementRange range) const override { return base().access(range); }
@@ -57,13 +51,14 @@ class Checked final : public Derived {
   }
 
  private:
-  void read_and_check(std::span<const Piece> pieces) const {
-    base().read(pieces);
-    check_->account_for(pieces);
+  void read_and_check(std::span<const Piece> pieces, const Task& task) const {
+    base().read(pieces, task);
+    check_->account_for(pieces, task);
   }
 
   std::shared_ptr<const Check> check_;
-  bool is_remote_;
+  /// A long read is made in steps of this size, so that each is hashed while it is in the cache.
+  std::uint64_t step_bytes_;
 };
 
 }  // namespace

@@ -49,14 +49,14 @@ class Concatenation final : public Array::Impl {
     for (const Array& part : parts_) starts_.push_back(starts_.back() + part.impl().all().end);
   }
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     // All the pieces of one part go in one batch.
     std::vector<Piece> batch;
     const Impl* batch_part = nullptr;
     for (const Piece& piece : pieces) {
       for_each_part(piece.range, [&](const Impl& part, ElementRange local, std::uint64_t start) {
         if (&part != batch_part || local.begin < batch.back().range.end) {
-          if (batch_part != nullptr) batch_part->read(batch);
+          if (batch_part != nullptr) batch_part->read(batch, task);
           batch.clear();
           batch_part = &part;
         }
@@ -64,7 +64,7 @@ class Concatenation final : public Array::Impl {
             {local, piece.out + (start + local.begin - piece.range.begin) * itemsize()});
       });
     }
-    if (batch_part != nullptr) batch_part->read(batch);
+    if (batch_part != nullptr) batch_part->read(batch, task);
   }
 
   [[nodiscard]] std::string name() const override {
@@ -93,7 +93,7 @@ class Concatenation final : public Array::Impl {
       all.files += one.files;
       all.effort = std::max(all.effort, one.effort);
       all.computed = all.computed || one.computed;
-      all.remote = all.remote || one.remote;
+      all.latency = all.latency.with(one.latency);
     });
     return all;
   }

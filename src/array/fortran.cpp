@@ -27,8 +27,9 @@ using Span = Range<struct IndexTag>;
 
 class FortranReader {
  public:
-  FortranReader(const Source& source, std::uint64_t offset, const ArraySpec& spec)
+  FortranReader(const Source& source, std::uint64_t offset, const ArraySpec& spec, const Task& task)
       : source_(source),
+        task_(task),
         offset_(offset),
         shape_(spec.shape),
         itemsize_(spec.dtype.itemsize()),
@@ -85,7 +86,7 @@ class FortranReader {
 
   /// Fills `block` as [last][middle][row], merging what is adjacent in the file.
   void fetch(Span rows, Span middles, Span lasts, std::byte* block) {
-    os::checkpoint();
+    task_.checkpoint();
     requests_.clear();
     const auto add = [&](std::uint64_t column, std::uint64_t columns) {
       const std::uint64_t at = offset_ + (column * rows_ + rows.begin) * itemsize_;
@@ -103,7 +104,7 @@ class FortranReader {
           add(last * middles_ + m, run);
       }
     }
-    source_.read(requests_);
+    source_.read(requests_, task_);
   }
 
   [[nodiscard]] std::uint64_t c_order_middle(std::uint64_t fortran_index) const {
@@ -116,6 +117,7 @@ class FortranReader {
   }
 
   const Source& source_;
+  const Task& task_;
   std::uint64_t offset_;
   const Shape& shape_;
   std::uint64_t itemsize_;
@@ -128,8 +130,8 @@ class FortranReader {
 }  // namespace
 
 void read_fortran(const Source& source, std::uint64_t offset, const ArraySpec& spec,
-                  const Piece& piece) {
-  FortranReader reader(source, offset, spec);
+                  const Piece& piece, const Task& task) {
+  FortranReader reader(source, offset, spec, task);
   const std::uint64_t row_size = spec.row_elements();
   for (std::uint64_t at = piece.range.begin; at < piece.range.end;) {
     const std::uint64_t left = piece.range.end - at;

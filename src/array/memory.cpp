@@ -14,7 +14,7 @@ class MemoryArray final : public Array::Impl {
         data_(static_cast<const std::byte*>(data)),
         owner_(std::move(owner)) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& /*task*/) const override {
     for (const auto& [range, out] : pieces) {
       std::memcpy(out, data_ + range.begin * itemsize(), range.size() * itemsize());
     }

@@ -21,7 +21,7 @@ class Absent final : public Array::Impl {
  public:
   using Impl::Impl;
 
-  void read(std::span<const Piece> /*pieces*/) const override {
+  void read(std::span<const Piece> /*pieces*/, const Task& /*task*/) const override {
     throw std::logic_error("rows were read that belong to another process");
   }
   [[nodiscard]] std::string name() const override { return "another process's shards"; }
@@ -92,7 +92,7 @@ Array unpack_array(Unpacker& in) {
       Stored stored = unpack_stored(in);
       // No process reads all of a member that is divided, so the one with its end checks the CRC.
       const auto* member = dynamic_cast<const CrcChecked*>(stored.source.get());
-      if (in.get<bool>() && member != nullptr) member->check_now();
+      if (in.get<bool>() && member != nullptr) member->check_now({});
       return stored_array(std::move(stored));
     }
     case ArrayTag::concatenation: {

@@ -12,10 +12,10 @@ class Slice final : public Derived {
         rows_(rows),
         start_(rows.begin * row_elements()) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     std::vector<Piece> moved(pieces.begin(), pieces.end());
     for (Piece& piece : moved) piece.range = in_base(piece.range);
-    base().read(moved);
+    base().read(moved, task);
   }
 
   [[nodiscard]] Access access(ElementRange range) const override {

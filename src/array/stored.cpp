@@ -38,18 +38,18 @@ class StoredArray final : public Array::Impl {
     }
   }
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     if (fortran_) {
-      const auto source = seekable_source();
-      for (const Piece& piece : pieces) read_fortran(*source, offset_, spec(), piece);
+      const auto source = seekable_source(task);
+      for (const Piece& piece : pieces) read_fortran(*source, offset_, spec(), piece, task);
     } else if (pieces.size() == 1) {
       const ByteRequest request = request_for(pieces[0]);
-      source_->read({&request, 1});
+      source_->read({&request, 1}, task);
     } else {
       std::vector<ByteRequest> requests;
       requests.reserve(pieces.size());
       for (const Piece& piece : pieces) requests.push_back(request_for(piece));
-      source_->read(requests);
+      source_->read(requests, task);
     }
     for (const Piece& piece : pieces) {
       apply_patches(to_native_, piece.out, piece.range.size(), itemsize());
@@ -62,8 +62,9 @@ class StoredArray final : public Array::Impl {
   [[nodiscard]] Access access(ElementRange range) const override {
     Access access{.batch_rows = fortran_ ? fortran_batch_rows(spec()) : 0,
                   .files = 1,
-                  .remote = source_->remote()};
-    if (source_->sequential() || (fortran_ && access.remote)) access.sequential.push_back(range);
+                  .latency = source_->latency()};
+    if (source_->sequential() || (fortran_ && !has_cheap_seeks()))
+      access.sequential.push_back(range);
     return access;
   }
 
@@ -85,11 +86,14 @@ class StoredArray final : public Array::Impl {
     return {offset_ + piece.range.begin * itemsize(), {piece.out, piece.range.size() * itemsize()}};
   }
 
-  /// Each row of a Fortran array is spread over the whole payload, so a stream that cannot seek is
-  /// expanded into memory. So is a remote payload, where each column of each tile would be a
-  /// request. That copy lasts until the thread moves on to another such array.
-  [[nodiscard]] std::shared_ptr<const Source> seekable_source() const {
-    if (!source_->sequential() && !source_->remote()) return source_;
+  [[nodiscard]] bool has_cheap_seeks() const {
+    return !source_->sequential() && source_->latency().waiting_reads == 0;
+  }
+
+  /// Each row of a Fortran array is spread over the whole payload, so without cheap seeks that is
+  /// copied into memory. The copy lasts until the thread moves on to another such array.
+  [[nodiscard]] std::shared_ptr<const Source> seekable_source(const Task& task) const {
+    if (has_cheap_seeks()) return source_;
     std::mutex& guard = os::fork_safe_mutex<StoredArray>();
     thread_local std::weak_ptr<std::shared_ptr<const Source>> last_used;
     {
@@ -99,7 +103,7 @@ class StoredArray final : public Array::Impl {
     }
     const auto memory = os::allocate(source_->size(), name());
     const std::span bytes(memory.get(), source_->size());
-    source_->read_at(0, bytes);
+    source_->read_at(0, bytes, task);
     auto copy = std::make_shared<const MemorySource>(name(), bytes, memory);
     const std::lock_guard lock(guard);
     last_used = expanded_ = std::make_shared<std::shared_ptr<const Source>>(copy);

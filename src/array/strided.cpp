@@ -56,7 +56,7 @@ class StridedArray final : public Array::Impl {
         to_native_(std::move(to_native)),
         owner_(std::move(owner)) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& /*task*/) const override {
     for (const auto& [range, out] : pieces) {
       for (std::uint64_t at = range.begin; at < range.end;) {
         at += copy_some({at, range.end}, out + (at - range.begin) * itemsize());

@@ -6,17 +6,9 @@
 #include "base/os/memory.hpp"
 #include "base/os/workers.hpp"
 #include "shardwise/views.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
-
-/// Wanted elements this close together are fetched with one read, gaps and all: a system call costs
-/// about as much as copying this many bytes.
-constexpr std::uint64_t gap_bytes = 2 * KiB;
-/// The most that one batch of such reads holds.
-constexpr std::uint64_t batch_bytes = 256 * KiB;
-constexpr std::size_t batch_reads = 4096;
 
 class Gather final : public Derived {
  public:
@@ -27,28 +19,28 @@ class Gather final : public Derived {
     under_ = base().access({lowest * row_elements(), (highest + 1) * row_elements()});
   }
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     std::vector<Piece> wanted = in_base(pieces);
     const auto begin = [](const Piece& piece) { return piece.range.begin; };
     if (!std::ranges::is_sorted(wanted, {}, begin)) std::ranges::sort(wanted, {}, begin);
     for (std::span rest(wanted); !rest.empty();) {
-      os::checkpoint();
-      rest = rest.subspan(read_batch(rest));
+      task.checkpoint();
+      rest = rest.subspan(read_batch(rest, task));
     }
   }
 
   [[nodiscard]] Access access(ElementRange range) const override {
     // A stream that cannot seek is best served by sorting all the rows at once.
     if (!under_.sequential.empty())
-      return {{range}, spec().rows(), under_.files, under_.computed, 1, under_.remote};
-    // Eight scattered reads cost about as much as opening a file. A remote source spreads them
-    // over requests itself, and does it best if it sees many at once.
-    return {
-        .batch_rows = under_.effort > 1 ? 1U : 0U,
-        .files = std::min(under_.files, spec().rows()) + (under_.remote ? 0 : spec().rows() / 8),
-        .computed = under_.computed,
-        .effort = under_.effort,
-        .remote = under_.remote};
+      return {{range}, spec().rows(), under_.files, under_.computed, 1, under_.latency};
+    // Eight scattered reads cost about as much as opening a file. A source that joins them itself
+    // does it best if it sees many at once.
+    const std::uint64_t scattered = under_.latency.gap_bytes == 0 ? 0 : spec().rows() / 8;
+    return {.batch_rows = under_.effort > 1 ? 1U : 0U,
+            .files = std::min(under_.files, spec().rows()) + scattered,
+            .computed = under_.computed,
+            .effort = under_.effort,
+            .latency = under_.latency};
   }
 
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {
@@ -80,14 +72,14 @@ class Gather final : public Derived {
 
   /// Serves the first few of `wanted`, which is sorted, and returns how many. A piece that stands
   /// alone is read straight into place; close or repeated ones share one read into scratch memory.
-  [[nodiscard]] std::size_t read_batch(std::span<const Piece> wanted) const {
-    const std::uint64_t room = under_.remote ? remote_read_bytes : batch_bytes;
-    const os::Scratch scratch(room);
-    const std::uint64_t capacity = room / itemsize();
-    // A remote source merges neighbours itself, so there only repeats share a read.
+  [[nodiscard]] std::size_t read_batch(std::span<const Piece> wanted, const Task& task) const {
+    const Latency& latency = under_.latency;
+    const os::Scratch scratch(latency.read_bytes);
+    const std::uint64_t capacity = latency.read_bytes / itemsize();
+    // With a reach of 0 only repeats share a read, and with 1 also rows that touch.
     const std::uint64_t reach =
-        under_.remote ? 0 : 1 + (under_.computed ? 0 : gap_bytes / itemsize());
-    const std::size_t most_reads = under_.remote ? wanted.size() : batch_reads;
+        std::min(latency.gap_bytes, under_.computed ? 1 : 1 + latency.gap_bytes / itemsize());
+    const std::size_t most_reads = latency.read_bytes / 64;
     std::vector<Piece> reads;
     std::vector<std::pair<const Piece*, const std::byte*>> copies;
     std::uint64_t used = 0;
@@ -113,7 +105,7 @@ class Gather final : public Derived {
                             shared + (wanted[next].range.begin - group.begin) * itemsize());
       }
     }
-    base().read(reads);
+    base().read(reads, task);
     for (const auto& [piece, from] : copies) {
       std::memcpy(piece->out, from, piece->range.size() * itemsize());
     }

@@ -133,12 +133,8 @@ void append_utf8(std::string& text, char32_t code_point) {
 }
 
 std::string decode_text(std::string bytes) {
-  if (bytes.size() >= 2) {
-    // Without a mark, the zero half of the first (ASCII) character gives UTF-16 away.
-    const bool little = bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0);
-    const bool big = bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[1] != 0);
-    if (little || big) bytes = from_utf16(bytes, big);
-  }
+  const bool big_endian = bytes.starts_with("\xFE\xFF");
+  if (big_endian || bytes.starts_with("\xFF\xFE")) bytes = from_utf16(bytes, big_endian);
   std::string_view text = bytes;
   while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   bytes.erase(0, bytes.size() - text.size());

@@ -21,7 +21,7 @@ class Archive {
 
   [[nodiscard]] virtual const std::vector<std::string>& keys() const = 0;
   /// Reads the header of the array under `keys()[index]`.
-  [[nodiscard]] virtual Stored member(std::size_t index) const = 0;
+  [[nodiscard]] virtual Stored member(std::size_t index, const Task& task) const = 0;
   /// False for an .npy file of one array, whose one key is empty.
   [[nodiscard]] virtual bool is_named() const { return true; }
   /// False for a zip file of other things.
@@ -32,8 +32,8 @@ class Archive {
 
 /// Repeated `np.save` on one open file makes several arrays, which are named 0, 1 and so on.
 std::unique_ptr<Archive> open_npy(const OpenedFile& file);
-std::unique_ptr<Archive> open_npz(std::shared_ptr<const Source> file);
-std::unique_ptr<Archive> open_safetensors(std::shared_ptr<const Source> file);
+std::unique_ptr<Archive> open_npz(const OpenedFile& file);
+std::unique_ptr<Archive> open_safetensors(const OpenedFile& file);
 
 /// The index of `key`, which may be left out if there is only one. The error lists the keys.
 std::size_t find_key(const std::vector<std::string>& keys, const std::string& file,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -226,8 +227,8 @@ class HoleFinder {
 std::vector<std::string> without_hashes(const Series& series, const HexGroup& hex) {
   std::vector<std::string> names = series.names;
   for (std::string& name : names) {
-    for (auto run = hex.hashes.rbegin(); run != hex.hashes.rend(); ++run)
-      name = NumberedName(name, 16).replace_run(*run, "*");
+    for (const std::size_t run : std::views::reverse(hex.hashes))
+      name = NumberedName(name, 16).replace_run(run, "*");
   }
   sort_paths(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());

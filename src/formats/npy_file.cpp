@@ -1,5 +1,4 @@
 #include "base/fail.hpp"
-#include "base/os/workers.hpp"
 #include "formats/archive.hpp"
 #include "formats/npy.hpp"
 #include "storage/window.hpp"
@@ -13,7 +12,6 @@ class NpyFile final : public Archive {
     layouts_.push_back(read_npy_header(*file.now));
     end_ = end_of_payload(*file_, layouts_.back());
     while (end_ < file_->size() && has_npy_at(*file.now, end_)) {
-      os::checkpoint();
       const Window rest(file.now, name_of(layouts_.size()), end_, file_->size() - end_);
       Layout& layout = layouts_.emplace_back(read_npy_header(rest));
       layout.offset += end_;
@@ -29,7 +27,7 @@ class NpyFile final : public Archive {
     return file_->size() - std::min(end_, file_->size());
   }
 
-  [[nodiscard]] Stored member(std::size_t index) const override {
+  [[nodiscard]] Stored member(std::size_t index, const Task& /*task*/) const override {
     if (!is_named()) return {file_, layouts_[index]};
     return {std::make_shared<Window>(file_, name_of(index), 0, file_->size()), layouts_[index]};
   }

@@ -20,8 +20,8 @@ bool is_from_torch_save(const std::vector<ZipEntry>& entries) {
 
 class Npz final : public Archive {
  public:
-  explicit Npz(std::shared_ptr<const Source> file) : file_(std::move(file)) {
-    for (ZipEntry& entry : read_zip_directory(*file_)) {
+  explicit Npz(const OpenedFile& file) : file_(file.lasting) {
+    for (ZipEntry& entry : read_zip_directory(*file.now)) {
       if (entry.name.ends_with('/') || entry.name.starts_with("__MACOSX/")) continue;
       keys_.push_back(
           entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0)));
@@ -30,7 +30,8 @@ class Npz final : public Archive {
     if (is_from_torch_save(entries_)) {
       fail_on(file_->name(),
               "is a pickle from torch.save, and a pickle is never loaded.\n"
-              "Open it with torch.load, and save it with sw.save, np.save or safetensors.");
+              "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
+              "safetensors.torch.save_file.");
     }
   }
 
@@ -41,15 +42,16 @@ class Npz final : public Archive {
                                [](const ZipEntry& entry) { return entry.name.ends_with(".npy"); });
   }
 
-  [[nodiscard]] Stored member(std::size_t index) const override {
+  [[nodiscard]] Stored member(std::size_t index, const Task& task) const override {
     const std::string name = fmt::format("{}:{}", file_->name(), printable(keys_[index]));
-    auto bytes = open_zip_member(file_, entries_[index], name);
-    Layout layout = read_npy_header(*bytes);
+    auto bytes = open_zip_member(file_, entries_[index], name, task);
+    const ReadsOfTask header(bytes, task);
+    Layout layout = read_npy_header(header);
     // Loading would never reach bytes after the payload, so the CRC would go unchecked; and damage
     // to a digit of the shape is one way to get them.
     if (const std::uint64_t end = end_of_payload(*bytes, layout); end < bytes->size()) {
-      bytes->check_now();
-      if (has_npy_at(*bytes, end))
+      bytes->check_now(task);
+      if (has_npy_at(header, end))
         fail_on(name, "holds several arrays.\nUnzip it, and read them as FILE.npy:0 and so on.");
     }
     return {std::move(bytes), std::move(layout)};
@@ -63,8 +65,6 @@ class Npz final : public Archive {
 
 }  // namespace
 
-std::unique_ptr<Archive> open_npz(std::shared_ptr<const Source> file) {
-  return std::make_unique<Npz>(std::move(file));
-}
+std::unique_ptr<Archive> open_npz(const OpenedFile& file) { return std::make_unique<Npz>(file); }
 
 }  // namespace shardwise

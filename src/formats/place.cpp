@@ -96,7 +96,8 @@ std::string read_small_file(const Place& place, const std::string& path) {
   return file->read_text(0, file->size());
 }
 
-Places::Places() : local_(std::make_unique<LocalPlace>()), remote_(make_remote_place()) {}
+Places::Places(const Task& task)
+    : task_(task), local_(std::make_unique<LocalPlace>()), remote_(make_remote_place(task)) {}
 
 const Place& Places::of(std::string_view path) const {
   return is_address(path) ? *remote_ : *local_;

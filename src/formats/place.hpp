@@ -18,7 +18,7 @@ namespace shardwise {
 std::string shown(const std::string& path);
 
 struct OpenedFile {
-  /// For the header. It may hold a descriptor, so let it go soon.
+  /// For the header. It may hold a descriptor, or the opening's task, so let it go soon.
   std::shared_ptr<const Source> now;
   /// The same bytes, for keeping.
   std::shared_ptr<const Source> lasting;
@@ -62,6 +62,7 @@ class Place {
   virtual ~Place() = default;
 
   [[nodiscard]] virtual bool is_remote() const = 0;
+  [[nodiscard]] Latency latency() const { return is_remote() ? network_latency : Latency(); }
   [[nodiscard]] virtual bool can_list(const std::string& folder) const = 0;
   /// Empty if there is nothing at the path. To spare a request, a remote place may go by the name
   /// alone, and leave it to opening to find that nothing is there.
@@ -86,11 +87,14 @@ std::string read_small_file(const Place& place, const std::string& path);
 /// time, and a relative path is taken from one folder.
 class Places {
  public:
-  Places();
+  /// Whatever waits for a server stops when `task` does.
+  explicit Places(const Task& task = {});
 
+  [[nodiscard]] const Task& task() const { return task_; }
   [[nodiscard]] const Place& of(std::string_view path) const;
 
  private:
+  Task task_;
   std::unique_ptr<const Place> local_;
   std::unique_ptr<const Place> remote_;
 };

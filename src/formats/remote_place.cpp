@@ -13,7 +13,6 @@
 #include "formats/model_index.hpp"
 #include "formats/shard_names.hpp"
 #include "formats/sniff.hpp"
-#include "storage/network.hpp"
 #include "storage/remote/store.hpp"
 #include "storage/remote/url.hpp"
 
@@ -77,6 +76,8 @@ class Memo {
 
 class RemotePlace final : public Place {
  public:
+  explicit RemotePlace(const Task& task) : task_(task) {}
+
   [[nodiscard]] bool is_remote() const override { return true; }
   [[nodiscard]] bool can_list(const std::string& folder) const override {
     return remote::can_list(folder);
@@ -141,18 +142,19 @@ class RemotePlace final : public Place {
   [[nodiscard]] OpenedFile open(const std::string& path) const override {
     const auto& file = try_open(path);
     if (!file) fail_on(ErrorKind::not_found, shown(path), "does not exist.");
-    return {file, file};
+    return {std::make_shared<ReadsOfTask>(file, task_), file};
   }
 
   [[nodiscard]] const std::shared_ptr<const Source>& try_open(const std::string& path) const {
-    return files_.get(
-        path, [&](const std::string& address) { return remote::try_open(address, &visit_); });
+    return files_.get(path, [&](const std::string& address) {
+      return remote::try_open(address, &visit_, task_);
+    });
   }
 
   [[nodiscard]] const Listing& listing(const std::string& folder) const {
     return listings_.get(without_last_slashes(folder), [&](const std::string& address) {
       Listing listing;
-      for (remote::Entry& entry : remote::list(address, &visit_))
+      for (remote::Entry& entry : remote::list(address, &visit_, task_))
         (entry.is_folder ? listing.folders : listing.files).insert(std::move(entry.name));
       return listing;
     });
@@ -180,8 +182,9 @@ class RemotePlace final : public Place {
                                                     const std::string& pattern,
                                                     bool with_files) const {
     if (folders.size() > 1) {
-      os::for_each_file(folders.size(), {remote_workers}, "listing",
-                        [&](std::size_t i) { std::ignore = listing(folders[i]); });
+      os::for_each_file(
+          folders.size(), latency().with_threads({}), "listing",
+          [&](std::size_t i, const Task& /*task*/) { std::ignore = listing(folders[i]); }, task_);
     }
     std::vector<std::string> paths;
     for (const std::string& folder : folders) {
@@ -199,6 +202,7 @@ class RemotePlace final : public Place {
     return paths;
   }
 
+  Task task_;
   mutable remote::Visit visit_;
   Memo<Listing> listings_;
   Memo<std::shared_ptr<const Source>> files_;
@@ -297,7 +301,9 @@ std::unique_ptr<const Folder> RemotePlace::folder(const std::string& path,
 
 }  // namespace
 
-std::unique_ptr<const Place> make_remote_place() { return std::make_unique<RemotePlace>(); }
+std::unique_ptr<const Place> make_remote_place(const Task& task) {
+  return std::make_unique<RemotePlace>(task);
+}
 
 void fail_for_no_listing(const std::string& address, const std::string& folder,
                          std::string_view problem) {

@@ -42,17 +42,17 @@ DType tensor_type(const std::string& name) {
 
 class Safetensors final : public Archive {
  public:
-  explicit Safetensors(std::shared_ptr<const Source> file) : file_(std::move(file)) {
-    if (format_by_content(*file_) != &safetensors_format) {
-      fail_for_content(*file_, "a safetensors file");
+  explicit Safetensors(const OpenedFile& file) : file_(file.lasting) {
+    if (format_by_content(*file.now) != &safetensors_format) {
+      fail_for_content(*file.now, "a safetensors file");
     }
-    const auto length = load_little_endian<std::uint64_t>(file_->read_text(0, 8).data());
+    const auto length = load_little_endian<std::uint64_t>(file.now->read_text(0, 8).data());
     if (length > max_json_bytes) {
       fail_on(file_->name(), "has a header of {} bytes, and the limit is 100 MB.", length);
     }
     data_start_ = 8 + length;
     within(file_->name(), "has a bad header", [&] {
-      header_ = Json::parse(file_->read_text(8, length));
+      header_ = Json::parse(file.now->read_text(8, length));
       for (const auto& [key, entry] : header_.as_object()) {
         if (key == "__metadata__") continue;
         keys_.push_back(key);
@@ -64,7 +64,7 @@ class Safetensors final : public Archive {
 
   [[nodiscard]] const std::vector<std::string>& keys() const override { return keys_; }
 
-  [[nodiscard]] Stored member(std::size_t index) const override {
+  [[nodiscard]] Stored member(std::size_t index, const Task& /*task*/) const override {
     const std::string name = fmt::format("{}:{}", file_->name(), printable(keys_[index]));
     return within(name, "cannot be read", [&] {
       const Json& entry = *entries_[index];
@@ -115,8 +115,8 @@ class Safetensors final : public Archive {
 
 }  // namespace
 
-std::unique_ptr<Archive> open_safetensors(std::shared_ptr<const Source> file) {
-  return std::make_unique<Safetensors>(std::move(file));
+std::unique_ptr<Archive> open_safetensors(const OpenedFile& file) {
+  return std::make_unique<Safetensors>(file);
 }
 
 }  // namespace shardwise

@@ -1,6 +1,7 @@
 #include "formats/series.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "base/fail.hpp"
@@ -34,8 +35,8 @@ std::string pattern_of(const std::string& text) {
 std::string pattern_of(const Series& series) {
   if (!series.hex) return pattern_of(series.names.front());
   std::string text = series.names.front();
-  for (auto run = series.hex->runs.rbegin(); run != series.hex->runs.rend(); ++run)
-    text = NumberedName(text, 16).replace_run(*run, "0");
+  for (const std::size_t run : std::views::reverse(series.hex->runs))
+    text = NumberedName(text, 16).replace_run(run, "0");
   return pattern_of(text);
 }
 

@@ -42,11 +42,9 @@ constexpr auto formats = std::to_array<FileFormat>({
      "safetensors.torch.save_file."},
     {"an .npy file", ".npy", [](std::string_view head) { return head.starts_with(npy_magic); },
      open_npy, "Give it that extension."},
-    {"a zip archive", ".npz", begins_zip,
-     [](const OpenedFile& file) { return open_npz(file.lasting); },
+    {"a zip archive", ".npz", begins_zip, open_npz,
      "If it is an .npz file, give it that extension and read FILE.npz:KEY."},
-    {"a safetensors file", ".safetensors", begins_safetensors,
-     [](const OpenedFile& file) { return open_safetensors(file.lasting); },
+    {"a safetensors file", ".safetensors", begins_safetensors, open_safetensors,
      "Give it that extension and read FILE.safetensors:KEY."},
     {"part of a torch.distributed.checkpoint folder", ".distcp", nullptr, nullptr,
      "Convert the folder with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch "

@@ -124,7 +124,8 @@ std::vector<ZipEntry> read_zip_directory(const Source& file) {
 }
 
 std::shared_ptr<const CrcChecked> open_zip_member(const std::shared_ptr<const Source>& file,
-                                                  const ZipEntry& entry, const std::string& name) {
+                                                  const ZipEntry& entry, const std::string& name,
+                                                  const Task& task) {
   if ((entry.flags & 1) != 0) fail_on(name, "is encrypted.");
   if (entry.method != method_stored && entry.method != method_deflated) {
     fail_on(name,
@@ -132,7 +133,7 @@ std::shared_ptr<const CrcChecked> open_zip_member(const std::shared_ptr<const So
             entry.method);
   }
   const std::string header =
-      file->read_text(entry.header_offset, local_header_size + entry.name.size());
+      file->read_text(entry.header_offset, local_header_size + entry.name.size(), task);
   const std::size_t name_size = field<std::uint16_t>(header, 26);
   if (!header.starts_with("PK\3\4") || name_size != entry.name.size() ||
       !header.ends_with(entry.name)) {

@@ -25,6 +25,7 @@ std::vector<ZipEntry> read_zip_directory(const Source& file);
 
 /// The member's bytes, expanded, under `name`.
 std::shared_ptr<const CrcChecked> open_zip_member(const std::shared_ptr<const Source>& file,
-                                                  const ZipEntry& entry, const std::string& name);
+                                                  const ZipEntry& entry, const std::string& name,
+                                                  const Task& task = {});
 
 }  // namespace shardwise

@@ -57,8 +57,8 @@ void CrcChecked::pack(Packer& out) const {
   out.put(expected_);
 }
 
-void CrcChecked::read(std::span<const ByteRequest> requests) const {
-  source_->read(requests);
+void CrcChecked::read(std::span<const ByteRequest> requests, const Task& task) const {
+  source_->read(requests, task);
   for (const ByteRequest& request : requests) account_for(request);
 
   std::unique_lock lock(guard());
@@ -66,7 +66,7 @@ void CrcChecked::read(std::span<const ByteRequest> requests) const {
   // about as much as one pass, which settles the matter.
   const bool scattered = seen_.size() > 4096 + size() / (64 * KiB);
   lock.unlock();
-  if (scattered) check_now();
+  if (scattered) check_now(task);
   require_match();
 }
 
@@ -117,14 +117,14 @@ void CrcChecked::mark_seen(std::uint64_t begin, std::uint64_t end) const {
   complete_ = begin == 0 && end == size();
 }
 
-void CrcChecked::check_now() const {
+void CrcChecked::check_now(const Task& task) const {
   constexpr std::uint64_t step = 256 * KiB;
   const os::Scratch buffer(step);
   std::uint32_t crc = 0;
   for (std::uint64_t at = 0; at < size(); at += step) {
-    os::checkpoint();
+    task.checkpoint();
     const std::span bytes(buffer.data(), std::min(step, size() - at));
-    source_->read_at(at, bytes);
+    source_->read_at(at, bytes, task);
     crc = extend(crc, bytes);
   }
   {

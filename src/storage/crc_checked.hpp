@@ -19,12 +19,12 @@ class CrcChecked final : public Source {
   [[nodiscard]] std::string name() const override { return source_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
   [[nodiscard]] bool sequential() const override { return source_->sequential(); }
-  [[nodiscard]] bool remote() const override { return source_->remote(); }
+  [[nodiscard]] Latency latency() const override { return source_->latency(); }
   void pack(Packer& out) const override;
-  void read(std::span<const ByteRequest> requests) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
   /// Reads the whole source, just to check it.
-  void check_now() const;
+  void check_now(const Task& task) const;
 
  private:
   void account_for(const ByteRequest& request) const;

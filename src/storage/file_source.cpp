@@ -35,8 +35,8 @@ os::File FileSource::reopen() const {
   return file;
 }
 
-void FileSource::read(std::span<const ByteRequest> requests) const {
-  const ReadMethod method = ReadingBy::current();
+void FileSource::read(std::span<const ByteRequest> requests, const Task& task) const {
+  const ReadMethod method = task.read_method();
   os::File file = open_any_version();
   if (!requests.empty() && requests.front().out.size() >= MiB) file.expect_long_reads();
   bool is_whole = true;
@@ -102,7 +102,7 @@ OpenFile::OpenFile(const std::string& path, const std::string& current_folder)
   lasting_ = std::make_shared<FileSource>(std::move(absolute), name_start, status.identity);
 }
 
-void OpenFile::read(std::span<const ByteRequest> requests) const {
+void OpenFile::read(std::span<const ByteRequest> requests, const Task& /*task*/) const {
   lasting_->read_from(file_, requests);
 }
 

@@ -19,7 +19,7 @@ class FileSource final : public Source {
 
   [[nodiscard]] std::string name() const override { return path_.substr(name_start_); }
   [[nodiscard]] std::uint64_t size() const override { return identity_.size; }
-  void read(std::span<const ByteRequest> requests) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
   void pack(Packer& out) const override;
   /// What follows `SourceTag::file`.
   static std::shared_ptr<const FileSource> unpack(Unpacker& in);
@@ -47,7 +47,7 @@ class OpenFile final : public Source {
 
   [[nodiscard]] std::string name() const override { return lasting_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return lasting_->size(); }
-  void read(std::span<const ByteRequest> requests) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
   /// The same bytes, for after this is closed.
   [[nodiscard]] std::shared_ptr<const Source> lasting() const { return lasting_; }

@@ -17,7 +17,7 @@ class MemorySource final : public Source {
 
   [[nodiscard]] std::string name() const override { return name_; }
   [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
-  void read(std::span<const ByteRequest> requests) const override {
+  void read(std::span<const ByteRequest> requests, const Task& /*task*/) const override {
     for (const auto& [offset, out] : requests) {
       if (!out.empty()) std::memcpy(out.data(), &bytes_[offset], out.size());
     }

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "base/os/fork_safe_mutex.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
 
 /// In the whole process, so that memory is bounded however many streams are left half read.
-constexpr std::size_t most_blocks = 2 * std::size_t{remote_workers};
+constexpr std::size_t most_blocks = 2 * std::size_t{network_latency.waiting_reads};
 
 struct FetchedBlock {
   const Source* owner;
@@ -38,17 +37,17 @@ class ReadAhead final : public Source {
 
   [[nodiscard]] std::string name() const override { return source_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
-  [[nodiscard]] bool remote() const override { return true; }
+  [[nodiscard]] Latency latency() const override { return source_->latency(); }
   void pack(Packer& out) const override { source_->pack(out); }
 
-  void read(std::span<const ByteRequest> requests) const override {
+  void read(std::span<const ByteRequest> requests, const Task& task) const override {
     for (auto [offset, out] : requests) {
       if (offset == 0) {  // Often only the header is wanted.
-        source_->read_at(offset, out);
+        source_->read_at(offset, out, task);
         continue;
       }
       while (!out.empty()) {
-        FetchedBlock block = take(offset);
+        FetchedBlock block = take(offset, task);
         const auto rest = std::span(block.bytes).subspan(offset - block.offset);
         const std::size_t count = std::min(rest.size(), out.size());
         std::ranges::copy(rest.first(count), out.begin());
@@ -60,7 +59,7 @@ class ReadAhead final : public Source {
   }
 
  private:
-  [[nodiscard]] FetchedBlock take(std::uint64_t offset) const {
+  [[nodiscard]] FetchedBlock take(std::uint64_t offset, const Task& task) const {
     {
       const std::lock_guard lock(os::fork_safe_mutex<FetchedBlock>());
       const auto found = std::ranges::find_if(parked(), [&](const FetchedBlock& block) {
@@ -74,8 +73,8 @@ class ReadAhead final : public Source {
       }
     }
     FetchedBlock block{this, offset,
-                       std::vector<std::byte>(std::min(remote_read_bytes, size() - offset))};
-    source_->read_at(offset, block.bytes);
+                       std::vector<std::byte>(std::min(latency().read_bytes, size() - offset))};
+    source_->read_at(offset, block.bytes, task);
     return block;
   }
 
@@ -91,7 +90,8 @@ class ReadAhead final : public Source {
 }  // namespace
 
 std::shared_ptr<const Source> read_ahead(std::shared_ptr<const Source> source) {
-  return source->remote() ? std::make_shared<ReadAhead>(std::move(source)) : source;
+  const bool steps_are_too_small = source->latency().read_bytes > Latency().read_bytes;
+  return steps_are_too_small ? std::make_shared<ReadAhead>(std::move(source)) : source;
 }
 
 }  // namespace shardwise

@@ -22,8 +22,6 @@ constexpr std::uint64_t smallest_read_in_place = 256 * KiB;
 /// Reading over a gap of this size costs less than another trip to the storage.
 constexpr std::uint64_t largest_gap = 64 * KiB;
 
-thread_local ReadMethod method_of_thread = ReadMethod::pread;
-
 std::uint64_t end_of(const ByteRequest& request) { return request.offset + request.out.size(); }
 
 Bytes extent_of(std::span<const ByteRequest> requests) {
@@ -96,10 +94,6 @@ std::size_t count_neighbours(std::span<const ByteRequest> requests) {
 }
 
 }  // namespace
-
-ReadingBy::ReadingBy(ReadMethod method) : outer_(std::exchange(method_of_thread, method)) {}
-ReadingBy::~ReadingBy() { method_of_thread = outer_; }
-ReadMethod ReadingBy::current() { return method_of_thread; }
 
 os::File open_for_uncached_reads(const std::string& path, const std::string& name) {
   try {

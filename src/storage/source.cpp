@@ -11,12 +11,12 @@ void Source::pack(Packer& /*out*/) const {
   fail_on(name(), "cannot be handed to another process.");
 }
 
-void Source::read_at(std::uint64_t offset, std::span<std::byte> out) const {
+void Source::read_at(std::uint64_t offset, std::span<std::byte> out, const Task& task) const {
   const ByteRequest request{offset, out};
-  read({&request, 1});
+  read({&request, 1}, task);
 }
 
-std::string Source::read_text(std::uint64_t offset, std::uint64_t length) const {
+std::string Source::read_text(std::uint64_t offset, std::uint64_t length, const Task& task) const {
   if (offset > size() || length > size() - offset) {
     fail_on(name(), "is cut short: it has {} bytes, but {} are needed at offset {}.", size(),
             length, offset);
@@ -28,7 +28,7 @@ std::string Source::read_text(std::uint64_t offset, std::uint64_t length) const 
     fail_on(ErrorKind::out_of_memory, name(),
             "needs {} of memory, but the system refuses that much.", format_bytes(length));
   }
-  read_at(offset, std::as_writable_bytes(std::span(text)));
+  read_at(offset, std::as_writable_bytes(std::span(text)), task);
   return text;
 }
 

@@ -20,10 +20,10 @@ void Window::pack(Packer& out) const {
   out.put(name_, offset_, size_);
 }
 
-void Window::read(std::span<const ByteRequest> requests) const {
+void Window::read(std::span<const ByteRequest> requests, const Task& task) const {
   std::vector<ByteRequest> moved(requests.begin(), requests.end());
   for (ByteRequest& request : moved) request.offset += offset_;
-  whole_->read(moved);
+  whole_->read(moved, task);
 }
 
 }  // namespace shardwise

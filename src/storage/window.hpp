@@ -16,9 +16,9 @@ class Window final : public Source {
 
   [[nodiscard]] std::string name() const override { return name_; }
   [[nodiscard]] std::uint64_t size() const override { return size_; }
-  [[nodiscard]] bool remote() const override { return whole_->remote(); }
+  [[nodiscard]] Latency latency() const override { return whole_->latency(); }
   void pack(Packer& out) const override;
-  void read(std::span<const ByteRequest> requests) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
   [[nodiscard]] const Source& whole() const { return *whole_; }
   [[nodiscard]] std::uint64_t offset() const { return offset_; }

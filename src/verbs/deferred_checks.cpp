@@ -16,12 +16,6 @@ void add_deferred(const Array& array, std::vector<CheckedRange>& found) {
   for (std::size_t i = before; i < found.size(); ++i) found[i].check->defer();
 }
 
-/// On this thread, where the progress callback can cancel it.
-void while_verifying(const Execution& execution, const std::function<void()>& work) {
-  os::parallel_for(1, execution, {"verifying", Progress::Unit::files, 0, 1},
-                   [&](std::size_t /*task*/) { work(); });
-}
-
 }  // namespace
 
 void DeferredChecks::Findings::require_none() const {
@@ -60,9 +54,9 @@ DeferredChecks::Findings DeferredChecks::settle(const Ranks& ranks,
     }
   }
   Findings all;
-  while_verifying(execution, [&] {
+  os::as_task(execution, "verifying", [&](const Task& task) {
     for (const auto& [check, range] : wholes_)
-      all.tested += check->finish(range, range, all.complaints);
+      all.tested += check->finish(range, range, all.complaints, task);
   });
   return all;
 }
@@ -74,10 +68,10 @@ void finish_checks(const Array& array, RowRange own, const Execution& execution)
   impl.find_checks(impl.all(), wholes);
   impl.find_checks({own.begin * impl.row_elements(), own.end * impl.row_elements()}, shares);
   DeferredChecks::Findings found;
-  while_verifying(execution, [&] {
+  os::as_task(execution, "verifying", [&](const Task& task) {
     for (const auto& [check, range] : shares) {
       const auto whole = std::ranges::find(wholes, check, &CheckedRange::check);
-      std::ignore = check->finish(whole->range, range, found.complaints);
+      std::ignore = check->finish(whole->range, range, found.complaints, task);
     }
   });
   found.require_none();

@@ -12,7 +12,7 @@ class OnDevice final : public Array::Impl {
   OnDevice(ArraySpec spec, Device device, std::shared_ptr<device::Buffer> buffer)
       : Impl(std::move(spec)), device_(std::move(device)), buffer_(std::move(buffer)) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& /*task*/) const override {
     const auto lane = device::lease_lane(device_);
     for (const auto& [range, out] : pieces) {
       device::copy_from_device(*lane, *buffer_, range.begin * itemsize(),

@@ -10,9 +10,7 @@
 #include "shardwise/device_array.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/views.hpp"
-#include "storage/network.hpp"
 #include "verbs/tiles.hpp"
-#include "verbs/tuned.hpp"
 
 namespace shardwise {
 namespace {
@@ -31,22 +29,22 @@ class Destination {
         range_(range),
         unmade_lanes_(2 * workers) {}
 
-  void fill(const Array::Impl& source, ElementRange tile) {
+  void fill(const Array::Impl& source, ElementRange tile, const Task& task) {
     const ElementRange part = intersect(tile, range_);
     if (part.empty()) return;
     const std::uint64_t offset = (part.begin - range_.begin) * source.itemsize();
     if (device_.backend() == Backend::cpu) {  // Here the destination is its own staging.
-      source.read_one(part, static_cast<std::byte*>(buffer_->handle()) + offset);
+      source.read_one(part, static_cast<std::byte*>(buffer_->handle()) + offset, task);
       return;
     }
     auto lane = next_lane();
     lane->finish();
     const std::uint64_t size = part.size() * source.itemsize();
     if (size <= lane->staging().size()) {
-      source.read_one(part, lane->staging().data());
+      source.read_one(part, lane->staging().data(), task);
       lane->upload(lane->staging().first(size), *buffer_, offset);
     } else {  // Elements of an odd size may overhang the staging.
-      device::copy_to_device(*lane, Tile(source, part).bytes(), *buffer_, offset);
+      device::copy_to_device(*lane, Tile(source, part, task).bytes(), *buffer_, offset);
     }
     const std::lock_guard lock(mutex_);
     lanes_.push_back(std::move(lane));
@@ -86,14 +84,13 @@ void fill(const Array& array, std::deque<Destination>& destinations, const Execu
   const Array::Impl& source = array.impl();
   const auto count = static_cast<unsigned>(destinations.size());
   const Access access = source.access(source.all());
-  const unsigned threads = os::thread_count(with_workers(execution, access.remote));
-  const Execution bounded{std::min(threads, count * most_workers_per_device),
-                          execution.on_progress};
-  const auto fill_tile = [&](ElementRange tile) {
-    for (Destination& destination : destinations) destination.fill(source, tile);
+  require_method_applies(source, execution.settings);
+  Execution bounded = access.latency.with_threads(execution);
+  bounded.threads = std::min(os::thread_count(bounded), count * most_workers_per_device);
+  const auto fill_tile = [&](ElementRange tile, const Task& task) {
+    for (Destination& destination : destinations) destination.fill(source, tile, task);
   };
-  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile,
-                settings_of(source));
+  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile);
   for (Destination& destination : destinations) destination.finish();
 }
 
@@ -116,6 +113,11 @@ DeviceArray load(const Array& array, const Device& device, const Execution& exec
   device::require_owner(device, buffer->owner());
   fill_one(array, device, buffer, execution);
   return {array.spec(), device, buffer};
+}
+
+DeviceArray load(const Array& array, const Device& device, const LoadSettings& settings,
+                 const Execution& execution) {
+  return load(array, device, with_settings(execution, settings));
 }
 
 void load_into(const Array& array, const Device& device, void* out, std::uint64_t bytes,

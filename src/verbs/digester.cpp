@@ -71,8 +71,8 @@ Digester::Sum Digester::add_to_open_block(std::uint64_t offset, std::span<const 
 void Digester::add_array(const Array& part, std::uint64_t start, const Execution& execution) {
   const Array::Impl& source = part.impl();
   for_each_tile(source.spec(), source.access(source.all()), streaming_tiles, execution, "digesting",
-                [&](ElementRange range) {
-                  add({start + range.begin, start + range.end}, Tile(source, range).bytes());
+                [&](ElementRange range, const Task& task) {
+                  add({start + range.begin, start + range.end}, Tile(source, range, task).bytes());
                 });
 }
 

@@ -1,7 +1,6 @@
 #include "shardwise/load.hpp"
 
 #include "verbs/tiles.hpp"
-#include "verbs/tuned.hpp"
 
 namespace shardwise {
 
@@ -16,11 +15,17 @@ void load_into(const Array& array, std::span<std::byte> out, const Execution& ex
   if (out.size() != source.spec().bytes()) {
     fail("the destination has {} bytes, but the array has {}.", out.size(), source.spec().bytes());
   }
-  const auto read_tile = [&](ElementRange tile) {
-    source.read_one(tile, &out[tile.begin * source.itemsize()]);
+  require_method_applies(source, execution.settings);
+  const auto read_tile = [&](ElementRange tile, const Task& task) {
+    source.read_one(tile, &out[tile.begin * source.itemsize()], task);
   };
   for_each_tile(source.spec(), source.access(source.all()), direct_tiles, execution, "reading",
-                read_tile, settings_of(source));
+                read_tile);
+}
+
+void load_into(const Array& array, std::span<std::byte> out, const LoadSettings& settings,
+               const Execution& execution) {
+  load_into(array, out, with_settings(execution, settings));
 }
 
 }  // namespace shardwise

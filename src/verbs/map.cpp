@@ -114,7 +114,12 @@ void fill_pages(const os::AddressRange& range, const Placement& placement) {
 MappedArray map(const Array& array, const Execution& execution) {
   const Array::Impl& source = array.impl();
   if (array.spec().bytes() == 0) return {array.spec(), os::allocate(0, source.name())};
-  if (source.access(source.all()).remote) {
+  if (execution.settings != LoadSettings{.threads = execution.settings.threads}) {
+    fail(
+        "a mapped array is not read, so task_bytes, tile_order and read_method cannot apply to "
+        "it.\nLoad it without mmap, or without those settings.");
+  }
+  if (source.access(source.all()).latency.waiting_reads > 0) {
     fail_on(source.name(),
             "cannot be mapped: it is read over a network.\nLoad it without mmap, or copy it here "
             "with `shardwise reshard`.");
@@ -126,7 +131,7 @@ MappedArray map(const Array& array, const Execution& execution) {
 
   const os::AddressRange range(placements.back().payload.end, source.name());
   os::for_each_file(placements.size(), execution, "mapping",
-                    [&](std::size_t i) { fill_pages(range, placements[i]); });
+                    [&](std::size_t i, const Task& /*task*/) { fill_pages(range, placements[i]); });
   range.make_all_read_only();
   return {array.spec(), {range.start(), range.start().get() + placements.front().payload.begin}};
 }

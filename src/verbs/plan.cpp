@@ -6,7 +6,6 @@
 #include <random>
 
 #include "base/arithmetic.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
@@ -20,7 +19,7 @@ constexpr std::uint64_t tasks_per_thread = 8;
 /// So that the plan stays small however large the array is.
 constexpr std::uint64_t most_tasks = 65536;
 /// Each further task is a further request.
-constexpr std::uint64_t remote_tasks_per_thread = 2;
+constexpr std::uint64_t waiting_tasks_per_thread = 2;
 
 std::uint64_t choose_tile_bytes(const ArraySpec& spec, const Access& access, unsigned threads,
                                 TileLimits limits) {
@@ -28,11 +27,12 @@ std::uint64_t choose_tile_bytes(const ArraySpec& spec, const Access& access, uns
   const auto share = [&](std::uint64_t worth, std::uint64_t most) {
     return std::bit_ceil(divide_up(spec.bytes(), std::clamp<std::uint64_t>(worth, 1, most)));
   };
-  if (access.remote) {  // Every file costs a round trip, however small it is.
-    const std::uint64_t worth = std::max(spec.bytes() / remote_read_bytes, access.files);
+  if (const Latency& latency = access.latency; latency.waiting_reads > 0) {
+    // Every file costs a round trip, however small it is.
+    const std::uint64_t worth = std::max(spec.bytes() / latency.read_bytes, access.files);
     return std::min(
-        std::max(limits.preferred_bytes, std::min(remote_read_bytes, limits.largest_bytes)),
-        share(worth, threads * remote_tasks_per_thread));
+        std::max(limits.preferred_bytes, std::min(latency.read_bytes, limits.largest_bytes)),
+        share(worth, threads * waiting_tasks_per_thread));
   }
   const std::uint64_t worth = spec.bytes() / divide_up(smallest_task_bytes, access.effort) +
                               access.files / (smallest_task_bytes / file_cost_bytes);
@@ -113,7 +113,7 @@ Access combine(const Access& a, const Access& b) {
               a.files + b.files,
               a.computed || b.computed,
               std::max(a.effort, b.effort),
-              a.remote || b.remote};
+              a.latency.with(b.latency)};
   for (const ElementRange run : runs) {
     if (both.sequential.empty() || both.sequential.back().end <= run.begin) {
       both.sequential.push_back(run);

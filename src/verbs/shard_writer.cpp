@@ -26,19 +26,20 @@ void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Head
   }
 
   std::vector<std::uint64_t> header_sizes(files.size());
-  os::for_each_file(files.size(), execution, "creating files", [&](std::size_t i) {
-    ArraySpec spec = source.spec();
-    if (!spec.shape.empty()) spec.shape.front() = files[i].rows;
-    const std::string header =
-        make_npy_header(spec, headers == Headers::mappable
-                                  ? HeaderPadding{shard_alignment, starts[i] % shard_alignment}
-                                  : HeaderPadding{});
-    os::write_new_file(files[i].path, header);
-    header_sizes[i] = header.size();
-  });
+  os::for_each_file(
+      files.size(), execution, "creating files", [&](std::size_t i, const Task& /*task*/) {
+        ArraySpec spec = source.spec();
+        if (!spec.shape.empty()) spec.shape.front() = files[i].rows;
+        const std::string header =
+            make_npy_header(spec, headers == Headers::mappable
+                                      ? HeaderPadding{shard_alignment, starts[i] % shard_alignment}
+                                      : HeaderPadding{});
+        os::write_new_file(files[i].path, header);
+        header_sizes[i] = header.size();
+      });
 
-  const auto write_tile = [&](ElementRange range) {
-    const Tile tile(source, range);
+  const auto write_tile = [&](ElementRange range, const Task& task) {
+    const Tile tile(source, range, task);
     if (digester != nullptr) digester->add(range, tile.bytes());
     const Bytes place{range.begin * source.itemsize(), range.end * source.itemsize()};
     auto i =

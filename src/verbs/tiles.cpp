@@ -1,49 +1,64 @@
 #include "verbs/tiles.hpp"
 
 #include "base/os/workers.hpp"
-#include "storage/network.hpp"
+#include "formats/settings_file.hpp"
 
 namespace shardwise {
 namespace {
 
-/// Behind a network, the memory that the verb allows all its threads is shared out anew: among as
-/// many workers as can each have a tile that is worth a request.
-void share_out_for_network(TileLimits& limits, Execution& execution) {
+/// Where reads wait, the memory that the verb allows all its threads is shared out anew: among as
+/// many workers as can each have a tile that is worth a read.
+void share_out(const Latency& latency, TileLimits& limits, Execution& execution) {
   const std::uint64_t threads = os::thread_count(execution);
   const std::uint64_t budget = std::min(limits.largest_bytes, max_size / threads) * threads;
   execution.threads = static_cast<unsigned>(std::clamp<std::uint64_t>(
-      budget / remote_read_bytes, 1, os::thread_count(with_workers(execution, true))));
+      budget / latency.read_bytes, 1, os::thread_count(latency.with_threads(execution))));
   limits.largest_bytes = budget / execution.threads;
 }
 
 }  // namespace
 
+Execution with_settings(Execution execution, const LoadSettings& settings) {
+  if (execution.threads == 0) execution.threads = settings.threads;
+  execution.settings = settings;
+  return execution;
+}
+
+void require_method_applies(const Array::Impl& array, const LoadSettings& settings) {
+  if (settings.read_method == ReadMethod::pread || array.spec().bytes() == 0) return;
+  const Access access = array.access(array.all());
+  const bool waits = access.latency.waiting_reads > 0;
+  if (!waits && access.files > 0 && access.sequential.empty()) return;
+  fail_on(array.name(), "cannot be read by the method '{}': {}.\nSet read_method to 'pread'.",
+          setting_text(settings, "read_method"),
+          waits               ? "it is read over a network"
+          : access.files == 0 ? "it is not in a file"
+                              : "it has compressed data");
+}
+
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
-                   const std::function<void(ElementRange)>& visit, const LoadSettings& settings) {
+                   const std::function<void(ElementRange, const Task&)>& visit) {
   Execution workers = execution;
-  if (access.remote) share_out_for_network(limits, workers);
-  const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, settings);
-  // An inflater would use spare threads to read out of order, which takes many small requests.
-  if (access.remote && plan.tasks.size() < workers.threads)
-    workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));
+  if (access.latency.waiting_reads > 0) share_out(access.latency, limits, workers);
+  const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, execution.settings);
   const Progress progress{stage, Progress::Unit::bytes, 0, spec.bytes()};
-  os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index) {
-    const ElementRange task = plan.tasks[index];
-    for (std::uint64_t at = task.begin; at < task.end;) {
-      const ElementRange tile{at, std::min(task.end, round_down(at, plan.tile) + plan.tile)};
-      visit(tile);
-      os::checkpoint(tile.size() * spec.dtype.itemsize());
+  os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
+    const ElementRange own = plan.tasks[index];
+    for (std::uint64_t at = own.begin; at < own.end;) {
+      const ElementRange tile{at, std::min(own.end, round_down(at, plan.tile) + plan.tile)};
+      visit(tile, task);
+      task.checkpoint(tile.size() * spec.dtype.itemsize());
       at = tile.end;
     }
   });
 }
 
-Tile::Tile(const Array::Impl& array, ElementRange range)
+Tile::Tile(const Array::Impl& array, ElementRange range, const Task& task)
     : scratch_(array.data() == nullptr ? range.size() * array.itemsize() : 0) {
   const std::byte* start = scratch_.data();
   if (array.data() == nullptr) {
-    array.read_one(range, scratch_.data());
+    array.read_one(range, scratch_.data(), task);
   } else {
     start = array.data() + range.begin * array.itemsize();
   }

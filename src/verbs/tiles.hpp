@@ -22,14 +22,18 @@ inline constexpr TileLimits direct_tiles{16 * os::huge_page_size, max_size};
 /// progress and cancellation.
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
-                   const std::function<void(ElementRange)>& visit,
-                   const LoadSettings& settings = {});
+                   const std::function<void(ElementRange, const Task&)>& visit);
+
+/// With these settings, and with their threads unless it names its own.
+Execution with_settings(Execution execution, const LoadSettings& settings);
+/// Throws if the array cannot be read by the settings' method.
+void require_method_applies(const Array::Impl& array, const LoadSettings& settings);
 
 /// A tile's bytes: where they already are if the array is in memory, and otherwise read into
 /// scratch.
 class Tile {
  public:
-  Tile(const Array::Impl& array, ElementRange range);
+  Tile(const Array::Impl& array, ElementRange range, const Task& task);
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 

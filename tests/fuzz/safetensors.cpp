@@ -9,7 +9,9 @@
 namespace shardwise::fuzz {
 
 void check(std::string_view input) {
-  const auto archive = unless_refused([&] { return open_safetensors(source_of(input)); });
+  const auto archive = unless_refused([&] {
+    return open_safetensors({source_of(input), source_of(input)});
+  });
   if (!archive) return;
   const auto length = load_little_endian<std::uint64_t>(input.data());
   const Json header = Json::parse(std::string(input.substr(8, length)));
@@ -18,7 +20,7 @@ void check(std::string_view input) {
   std::size_t total = 0;
   const auto& keys = (*archive)->keys();
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    const auto elements = unless_refused([&] { return read_elements((*archive)->member(i)); });
+    const auto elements = unless_refused([&] { return read_elements((*archive)->member(i, {})); });
     if (!elements || !*elements) continue;
     total += (*elements)->size();
     require(total <= data.size());

@@ -2,6 +2,7 @@
 the kernel holds to little memory and little CPU time."""
 
 import os
+import resource
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -324,10 +325,16 @@ def test_millions_of_byte_order_marks_cost_one_pass(capped):
     assert capped("read", small_array(), "--settings", "settings.json").stdout
 
 
-def test_more_threads_than_the_system_gives_still_do_the_work(capped):
+def test_more_threads_than_the_system_gives_still_do_the_work(command, tmp_path):
     array = np.arange(2**22)
-    save_shards(Path("in"), np.split(array, 64))
-    assert capped("digest", "in", "--threads", 10**9).stdout.strip() == sw.digest(array)
+    save_shards(tmp_path, np.split(array, 64))
+
+    def leave_room_for_one_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, (128 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (192 * 2**20,) * 2)
+
+    ended = command("digest", tmp_path, "--threads", 10**9, preexec_fn=leave_room_for_one_stack)
+    assert ended.stdout.strip() == sw.digest(array)
 
 
 def test_a_shape_larger_than_any_disk_streams_until_a_write_fails_and_leaves_nothing(capped):

@@ -14,7 +14,7 @@ constexpr std::uint32_t others_read = 0044;
 constexpr std::uint32_t others_enter = 0055;
 
 /// The rights that hold whatever the file's group is.
-Permissions for_any_group(Permissions all) {
+Permissions for_any_group(const Permissions& all) {
   const std::uint32_t common = all.access_list.empty() ? (all.mode >> 3) & all.mode & 07 : 0;
   return {(all.mode & owners_rights) | common << 3 | common, all.owner, all.group};
 }

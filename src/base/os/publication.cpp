@@ -162,7 +162,7 @@ void Publication::commit(const Change& change, const Execution& execution) {
   }
   const Inheritance inheritance(folder_, change);
   for_each_file(change.install.size(), {sync_threads, execution.on_progress}, "syncing",
-                [&](std::size_t i) {
+                [&](std::size_t i, const Task& /*task*/) {
                   const File file = File::open_for_writing(staged(change.install[i]));
                   if (const auto old = inheritance.of(change.install[i])) give(file, *old);
                   file.sync();

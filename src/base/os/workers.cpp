@@ -23,6 +23,8 @@ constexpr unsigned max_threads = 1024;
 /// Unwinds a task whose result is no longer wanted.
 struct Abandoned {};
 
+}  // namespace
+
 /// Hands each worker a run of consecutive tasks, since the kernel reads ahead only for those who
 /// read on. One that runs out takes the far half of the longest run that is left.
 class Shares {
@@ -51,26 +53,25 @@ class Shares {
   std::vector<Share> shares_;
 };
 
-class Job;
-
-/// What the current thread is working on.
-struct Assignment {
-  Job* job = nullptr;
-  std::size_t task = 0;
-  bool is_caller = false;
-};
-thread_local Assignment current;
-
+/// One call of `parallel_for`.
 class Job {
  public:
   Job(std::size_t count, std::size_t threads, const Execution& execution, const Progress& stage,
-      const std::function<void(std::size_t)>& task)
+      const Work& work, const Task& parent)
       : execution_(execution),
         stage_(stage),
-        task_(task),
+        work_(work),
+        parent_(parent),
         threads_(threads),
         shares_(count, threads),
-        limit_(count) {}
+        limit_(count) {
+    if (speaks_for_parent()) parent_.job_->speaker_ = this;
+  }
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() {
+    if (speaks_for_parent()) parent_.job_->speaker_ = nullptr;
+  }
 
   void run() {
     std::vector<std::jthread> helpers;
@@ -91,17 +92,18 @@ class Job {
     if (error_) std::rethrow_exception(error_);
   }
 
-  void checkpoint(std::uint64_t done) {
+  void checkpoint(std::size_t task, std::uint64_t done) {
     if (done > 0) done_.fetch_add(done, std::memory_order_relaxed);
-    if (current.is_caller) report();
-    if (current.task >= limit_.load(std::memory_order_relaxed)) throw Abandoned{};
-  }
-
-  [[nodiscard]] unsigned threads_for_task() const {
-    return std::max(1U, thread_count(execution_) / static_cast<unsigned>(threads_));
+    report();
+    if (task >= limit_.load(std::memory_order_relaxed)) throw Abandoned{};
+    parent_.checkpoint();
   }
 
  private:
+  [[nodiscard]] bool speaks_for_parent() const {
+    return execution_.on_progress && parent_.job_ != nullptr && parent_.job_->caller_ == caller_;
+  }
+
   void help(std::size_t worker) {
     work(worker);
     const std::lock_guard lock(mutex_);
@@ -110,17 +112,16 @@ class Job {
   }
 
   void work(std::size_t worker) {
-    const Assignment outer = current;
+    const ReadMethod own = execution_.settings.read_method;
+    const ReadMethod method = own == ReadMethod::pread ? parent_.read_method() : own;
     while (const auto task = shares_.claim(worker)) {
       if (*task >= limit_) continue;
-      current = {this, *task, worker == 0};
       try {
-        task_(*task);
+        work_(*task, Task(*this, *task, method));
       } catch (...) {
         stop_from(*task);
       }
     }
-    current = outer;
   }
 
   /// Earlier tasks run on, so that the error does not depend on timing. An abandoned task is past
@@ -132,24 +133,38 @@ class Job {
     error_ = std::current_exception();
   }
 
+  /// The innermost job that has a callback runs it, on the thread that started that job.
   void report() {
+    if (std::this_thread::get_id() != caller_) return;
+    Job* job = this;
+    while (!job->execution_.on_progress && job->parent_.job_ != nullptr &&
+           job->parent_.job_->caller_ == caller_) {
+      job = job->parent_.job_;
+    }
+    while (job->speaker_ != nullptr) job = job->speaker_;
+    job->run_callback();
+  }
+
+  void run_callback() {
     if (!execution_.on_progress || cancelled_ || Clock::now() < next_report_) return;
-    const Assignment outer = std::exchange(current, {});  // The callback may use the library.
     try {
       execution_.on_progress({stage_.stage, stage_.unit, done_, stage_.total});
     } catch (...) {
       cancelled_ = true;
-      const std::lock_guard lock(mutex_);
-      limit_ = 0;
-      error_ = std::current_exception();
+      for (Job* job = this; job != nullptr; job = job->parent_.job_) {
+        const std::lock_guard lock(job->mutex_);
+        job->limit_ = 0;
+        job->error_ = std::current_exception();
+      }
     }
-    current = outer;
     next_report_ = Clock::now() + report_interval;
   }
 
   const Execution& execution_;
   const Progress& stage_;
-  const std::function<void(std::size_t)>& task_;
+  const Work& work_;
+  const Task& parent_;
+  const std::thread::id caller_ = std::this_thread::get_id();
 
   std::size_t threads_;
   Shares shares_;
@@ -164,36 +179,41 @@ class Job {
   // Used by the calling thread alone.
   Clock::time_point next_report_ = Clock::now() + report_interval;
   bool cancelled_ = false;
+  /// A job within this one, whose progress is reported in its place.
+  Job* speaker_ = nullptr;
 };
-
-}  // namespace
 
 unsigned thread_count(const Execution& execution) {
   return std::min(execution.threads == 0 ? usable_cpus() : execution.threads, max_threads);
 }
 
 void parallel_for(std::size_t count, const Execution& execution, const Progress& stage,
-                  const std::function<void(std::size_t)>& task) {
+                  const Work& work, const Task& parent) {
   const std::size_t threads =
       count <= 1 ? 1 : std::min<std::size_t>(count, thread_count(execution));
-  Job(count, threads, execution, stage, task).run();
+  Job(count, threads, execution, stage, work, parent).run();
 }
 
 void for_each_file(std::size_t count, const Execution& execution, std::string_view stage,
-                   const std::function<void(std::size_t)>& item) {
+                   const Work& work, const Task& parent) {
   const std::size_t batch = std::clamp<std::size_t>(count / 256, 1, 64);
+  const auto run_batch = [&](std::size_t number, const Task& task) {
+    const std::size_t end = std::min(count, (number + 1) * batch);
+    for (std::size_t i = number * batch; i < end; ++i) work(i, task);
+    task.checkpoint(end - number * batch);
+  };
   parallel_for(divide_up(count, batch), execution, {stage, Progress::Unit::files, 0, count},
-               [&](std::size_t task) {
-                 const std::size_t end = std::min(count, (task + 1) * batch);
-                 for (std::size_t i = task * batch; i < end; ++i) item(i);
-                 checkpoint(end - task * batch);
-               });
+               run_batch, parent);
 }
 
-unsigned threads_for_task() { return current.job != nullptr ? current.job->threads_for_task() : 1; }
-
-void checkpoint(std::uint64_t done) {
-  if (current.job != nullptr) current.job->checkpoint(done);
+void as_task(const Execution& execution, std::string_view stage,
+             const std::function<void(const Task&)>& work) {
+  parallel_for(1, execution, {stage, Progress::Unit::files, 0, 1},
+               [&](std::size_t /*only*/, const Task& task) { work(task); });
 }
 
 }  // namespace shardwise::os
+
+void shardwise::Task::checkpoint(std::uint64_t done) const {
+  if (job_ != nullptr) job_->checkpoint(index_, done);
+}

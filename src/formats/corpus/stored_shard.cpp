@@ -78,7 +78,7 @@ class Inspector {
     // We write a short header and at most an int64 a row, so a larger file need not be read.
     const bool fits =
         source->size() <= 64 * KiB || (source->size() - 64 * KiB) / sizeof(std::int64_t) <= rows;
-    if (fits && source->remote()) {
+    if (fits && place_.is_remote()) {
       const auto bytes = std::make_shared<std::string>(source->read_text(0, source->size()));
       fetched_[file] = source =
           std::make_shared<MemorySource>(source->name(), std::as_bytes(std::span(*bytes)), bytes);

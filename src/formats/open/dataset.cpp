@@ -28,18 +28,17 @@ Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
   if (purpose.verifies_sample) opener.report_lost_shards();
   Choice choice;
   const Inventory* folder = nullptr;
-  while_opening(opener.options().execution, [&] {
-    for (const std::string& source : sources) {
-      const auto locations = resolve_all(opener.places(), source);
-      for (const Location& location : locations) opener.choose(location, choice);
-      const auto& [kind, path, key] = locations.front();
-      if (sources.size() == 1 && locations.size() == 1 && kind == Location::Kind::folder && !key)
-        folder = &opener.inventory(path);
-    }
-    if (folder == nullptr || !purpose.lists_subfolders) return;
+  for (const std::string& source : sources) {
+    const auto locations = resolve_all(opener.places(), source);
+    for (const Location& location : locations) opener.choose(location, choice);
+    const auto& [kind, path, key] = locations.front();
+    if (sources.size() == 1 && locations.size() == 1 && kind == Location::Kind::folder && !key)
+      folder = &opener.inventory(path);
+  }
+  if (folder != nullptr && purpose.lists_subfolders) {
     for (const std::string& name : folder->subfolders())
       choice.left_out.push_back({folder->name_of(name), "it is a subfolder"});
-  });
+  }
   Dataset dataset = join_choice(opener, std::move(choice), purpose);
   if (folder == nullptr) return dataset;
   if (folder->manifest && folder->manifest->spec == dataset.array.spec() && opener.options().verify)
@@ -53,7 +52,7 @@ Dataset open_dataset(const std::vector<std::string>& sources, const OpenOptions&
                      const Purpose& purpose) {
   if (sources.empty()) fail("the list of sources is empty.");
   std::optional<Dataset> dataset;
-  Opener::attempt(Places(), options,
+  Opener::attempt(options,
                   [&](Opener& opener) { dataset = open_choice(opener, sources, purpose); });
   return std::move(dataset).value();
 }

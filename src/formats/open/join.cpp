@@ -15,18 +15,17 @@
 #include "formats/open_file.hpp"
 #include "shardwise/views.hpp"
 #include "simd/cast.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
 
-Header read_header(const Places& places, const Location& file, bool verify) {
+Header read_header(const Places& places, const Location& file, bool verify, const Task& task) {
   if (file.kind == Location::Kind::folder) {
     const corpus::StoredShard shard = corpus::open_shard(places, file.path, verify);
     return {corpus::stored_payload(shard), 0, shard.payload_digest};
   }
   const auto archive = open_archive(places.of(file.path).open(file.path));
-  return {archive->member(find_member(*archive, shown(file.path), file.key)),
+  return {archive->member(find_member(*archive, shown(file.path), file.key), task),
           archive->spare_bytes()};
 }
 
@@ -75,11 +74,13 @@ void check_scattered(std::span<const Part> parts, const std::vector<Array>& shar
     const Array whole = checked(concatenate(std::move(in_order)), std::move(*checksums));
     const Array::Impl& array = whole.impl();
     const std::uint64_t step = divide_up(4 * MiB, array.itemsize());
-    os::for_each_file(divide_up(array.all().end, step), execution, "verifying", [&](std::size_t i) {
-      const ElementRange range = intersect(array.all(), {i * step, (i + 1) * step});
-      const os::Scratch bytes(range.size() * array.itemsize());
-      array.read_one(range, bytes.data());
-    });
+    os::for_each_file(
+        divide_up(array.all().end, step), execution, "verifying",
+        [&](std::size_t i, const Task& task) {
+          const ElementRange range = intersect(array.all(), {i * step, (i + 1) * step});
+          const os::Scratch bytes(range.size() * array.itemsize());
+          array.read_one(range, bytes.data(), task);
+        });
   }
 }
 
@@ -99,12 +100,15 @@ std::string describe_spare_bytes(std::uint64_t count) {
 
 std::vector<Header> read_headers(const Places& places, std::span<const Location> files,
                                  const OpenOptions& options) {
-  const bool any_remote = std::ranges::any_of(
-      files, [&](const Location& file) { return places.of(file.path).is_remote(); });
+  Latency latency;
+  for (const Location& file : files) latency = latency.with(places.of(file.path).latency());
   std::vector<Header> headers(files.size(), {{nullptr, {{Scalar::boolean}, {}}}});
   os::for_each_file(
-      files.size(), with_workers(options.execution, any_remote), "reading headers",
-      [&](std::size_t i) { headers[i] = read_header(places, files[i], options.verify); });
+      files.size(), latency.with_threads(options.execution), "reading headers",
+      [&](std::size_t i, const Task& task) {
+        headers[i] = read_header(places, files[i], options.verify, task);
+      },
+      places.task());
   return headers;
 }
 

@@ -12,7 +12,6 @@
 #include "formats/open/layouts.hpp"
 #include "formats/open_file.hpp"
 #include "formats/shard_names.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
@@ -71,10 +70,9 @@ std::vector<const Series*> series_like(const Opener& opener, const Inventory& in
   std::vector<std::string> paths;
   paths.reserve(all.size());
   for (const Series& one : all) paths.push_back(inventory.folder->path_of(one.names.front()));
-  os::for_each_file(all.size(),
-                    with_workers(opener.options().execution, inventory.place.is_remote()),
-                    "reading headers",
-                    [&](std::size_t i) { layouts[i] = layout_of_file(inventory.place, paths[i]); });
+  opener.for_each_header(inventory.place, all.size(), [&](std::size_t i, const Task& /*task*/) {
+    layouts[i] = layout_of_file(inventory.place, paths[i]);
+  });
   const auto& own = layouts[static_cast<std::size_t>(&series - all.data())];
   std::vector<const Series*> alike;
   for (std::size_t i = 0; own && i < all.size(); ++i) {

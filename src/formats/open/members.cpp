@@ -7,7 +7,6 @@
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "formats/open/layouts.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
@@ -38,17 +37,18 @@ const FileFormat* format_at(const Place& place, const std::string& path) {
 
 void Members::add(const std::string& name, Array array) {
   names_.push_back(prefix_ + name);
-  arrays_.emplace_back([array = std::move(array)] { return array; });
+  arrays_.emplace_back([array = std::move(array)](const Task& /*task*/) { return array; });
 }
 
 void Members::add(const std::string& name, std::shared_ptr<const Archive> file, std::size_t index) {
   OpenOptions options = opener_.options();
   options.execution = {};  // Its callback may be gone by the time of the call.
   names_.push_back(prefix_ + name);
-  arrays_.emplace_back([file = std::move(file), index, options = std::move(options)] {
-    const Part part{{Location::Kind::file, {}}};
-    return join({&part, 1}, {{file->member(index)}}, options, StoredAs::void_only);
-  });
+  arrays_.emplace_back(
+      [file = std::move(file), index, options = std::move(options)](const Task& task) {
+        const Part part{{Location::Kind::file, {}}};
+        return join({&part, 1}, {{file->member(index, task)}}, options, StoredAs::void_only);
+      });
 }
 
 void Members::add_file(const std::string& name, const std::shared_ptr<const Archive>& file) {
@@ -65,7 +65,9 @@ bool Members::add_joined(const std::string& name,
     if (!std::ranges::is_permutation(file->keys(), keys)) return false;
     for (std::size_t k = 0; k < keys.size(); ++k) {
       const auto index = file->keys()[k] == keys[k] ? k : find_member(*file, name, keys[k]);
-      const Layout& layout = columns[k].emplace_back(Header{file->member(index)}).stored.layout;
+      const Layout& layout = columns[k]
+                                 .emplace_back(Header{file->member(index, opener_.places().task())})
+                                 .stored.layout;
       if (files.size() > 1 &&
           !have_like_rows(columns[k].front().stored.layout, layout, opener_.options())) {
         return false;
@@ -118,15 +120,13 @@ std::vector<std::pair<std::string, const FileFormat*>> Members::recognise_others
   for (const std::string& name : names) paths.push_back(inventory.folder->path_of(name));
   std::vector<const FileFormat*> formats(names.size());
   std::vector<std::optional<Error>> errors(names.size());
-  os::for_each_file(names.size(),
-                    with_workers(opener_.options().execution, inventory.place.is_remote()),
-                    "reading headers", [&](std::size_t i) {
-                      try {
-                        formats[i] = format_at(inventory.place, paths[i]);
-                      } catch (const Error& error) {
-                        errors[i] = error;
-                      }
-                    });
+  opener_.for_each_header(inventory.place, names.size(), [&](std::size_t i, const Task& /*task*/) {
+    try {
+      formats[i] = format_at(inventory.place, paths[i]);
+    } catch (const Error& error) {
+      errors[i] = error;
+    }
+  });
   std::vector<std::pair<std::string, const FileFormat*>> found;
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (const auto& error = errors[i]) {
@@ -169,7 +169,8 @@ ArraySet Members::finish(const std::string& label, const std::function<Array()>&
         alone.left_out.push_back({os::join(label, names_[i]), "the other side is one array"});
     }
     alone.aliases = {{names_[*main_], 0}, {"", 0}};
-    ArraySet one = ArraySet(arrays_[*main_](), label).with_remarks(std::move(alone));
+    ArraySet one =
+        ArraySet(arrays_[*main_](opener_.places().task()), label).with_remarks(std::move(alone));
     if (names_.size() == 1 && !remarks_.objection) return one;
     remarks_.as_one_array = std::move(one);
   } else if (as_one) {
@@ -181,7 +182,7 @@ ArraySet Members::finish(const std::string& label, const std::function<Array()>&
     }
   }
   auto open = [arrays = std::make_shared<const decltype(arrays_)>(std::move(arrays_))](
-                  std::size_t position) { return (*arrays)[position](); };
+                  std::size_t position, const Task& task) { return (*arrays)[position](task); };
   return ArraySet(std::move(names_), std::move(open), label).with_remarks(std::move(remarks_));
 }
 

@@ -57,7 +57,7 @@ class Members {
   /// The folders that are being gathered, outermost first.
   std::vector<const Inventory*> ancestors_;
   std::vector<std::string> names_;
-  std::vector<std::function<Array()>> arrays_;
+  std::vector<std::function<Array(const Task&)>> arrays_;
   std::optional<std::size_t> main_;
   SetRemarks remarks_;
 };

@@ -9,24 +9,27 @@
 namespace shardwise {
 namespace {
 
+ArraySet open_folder_as_set(Opener& opener, const std::string& source, const std::string& path) {
+  const Inventory& inventory = opener.inventory(path);
+  Members members(opener);
+  members.add_folder(inventory);
+  if (&layout_of(inventory) == &model_layout && inventory.arrays.empty())
+    return std::move(members).finish(shown(source));
+  return std::move(members).finish(shown(source), [&] {
+    return open_choice(opener, {source}, {.stored_as = StoredAs::void_only}).array;
+  });
+}
+
 ArraySet open_as_set(Opener& opener, const std::string& source) {
   const auto locations = resolve_all(opener.places(), source);
   const Location& first = locations.front();
+  const bool is_one_whole = locations.size() == 1 && !first.key;
+  if (is_one_whole && first.kind == Location::Kind::folder)
+    return open_folder_as_set(opener, source, first.path);
   Members members(opener);
-  if (locations.size() == 1 && !first.key) {
-    if (first.kind == Location::Kind::folder) {
-      const Inventory& inventory = opener.inventory(first.path);
-      members.add_folder(inventory);
-      if (&layout_of(inventory) == &model_layout && inventory.arrays.empty())
-        return std::move(members).finish(shown(source));
-      return std::move(members).finish(shown(source), [&] {
-        return open_choice(opener, {source}, {.stored_as = StoredAs::void_only}).array;
-      });
-    }
-    if (has_extension(shown(first.path), model_index_suffix)) {
-      gather_indexed(members, first.path);
-      return std::move(members).finish(shown(source));
-    }
+  if (is_one_whole && has_extension(shown(first.path), model_index_suffix)) {
+    gather_indexed(members, first.path);
+    return std::move(members).finish(shown(source));
   }
 
   Choice choice;
@@ -62,9 +65,7 @@ ArraySet open_as_set(Opener& opener, const std::string& source) {
 
 ArraySet open_set(const std::string& source, const OpenOptions& options) {
   std::optional<ArraySet> set;
-  Opener::attempt(Places(), options, [&](Opener& opener) {
-    while_opening(options.execution, [&] { set = open_as_set(opener, source); });
-  });
+  Opener::attempt(options, [&](Opener& opener) { set = open_as_set(opener, source); });
   return std::move(set).value();
 }
 

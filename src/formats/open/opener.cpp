@@ -12,7 +12,6 @@
 #include "formats/open_file.hpp"
 #include "formats/shard_names.hpp"
 #include "formats/sniff.hpp"
-#include "storage/network.hpp"
 
 namespace shardwise {
 namespace {
@@ -44,24 +43,31 @@ std::optional<std::string> read_remote_manifest(const Place& place, const std::s
 
 }  // namespace
 
-void Opener::attempt(const Places& places, const OpenOptions& options,
-                     const std::function<void(Opener&)>& work) {
-  for (int attempt = 1;; ++attempt) {
-    Opener opener(places, options);
-    const std::string* changed = nullptr;
-    try {
-      work(opener);
-      changed = opener.changed_folder();
-      if (changed == nullptr) return;
-    } catch (const Error&) {
-      changed = opener.changed_folder();
-      if (changed == nullptr) throw;
+void Opener::attempt(const OpenOptions& options, const std::function<void(Opener&)>& work) {
+  os::as_task(options.execution, "opening", [&](const Task& task) {
+    const Places places(task);
+    for (int attempt = 1;; ++attempt) {
+      Opener opener(places, options);
+      const std::string* changed = nullptr;
+      try {
+        work(opener);
+        changed = opener.changed_folder();
+        if (changed == nullptr) return;
+      } catch (const Error&) {
+        changed = opener.changed_folder();
+        if (changed == nullptr) throw;
+      }
+      if (attempt == attempts_against_writers) {
+        fail_on(ErrorKind::io, *changed,
+                "keeps being rewritten while it is opened.\nTry again later.");
+      }
     }
-    if (attempt == attempts_against_writers) {
-      fail_on(ErrorKind::io, *changed,
-              "keeps being rewritten while it is opened.\nTry again later.");
-    }
-  }
+  });
+}
+
+void Opener::for_each_header(const Place& place, std::size_t count, const os::Work& work) const {
+  os::for_each_file(count, place.latency().with_threads(options_.execution), "reading headers",
+                    work, places_.task());
 }
 
 const std::string* Opener::changed_folder() const {
@@ -205,9 +211,9 @@ std::vector<Part> Opener::parts_of(const Inventory& inventory, const Series& ser
 std::vector<std::shared_ptr<const Archive>> Opener::open_files(
     const Place& place, const std::vector<std::string>& paths) const {
   std::vector<std::shared_ptr<const Archive>> files(paths.size());
-  os::for_each_file(paths.size(), with_workers(options_.execution, place.is_remote()),
-                    "reading headers",
-                    [&](std::size_t i) { files[i] = open_archive(place.open(paths[i])); });
+  for_each_header(place, paths.size(), [&](std::size_t i, const Task& /*task*/) {
+    files[i] = open_archive(place.open(paths[i]));
+  });
   return files;
 }
 

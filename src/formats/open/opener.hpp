@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/os/workers.hpp"
 #include "formats/archive.hpp"
 #include "formats/open/inventory.hpp"
 #include "formats/open/join.hpp"
@@ -26,14 +27,16 @@ struct Choice {
 class Opener {
  public:
   /// Runs `work`, and runs it again with a new opener if a writer has committed meanwhile.
-  static void attempt(const Places& places, const OpenOptions& options,
-                      const std::function<void(Opener&)>& work);
+  static void attempt(const OpenOptions& options, const std::function<void(Opener&)>& work);
 
   [[nodiscard]] const Places& places() const { return places_; }
   [[nodiscard]] const OpenOptions& options() const { return options_; }
 
   /// The caller will compare the shards with `_meta.json` itself, so a lost one is no error here.
   void report_lost_shards() { reports_lost_shards_ = true; }
+
+  /// Runs `work` on each of `count` files, as many at a time as suits their place.
+  void for_each_header(const Place& place, std::size_t count, const os::Work& work) const;
 
   const Inventory& inventory(const std::string& folder);
   /// Appends the location's files, taken as one array.

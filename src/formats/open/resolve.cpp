@@ -171,11 +171,6 @@ Location resolve(const std::string& source) {
   return all.size() == 1 ? std::move(all.front()) : Location{Kind::glob, source};
 }
 
-void while_opening(const Execution& execution, const std::function<void()>& work) {
-  os::parallel_for(1, execution, {"opening", Progress::Unit::files, 0, 1},
-                   [&](std::size_t /*task*/) { work(); });
-}
-
 Matches expand_glob(const Places& places, const std::string& pattern) {
   const Place& place = places.of(pattern);
   if (pattern.find("**") != std::string::npos && place.can_list(pattern)) {

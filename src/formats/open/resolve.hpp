@@ -39,8 +39,4 @@ struct Matches {
 
 Matches expand_glob(const Places& places, const std::string& pattern);
 
-/// Runs `work` on this thread, where the progress callback can cancel it while it waits for a
-/// server.
-void while_opening(const Execution& execution, const std::function<void()>& work);
-
 }  // namespace shardwise

@@ -3,10 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
-#include <future>
-#include <system_error>
 #include <utility>
 
 #include "base/os/fork_safe_mutex.hpp"
@@ -42,43 +38,12 @@ class ExtraThreads {
   unsigned count_;
 };
 
-struct Stopped {};
-
 }  // namespace
 
-void concurrently(std::size_t count, const std::function<void(std::size_t)>& task) {
+void concurrently(std::size_t count, const os::Work& work, const Task& parent) {
   if (count == 0) return;
   const ExtraThreads extra(count - 1);
-  std::atomic<bool> is_stopped = false;
-  Execution execution;
-  execution.threads = extra.count() + 1;
-  execution.on_progress = [&](const Progress& /*progress*/) {
-    if (is_stopped) throw Stopped{};
-  };
-
-  // A thread answers to one loop at a time. So this one stays with the outer loop, and passes on
-  // its order to stop.
-  std::future<void> inner;
-  try {
-    if (extra.count() > 0) {
-      inner = std::async(std::launch::async, [&] { os::parallel_for(count, execution, {}, task); });
-    }
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): no thread is to be had
-  }
-  if (!inner.valid()) {
-    for (std::size_t i = 0; i < count; ++i) task(i);
-    return;
-  }
-  try {
-    while (inner.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-      os::checkpoint();
-    }
-  } catch (...) {
-    is_stopped = true;
-    inner.wait();
-    throw;
-  }
-  inner.get();
+  os::parallel_for(count, {extra.count() + 1}, {}, work, parent);
 }
 
 }  // namespace shardwise::remote

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+
+#include "base/os/workers.hpp"
 
 namespace shardwise::remote {
 
-/// `os::parallel_for` for tasks that wait for a network, from within a task of another such loop,
-/// which can still stop them. All callers share one allowance of threads, and so of connections.
-void concurrently(std::size_t count, const std::function<void(std::size_t)>& task);
+/// `os::parallel_for` for tasks that wait for a network. All callers share one allowance of
+/// threads, and so of connections.
+void concurrently(std::size_t count, const os::Work& work, const Task& parent);
 
 }  // namespace shardwise::remote

@@ -43,8 +43,8 @@ void Remote::set_shortcut(std::shared_ptr<const Route> route) {
   shortcut_.swap(route);
 }
 
-std::optional<std::string> Download::read_head() {
-  Answer answer = ask_for_rest();
+std::optional<std::string> Download::read_head(const Task& task) {
+  Answer answer = ask_for_rest(task);
   if (answer.reply.status == 416) {  // There is not even a first byte.
     file_.version = {.size = 0};
     return "";
@@ -60,13 +60,13 @@ std::optional<std::string> Download::read_head() {
   end_ = std::min(end_, size.value_or(end_));
   std::string head(end_, '\0');
   const auto bytes = std::as_writable_bytes(std::span(head));
-  while (position_ < end_ && read_some(bytes.subspan(position_)) > 0) {
+  while (position_ < end_ && read_some(bytes.subspan(position_), task) > 0) {
   }
   head.resize(position_);
   if (!size) {  // The only way to learn it is to count.
     end_ = max_size;
     std::vector<std::byte> passed(skip_bytes);
-    while (read_some(passed) > 0) {
+    while (read_some(passed, task) > 0) {
     }
     size = position_;
   }
@@ -75,19 +75,19 @@ std::optional<std::string> Download::read_head() {
   return head;
 }
 
-void Download::read(std::span<std::byte> out) {
-  while (!out.empty()) out = out.subspan(read_some(out));
+void Download::read(std::span<std::byte> out, const Task& task) {
+  while (!out.empty()) out = out.subspan(read_some(out, task));
 }
 
-void Download::skip_to(std::uint64_t offset) {
+void Download::skip_to(std::uint64_t offset, const Task& task) {
   if (offset <= position_) return;
   std::vector<std::byte> passed(std::min(skip_bytes, offset - position_));
   while (position_ < offset) {
-    read({passed.data(), std::min<std::uint64_t>(passed.size(), offset - position_)});
+    read({passed.data(), std::min<std::uint64_t>(passed.size(), offset - position_)}, task);
   }
 }
 
-Answer Download::ask_for_rest() {
+Answer Download::ask_for_rest(const Task& task) {
   auto shortcut = file_.shortcut();
   bool took_shortcut = false;
   const auto route = [&] {
@@ -96,9 +96,9 @@ Answer Download::ask_for_rest() {
   };
   const Request request{route, fmt::format("bytes={}-{}", position_, end_ - 1),
                         file_.takes_if_match && !shortcut ? file_.version->etag : ""};
-  Answer answer = ask(*file_.service, request, retries_);
+  Answer answer = ask(*file_.service, request, retries_, task);
   // A signed address expires, and stores say so in many ways.
-  if (took_shortcut && !answer.reply.ok()) answer = ask(*file_.service, request, retries_);
+  if (took_shortcut && !answer.reply.ok()) answer = ask(*file_.service, request, retries_, task);
   if (answer.reply.ok() && (answer.was_redirected || !took_shortcut)) {
     file_.set_shortcut(answer.was_redirected ? std::make_shared<Route>(answer.route) : nullptr);
   }
@@ -155,18 +155,18 @@ void Download::require_version(const Version& now) {
   }
 }
 
-std::size_t Download::read_some(std::span<std::byte> out) {
+std::size_t Download::read_some(std::span<std::byte> out, const Task& task) {
   if (exchange_ && exchange_->is_inherited()) exchange_.reset();
   for (;;) {
-    if (!exchange_) accept(ask_for_rest());
+    if (!exchange_) accept(ask_for_rest(task));
     try {
       // A server that ignores ranges begins at the start of the file.
       std::vector<std::byte> passed(std::min(skip_bytes, position_ - received_));
       while (received_ < position_) {
         const auto count = std::min<std::uint64_t>(passed.size(), position_ - received_);
-        if (receive({passed.data(), count}) == 0) fail_as_changed("it has become shorter");
+        if (receive({passed.data(), count}, task) == 0) fail_as_changed("it has become shorter");
       }
-      const std::size_t count = receive(out);
+      const std::size_t count = receive(out, task);
       position_ += count;
       return count;
     } catch (const NetworkFailure& failure) {
@@ -175,21 +175,22 @@ std::size_t Download::read_some(std::span<std::byte> out) {
         retries_.forgive();
         forgiven_at_ = position_;
       }
-      retries_.after(failure, url_);
+      retries_.after(failure, url_, task);
     }
   }
 }
 
-std::size_t Download::receive(std::span<std::byte> out) {
+std::size_t Download::receive(std::span<std::byte> out, const Task& task) {
   if (reply_end_) out = out.first(std::min<std::uint64_t>(out.size(), *reply_end_ - received_));
-  const std::size_t count = exchange_->read_some(out);
+  const std::size_t count = exchange_->read_some(out, task);
   if (count == 0 && reply_end_) {
     throw NetworkFailure{fmt::format("the reply ended {} bytes early", *reply_end_ - received_)};
   }
   if (received_ + count == reply_end_) {
     // Reading the end of the reply also keeps the connection open.
     std::array<std::byte, 1> more{};
-    if (exchange_->read_some(more) > 0) fail_as_garbled("sent more bytes than it said it would");
+    if (exchange_->read_some(more, task) > 0)
+      fail_as_garbled("sent more bytes than it said it would");
     exchange_.reset();
   }
   received_ += count;

@@ -46,20 +46,20 @@ class Download {
 
   /// Opens the file: sets its version, and returns as much of the range as it has, which must begin
   /// at 0. Empty if there is no such file.
-  std::optional<std::string> read_head();
-  void read(std::span<std::byte> out);
-  void skip_to(std::uint64_t offset);
+  std::optional<std::string> read_head(const Task& task);
+  void read(std::span<std::byte> out, const Task& task);
+  void skip_to(std::uint64_t offset, const Task& task);
 
   [[nodiscard]] std::uint64_t position() const { return position_; }
   [[nodiscard]] bool is_of(const Remote& file) const { return &file == &file_; }
 
  private:
-  Answer ask_for_rest();
+  Answer ask_for_rest(const Task& task);
   void accept(Answer answer);
   void require_version(const Version& now);
   /// Returns 0 only at the end of a file whose size is not known yet.
-  std::size_t read_some(std::span<std::byte> out);
-  std::size_t receive(std::span<std::byte> out);
+  std::size_t read_some(std::span<std::byte> out, const Task& task);
+  std::size_t receive(std::span<std::byte> out, const Task& task);
   [[noreturn]] void fail_as_changed(std::string_view how) const;
   [[noreturn]] void fail_as_garbled(std::string_view how) const;
 

@@ -66,7 +66,7 @@ class Exchange::Transfer {
         connection_(lease_connection(url.origin())) {}
 
   void start(const Url& url, const Login& login, std::vector<std::string> headers,
-             const Settings& settings) {
+             const Settings& settings, const Task& task) {
     set(CURLOPT_URL, url.text().c_str());
     // Only where it matters, since recent versions of libcurl refuse to sign with it.
     const std::string path = url.path + '/';
@@ -100,11 +100,11 @@ class Exchange::Transfer {
       throw std::bad_alloc();
     }
 
-    run_until([&] { return has_headers_; });
+    run_until([&] { return has_headers_; }, task);
     if (!has_headers_) throw NetworkFailure{"the reply ended within its headers"};
   }
 
-  std::size_t read_some(std::span<std::byte> out) {
+  std::size_t read_some(std::span<std::byte> out, const Task& task) {
     if (early_taken_ < early_.size()) {
       const std::size_t count = std::min(out.size(), early_.size() - early_taken_);
       std::memcpy(out.data(), early_.data() + early_taken_, count);
@@ -115,7 +115,7 @@ class Exchange::Transfer {
     early_taken_ = 0;
     out_ = out;
     if (std::exchange(is_paused_, false)) api_.easy_pause(connection_->easy, CURLPAUSE_CONT);
-    if (out_.size() == out.size()) run_until([&] { return out_.size() < out.size(); });
+    if (out_.size() == out.size()) run_until([&] { return out_.size() < out.size(); }, task);
     return out.size() - std::exchange(out_, {}).size();
   }
 
@@ -154,10 +154,10 @@ class Exchange::Transfer {
 
   /// Returns early if the reply ends well. What came before a failure is handed over first.
   template <class Condition>
-  void run_until(const Condition& is_met) {
+  void run_until(const Condition& is_met, const Task& task) {
     const auto start = Clock::now();
     while (!result_) {
-      os::checkpoint();
+      task.checkpoint();
       step();
       if (is_met()) return;
       if (result_) break;
@@ -247,23 +247,25 @@ class Exchange::Transfer {
 };
 
 Exchange::Exchange(const Url& url, const Login& login, std::vector<std::string> headers,
-                   const Settings& settings)
+                   const Settings& settings, const Task& task)
     : transfer_(std::make_unique<Transfer>(url, settings.timeout)) {
-  transfer_->start(url, login, std::move(headers), settings);
+  transfer_->start(url, login, std::move(headers), settings, task);
 }
 
 Exchange::~Exchange() = default;
 
 const Reply& Exchange::reply() const { return transfer_->reply(); }
-std::size_t Exchange::read_some(std::span<std::byte> out) { return transfer_->read_some(out); }
+std::size_t Exchange::read_some(std::span<std::byte> out, const Task& task) {
+  return transfer_->read_some(out, task);
+}
 bool Exchange::is_inherited() const { return transfer_->is_inherited(); }
 
-std::string Exchange::read_text(std::size_t most) {
+std::string Exchange::read_text(std::size_t most, const Task& task) {
   std::string text;
   std::string block(16 * KiB, '\0');
   while (text.size() < most) {
     const std::span room(block.data(), std::min(block.size(), most - text.size()));
-    const std::size_t count = read_some(std::as_writable_bytes(room));
+    const std::size_t count = read_some(std::as_writable_bytes(room), task);
     if (count == 0) break;
     text.append(block, 0, count);
   }

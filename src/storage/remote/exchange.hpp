@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/task.hpp"
 #include "storage/remote/credentials.hpp"
 #include "storage/remote/reply.hpp"
 #include "storage/remote/settings.hpp"
@@ -34,16 +35,16 @@ class Exchange {
  public:
   /// Returns once the reply's headers have come.
   Exchange(const Url& url, const Login& login, std::vector<std::string> headers,
-           const Settings& settings);
+           const Settings& settings, const Task& task);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
   [[nodiscard]] const Reply& reply() const;
   /// Some more of the body. Returns 0 only at its end.
-  std::size_t read_some(std::span<std::byte> out);
+  std::size_t read_some(std::span<std::byte> out, const Task& task);
   /// The rest of the body, or the first `most` bytes of that.
-  std::string read_text(std::size_t most);
+  std::string read_text(std::size_t most, const Task& task);
   /// True in the child of a fork, which must not read on.
   [[nodiscard]] bool is_inherited() const;
 

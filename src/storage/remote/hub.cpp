@@ -75,13 +75,14 @@ class Hub final : public Service {
            status == 401 || status == 403 ? "The repository may be private. " + token_advice : "");
   }
 
-  [[nodiscard]] std::vector<Entry> list() const override {
+  [[nodiscard]] std::vector<Entry> list(const Task& task) const override {
     // With no one to share the commit, there is no use in asking for it.
-    if (commit_.use_count() > 1 && commit().empty()) pin_newest();
+    if (commit_.use_count() > 1 && commit().empty()) pin_newest(task);
     const std::string prefix = address_.path.empty() ? "" : address_.path + "/";
     Route later;
     return read_pages([&](const std::string& next) {
-      Answer answer = fetch(*this, [&] { return next.empty() ? Route{tree_url()} : later; });
+      Answer answer = fetch(
+          *this, [&] { return next.empty() ? Route{tree_url()} : later; }, task);
       if (!answer.reply.ok()) {
         require_missing(answer);
         if (!next.empty() || address_.path.empty()) refuse(answer);
@@ -119,9 +120,9 @@ class Hub final : public Service {
 
   /// A listing does not say which commit it shows. If a mirror lacks this call, the first file's
   /// reply decides; and if the repository is refused, the listing will say why.
-  void pin_newest() const {
-    Answer answer =
-        fetch(*this, [&] { return Route{endpoint_.below(api_path("revision"), "?expand=sha")}; });
+  void pin_newest(const Task& task) const {
+    Answer answer = fetch(
+        *this, [&] { return Route{endpoint_.below(api_path("revision"), "?expand=sha")}; }, task);
     if (!answer.reply.ok()) return;
     try {
       pin(Json::parse(std::move(answer.reply.body)).at("sha").as_string());

@@ -59,17 +59,17 @@ std::unique_ptr<Download> take_download(const Remote& file, std::uint64_t offset
   return download;
 }
 
-void fill(const Run& run, Download& download) {
+void fill(const Run& run, Download& download, const Task& task) {
   const ByteRequest* furthest = nullptr;
   for (const ByteRequest& request : run.requests) {
-    download.skip_to(request.offset);
+    download.skip_to(request.offset, task);
     const auto had =
         std::min<std::uint64_t>(download.position() - request.offset, request.out.size());
     if (furthest != nullptr && had > 0) {
       std::memmove(request.out.data(), &furthest->out[request.offset - furthest->offset], had);
     }
     if (had == request.out.size()) continue;
-    download.read(request.out.subspan(had));
+    download.read(request.out.subspan(had), task);
     furthest = &request;
   }
 }
@@ -83,8 +83,8 @@ class RemoteSource final : public Source {
   }
 
   /// False if there is no such file.
-  bool open() {
-    auto bytes = Download(file_, 0, head_bytes).read_head();
+  bool open(const Task& task) {
+    auto bytes = Download(file_, 0, head_bytes).read_head(task);
     if (!bytes) return false;
     auto head = std::make_shared<const std::string>(std::move(*bytes));
     head_ = head;
@@ -107,17 +107,21 @@ class RemoteSource final : public Source {
   [[nodiscard]] std::string name() const override { return file_.service->name(); }
   [[nodiscard]] std::uint64_t size() const override { return *file_.version->size; }
   [[nodiscard]] bool sequential() const override { return file_.ignores_ranges; }
-  [[nodiscard]] bool remote() const override { return true; }
+  [[nodiscard]] Latency latency() const override { return network_latency; }
 
-  void read(std::span<const ByteRequest> requests) const override {
+  void read(std::span<const ByteRequest> requests, const Task& task) const override {
     std::vector<ByteRequest> rest = read_from_head(requests);
     if (rest.empty()) return;
-    if (sequential()) return read_in_order(merge_requests(rest, {max_size, max_size}).front());
+    if (sequential())
+      return read_in_order(merge_requests(rest, {max_size, max_size}).front(), task);
     const std::vector<Run> runs = merge_requests(rest, merge_limits(rest.size()));
-    concurrently(runs.size(), [&](std::size_t i) {
-      Download download(file_, runs[i].begin, runs[i].end);
-      fill(runs[i], download);
-    });
+    concurrently(
+        runs.size(),
+        [&](std::size_t i, const Task& part) {
+          Download download(file_, runs[i].begin, runs[i].end);
+          fill(runs[i], download, part);
+        },
+        task);
   }
 
  private:
@@ -137,10 +141,10 @@ class RemoteSource final : public Source {
     return rest;
   }
 
-  void read_in_order(const Run& run) const {
+  void read_in_order(const Run& run, const Task& task) const {
     auto download = take_download(file_, run.begin);
     if (!download) download = std::make_unique<Download>(file_, run.begin, size());
-    fill(run, *download);
+    fill(run, *download, task);
     if (run.end < size()) remember(&Recent::downloads, Recent::most_downloads, std::move(download));
   }
 
@@ -150,10 +154,10 @@ class RemoteSource final : public Source {
 
 }  // namespace
 
-std::shared_ptr<const Source> open_source(std::unique_ptr<Service> service) {
+std::shared_ptr<const Source> open_source(std::unique_ptr<Service> service, const Task& task) {
   if (!service->may_be_file()) return nullptr;
   auto source = std::make_shared<RemoteSource>(std::move(service));
-  return source->open() ? source : nullptr;
+  return source->open(task) ? source : nullptr;
 }
 
 std::shared_ptr<const Source> restore_source(std::unique_ptr<Service> service, Unpacker& in) {

@@ -14,7 +14,8 @@ class Retries {
   explicit Retries(const Service& service) : service_(service) {}
 
   /// Waits for the time of the next try, or throws if there is to be none.
-  void after(const NetworkFailure& failure, const Url& from, const Reply& reply = {});
+  void after(const NetworkFailure& failure, const Url& from, const Task& task,
+             const Reply& reply = {});
   void forgive() { failures_ = 0; }
 
  private:
@@ -31,9 +32,9 @@ struct Request {
 };
 
 /// Follows redirects, and tries again while that may help.
-Answer ask(const Service& service, const Request& request, Retries& retries);
+Answer ask(const Service& service, const Request& request, Retries& retries, const Task& task);
 /// The same for a small document, which comes whole in the reply's `body`.
-Answer fetch(const Service& service, const std::function<Route()>& route);
+Answer fetch(const Service& service, const std::function<Route()>& route, const Task& task);
 /// Where a redirect or a link in the answer leads. Trust that was lost on the way is not regained.
 Route follow(const Service& service, const Route& from, std::string_view reference);
 

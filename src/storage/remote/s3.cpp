@@ -63,14 +63,17 @@ class S3 final : public Service {
     refuse(answer, message.empty() ? code : code + ": " + message, advice_for(status, code));
   }
 
-  [[nodiscard]] std::vector<Entry> list() const override {
+  [[nodiscard]] std::vector<Entry> list(const Task& task) const override {
     const std::string prefix = address_.key + (may_be_file() ? "/" : "");
     return read_pages([&](const std::string& next) {
-      const Answer answer = fetch(*this, [&] {
-        Url url = bucket();
-        url.query = listing_query(prefix, next);
-        return Route{std::move(url)};
-      });
+      const Answer answer = fetch(
+          *this,
+          [&] {
+            Url url = bucket();
+            url.query = listing_query(prefix, next);
+            return Route{std::move(url)};
+          },
+          task);
       if (answer.reply.ok()) return parse_s3_listing(answer.reply.body, prefix);
       require_missing(answer);
       // A server that keeps real folders says this of one that is missing.

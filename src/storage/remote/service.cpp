@@ -26,7 +26,7 @@ void Service::require_missing(const Answer& answer) const {
   if (answer.reply.status != 404 && answer.reply.status != 410) refuse(answer);
 }
 
-std::vector<Entry> Service::list() const {
+std::vector<Entry> Service::list(const Task& /*task*/) const {
   fail_on(name(),
           "cannot be listed: plain HTTP has no listing.\nGive a list of addresses, or a range such "
           "as shard_{{0000..0015}}.npy.");

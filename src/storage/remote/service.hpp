@@ -47,7 +47,7 @@ class Service {
   }
   /// For an answer that is no success: returns if it only says that there is no such file.
   virtual void require_missing(const Answer& answer) const;
-  [[nodiscard]] virtual std::vector<Entry> list() const;
+  [[nodiscard]] virtual std::vector<Entry> list(const Task& task) const;
   /// The commit that the file is read from, if there is such a thing.
   [[nodiscard]] virtual std::string commit() const { return {}; }
 

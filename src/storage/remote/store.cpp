@@ -30,14 +30,14 @@ std::shared_ptr<std::string> Visit::commit_of(const std::string& revision) {
   return commit;
 }
 
-std::vector<Entry> list(const std::string& folder, Visit* visit) {
+std::vector<Entry> list(const std::string& folder, Visit* visit, const Task& task) {
   return within(shown(folder), "cannot be listed",
-                [&] { return service_for(folder, visit)->list(); });
+                [&] { return service_for(folder, visit)->list(task); });
 }
 
-std::shared_ptr<const Source> try_open(const std::string& address, Visit* visit) {
+std::shared_ptr<const Source> try_open(const std::string& address, Visit* visit, const Task& task) {
   return within(shown(address), "cannot be opened",
-                [&] { return open_source(service_for(address, visit)); });
+                [&] { return open_source(service_for(address, visit), task); });
 }
 
 std::shared_ptr<const Source> unpack_source(Unpacker& in) {

@@ -10,7 +10,7 @@
 #include "storage/source.hpp"
 
 // Files behind http(s)://, hf:// and s3:// addresses. Everything here is safe from any thread and
-// after a fork, stops at `os::checkpoint`, and keeps secrets out of names and messages.
+// after a fork, stops when its task does, and keeps secrets out of names and messages.
 
 namespace shardwise::remote {
 
@@ -45,11 +45,12 @@ class Visit {
 
 /// What a folder holds, in no order, from every page of the listing. Empty if there is no such
 /// folder, or it is a file. A repository or a bucket that is missing or refused is an error.
-std::vector<Entry> list(const std::string& folder, Visit* visit = nullptr);
+std::vector<Entry> list(const std::string& folder, Visit* visit = nullptr, const Task& task = {});
 
 /// The file as it is now: a read that finds another version throws. Null if there is no such file.
 /// It costs one request, which also brings the first few kilobytes, so a header needs no other.
-std::shared_ptr<const Source> try_open(const std::string& address, Visit* visit = nullptr);
+std::shared_ptr<const Source> try_open(const std::string& address, Visit* visit = nullptr,
+                                       const Task& task = {});
 
 /// What follows `SourceTag::remote`. It sends no request, and takes secrets from this process's own
 /// environment.

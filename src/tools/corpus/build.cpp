@@ -28,15 +28,14 @@ void write_column(const std::string& path, const std::string& header, std::uint6
   constexpr std::uint64_t step = 65536;
   os::File file = os::File::create(path);
   file.write_at(0, std::as_bytes(std::span(header)));
-  os::parallel_for(divide_up(count, step), {1, execution.on_progress},
-                   {"indexing", Progress::Unit::rows, 0, count}, [&](std::size_t part) {
-                     std::vector<T> values(std::min(step, count - part * step));
-                     for (std::size_t i = 0; i < values.size(); ++i)
-                       values[i] = value(part * step + i);
-                     file.write_at(header.size() + part * step * sizeof(T),
-                                   std::as_bytes(std::span(values)));
-                     os::checkpoint(values.size());
-                   });
+  os::parallel_for(
+      divide_up(count, step), {1, execution.on_progress},
+      {"indexing", Progress::Unit::rows, 0, count}, [&](std::size_t part, const Task& task) {
+        std::vector<T> values(std::min(step, count - part * step));
+        for (std::size_t i = 0; i < values.size(); ++i) values[i] = value(part * step + i);
+        file.write_at(header.size() + part * step * sizeof(T), std::as_bytes(std::span(values)));
+        task.checkpoint(values.size());
+      });
   file.close();
 }
 

@@ -12,15 +12,14 @@
 #include "formats/open/layouts.hpp"
 #include "shardwise/corpus.hpp"
 #include "simd/cast.hpp"
-#include "storage/network.hpp"
 #include "tools/corpus/record.hpp"
 
 namespace shardwise::corpus {
 namespace {
 
 /// How many values one task reads, about.
-constexpr std::uint64_t task_values(bool remote) {
-  return remote ? remote_read_bytes / sizeof(Half) : 256 * KiB;
+std::uint64_t task_values(const Latency& latency) {
+  return std::max(256 * KiB, latency.read_bytes / sizeof(Half));
 }
 
 /// Empty if the shard has none, or somebody else's.
@@ -60,23 +59,26 @@ std::vector<Piece> pieces_of(std::span<const ByteRequest> requests) {
 
 class DenormalisedRows final : public Array::Impl {
  public:
-  DenormalisedRows(Corpus corpus, std::uint64_t length, bool remote)
+  using Reader = std::function<void(std::span<const Window>, std::span<float>, const Task&)>;
+
+  DenormalisedRows(Corpus corpus, Reader reader, std::uint64_t length, const Latency& latency)
       : Impl({Scalar::float32, {corpus.size(), length}}),
         corpus_(std::move(corpus)),
-        remote_(remote) {}
+        reader_(std::move(reader)),
+        latency_(latency) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     const std::uint64_t length = row_elements();
     for (const auto& [range, out] : pieces) {
       for (std::uint64_t at = range.begin; at < range.end;) {
-        const ElementRange step{at, std::min(range.end, at + task_values(remote_))};
+        const ElementRange step{at, std::min(range.end, at + task_values(latency_))};
         std::vector<Window> windows;
         for (; at < step.end; at += windows.back().width) {
           windows.push_back(
               {at / length, at % length, std::min(step.end - at, length - at % length)});
         }
         std::vector<float> values(step.size());
-        corpus_.read(windows, values, {1});
+        reader_(windows, values, task);
         std::memcpy(out + (step.begin - range.begin) * sizeof(float), values.data(),
                     step.size() * sizeof(float));
       }
@@ -85,11 +87,14 @@ class DenormalisedRows final : public Array::Impl {
 
   [[nodiscard]] std::string name() const override { return corpus_.shards().front().name; }
   [[nodiscard]] std::vector<ShardInfo> shards() const override { return corpus_.shards(); }
-  [[nodiscard]] Access access(ElementRange /*range*/) const override { return {.remote = remote_}; }
+  [[nodiscard]] Access access(ElementRange /*range*/) const override {
+    return {.latency = latency_};
+  }
 
  private:
   Corpus corpus_;
-  bool remote_;
+  Reader reader_;
+  Latency latency_;
 };
 
 }  // namespace
@@ -105,7 +110,7 @@ struct Corpus::State {
   std::vector<std::uint64_t> starts{0};
   std::vector<std::int32_t> lengths;
   std::vector<float> scale_factors;
-  bool remote = false;
+  Latency latency;
   /// Parsed on first use, since a recipe takes time to set up and most readers never need one.
   mutable std::map<const StoredShard*, std::optional<ShardRecord>> records;
 
@@ -126,7 +131,7 @@ struct Corpus::State {
     return {shards[index], row - starts[index]};
   }
 
-  void read(std::span<const Window> windows, std::span<float> out) const {
+  void read(std::span<const Window> windows, std::span<float> out, const Task& task) const {
     std::vector<Half> halves(out.size());
     // One batch a shard, however the windows are shuffled.
     std::map<const StoredShard*, std::vector<ByteRequest>> requests;
@@ -138,8 +143,8 @@ struct Corpus::State {
            std::as_writable_bytes(std::span(halves).subspan(at, windows[i].width))});
     }
     for (const auto& [shard, batch] : requests) {
-      shard->payload->read(batch);
-      if (const auto& check = checks.at(shard)) check->account_for(pieces_of(batch));
+      shard->payload->read(batch, task);
+      if (const auto& check = checks.at(shard)) check->account_for(pieces_of(batch), task);
     }
     std::ignore = simd::cast(Scalar::float16, reinterpret_cast<const std::byte*>(halves.data()),
                              Scalar::float32, std::as_writable_bytes(out).data(), out.size());
@@ -159,14 +164,15 @@ Corpus::Corpus(const std::vector<std::string>& sources, const CorpusOptions& opt
   const Places places;
   std::vector<std::string> folders;
   for (const std::string& source : sources) {
-    state->remote = state->remote || places.of(source).is_remote();
+    state->latency = state->latency.with(places.of(source).latency());
     for (const Location& location : resolve_all(places, source))
       std::ranges::move(find_corpus_shards(places, location), std::back_inserter(folders));
   }
   state->shards.resize(folders.size());
-  os::for_each_file(
-      folders.size(), {state->remote ? remote_workers : 1}, "reading indices",
-      [&](std::size_t i) { state->shards[i] = open_shard(places, folders[i], options.verify); });
+  os::for_each_file(folders.size(), {std::max(1U, state->latency.waiting_reads)}, "reading indices",
+                    [&](std::size_t i, const Task& /*task*/) {
+                      state->shards[i] = open_shard(places, folders[i], options.verify);
+                    });
   for (const StoredShard& shard : state->shards) {
     state->checks.emplace(&shard, check_of(shard));
     state->starts.push_back(state->starts.back() + shard.rows());
@@ -226,18 +232,19 @@ void Corpus::read(std::span<const Window> windows, std::span<float> out,
            start);
     }
     total += width;
-    if (total - cuts.back().value >= task_values(state_->remote) || i + 1 == windows.size())
+    if (total - cuts.back().value >= task_values(state_->latency) || i + 1 == windows.size())
       cuts.push_back({i + 1, total});
   }
   if (total != out.size())
     fail("the buffer has {} values, but the windows have {}.", out.size(), total);
-  os::parallel_for(cuts.size() - 1, with_workers(execution, state_->remote),
-                   {"reading", Progress::Unit::rows, 0, windows.size()}, [&](std::size_t i) {
-                     const std::size_t count = cuts[i + 1].window - cuts[i].window;
-                     state_->read(windows.subspan(cuts[i].window, count),
-                                  out.subspan(cuts[i].value, cuts[i + 1].value - cuts[i].value));
-                     os::checkpoint(count);
-                   });
+  os::parallel_for(
+      cuts.size() - 1, state_->latency.with_threads(execution),
+      {"reading", Progress::Unit::rows, 0, windows.size()}, [&](std::size_t i, const Task& task) {
+        const std::size_t count = cuts[i + 1].window - cuts[i].window;
+        state_->read(windows.subspan(cuts[i].window, count),
+                     out.subspan(cuts[i].value, cuts[i + 1].value - cuts[i].value), task);
+        task.checkpoint(count);
+      });
 }
 
 Array Corpus::array() const {
@@ -249,8 +256,9 @@ Array Corpus::array() const {
             "before has {}.",
             row, odd[1], odd[0]);
   }
-  return make_array<DenormalisedRows>(
-      *this, all.empty() ? 0 : static_cast<std::uint64_t>(all.front()), state_->remote);
+  return make_array<DenormalisedRows>(*this, std::bind_front(&State::read, state_),
+                                      all.empty() ? 0 : static_cast<std::uint64_t>(all.front()),
+                                      state_->latency);
 }
 
 }  // namespace shardwise::corpus

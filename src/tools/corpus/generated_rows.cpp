@@ -22,14 +22,14 @@ class GeneratedRows final : public Array::Impl {
         solver_(std::move(solver)),
         rows_(std::move(rows)) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     const std::uint64_t length = row_elements();
     std::vector<std::uint64_t> rows;
     std::vector<float> values;
     std::vector<Piece> copies;  // Their ranges are in `values`.
     const auto flush = [&] {
       values.resize(rows.size() * length);
-      generate(rows, values);
+      generate(rows, values, task);
       for (const auto& [range, out] : copies)
         std::memcpy(out, &values[range.begin], range.size() * sizeof(float));
       rows.clear();
@@ -71,11 +71,11 @@ class GeneratedRows final : public Array::Impl {
     return range != nullptr ? range->begin + index : std::get<1>(rows_)[index];
   }
 
-  void generate(std::span<const std::uint64_t> rows, std::span<float> out) const {
-    os::checkpoint();
+  void generate(std::span<const std::uint64_t> rows, std::span<float> out, const Task& task) const {
+    task.checkpoint();
     if (solver_) {
       generator_->generate_with(*solver_, rows, out);
-    } else if (!generator_->generate(rows.front(), out)) {
+    } else if (!generator_->generate(rows.front(), out, task)) {
       std::ranges::fill(out, std::numeric_limits<float>::quiet_NaN());
     }
   }

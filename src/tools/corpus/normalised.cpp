@@ -27,9 +27,9 @@ NormalisedRows normalise(const Array& rows, const Execution& execution) {
   };
   // A recipe asks for whole rows, so that is what its tiles hold.
   for_each_tile(source.spec(), source.access(source.all()), streaming_tiles, execution,
-                "generating", [&](ElementRange tile) {
+                "generating", [&](ElementRange tile, const Task& task) {
                   std::vector<float> values(tile.size());
-                  source.read_one(tile, reinterpret_cast<std::byte*>(values.data()));
+                  source.read_one(tile, reinterpret_cast<std::byte*>(values.data()), task);
                   for (std::uint64_t at = 0; at < values.size(); at += length) {
                     normalise_row((tile.begin + at) / length,
                                   std::span(values).subspan(at, length));

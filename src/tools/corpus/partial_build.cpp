@@ -162,10 +162,10 @@ std::uint64_t PartialBuild::count_sound_rows(const Execution& execution) const {
   }
   std::vector<std::uint64_t> limits(batches_.size() + 1, stored);
   os::parallel_for(batches_.size(), execution, {"resuming", Progress::Unit::rows, 0, written_},
-                   [&](std::size_t i) {
+                   [&](std::size_t i, const Task& task) {
                      const auto& [rows, checksum] = batches_[i];
                      if (rows.end > stored || checksum_of(rows) != checksum) limits[i] = rows.begin;
-                     os::checkpoint(rows.size());
+                     task.checkpoint(rows.size());
                    });
   return std::ranges::min(limits);
 }

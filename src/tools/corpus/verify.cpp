@@ -112,7 +112,8 @@ void finish_checksums(const StoredShard& shard, std::uint64_t length, const Exec
       const std::string fault = path + " is missing.";
       if (std::ranges::count(findings.damage, fault) == 0)
         findings.checksum_faults.push_back(fault);
-    } else if (file == payload_file && shard.payload && !shard.payload->remote()) {
+    } else if (file == payload_file && shard.payload &&
+               shard.payload->latency().waiting_reads == 0) {
       const bool matches =
           shard.payload->size() % (length * sizeof(Half)) == 0 &&
           payload_checksum(shard.payload, length, execution) == shard.payload_digest;

@@ -7,6 +7,7 @@
 #include "base/os/file.hpp"
 #include "base/os/resources.hpp"
 #include "base/os/workers.hpp"
+#include "base/scheme.hpp"
 #include "base/text.hpp"
 #include "formats/open/resolve.hpp"
 #include "formats/sniff.hpp"
@@ -48,8 +49,8 @@ std::optional<ArraySet> open_hidden_states(const RunFiles& run, const Execution&
   return set;
 }
 
-bool is_same(const Places& places, const std::string& a, const std::string& b) {
-  return places.of(a).is_remote() ? a == b : os::is_same_file(a, b);
+bool is_same(const std::string& a, const std::string& b) {
+  return is_address(a) ? a == b : os::is_same_file(a, b);
 }
 
 }  // namespace
@@ -61,32 +62,34 @@ ParityReport parity(const RunFiles& actual, const RunFiles& expected,
   }
   check_parity_options(options, actual.arrays.has_value());
 
-  const Places places;
   std::array<std::shared_ptr<const Source>, 2> files;
-  while_opening(options.execution, [&] {
-    files = {places.of(actual.rows).open(actual.rows).now,
-             places.of(expected.rows).open(expected.rows).now};
+  os::as_task(options.execution, "opening", [&](const Task& task) {
+    const Places places(task);
+    const auto open_rows = [&](const std::string& path) {
+      const OpenedFile file = places.of(path).open(path);
+      require_json(*file.now);
+      require_room(*file.now);
+      return file.lasting;
+    };
+    files = {open_rows(actual.rows), open_rows(expected.rows)};
   });
-  for (const auto& file : files) {
-    require_json(*file);
-    require_room(*file);
-  }
   std::array runs{
       OpenRun{shown(actual.rows), {}, open_hidden_states(actual, options.execution)},
       OpenRun{shown(expected.rows), {}, open_hidden_states(expected, options.execution)}};
   const Progress stage{"reading", Progress::Unit::bytes, 0, files[0]->size() + files[1]->size()};
-  os::parallel_for(runs.size(), options.execution, stage, [&](std::size_t side) {
+  os::parallel_for(runs.size(), options.execution, stage, [&](std::size_t side, const Task& task) {
     const Source& file = *files.at(side);
-    runs.at(side).rows = within(file.name(), "cannot be read as a run's rows",
-                                [&] { return read_run_rows(file.read_text(0, file.size())); });
+    runs.at(side).rows = within(file.name(), "cannot be read as a run's rows", [&] {
+      return read_run_rows(file.read_text(0, file.size(), task), task);
+    });
   });
 
   ParityReport report = compare_runs(runs[0], runs[1], options);
-  if (is_same(places, actual.rows, expected.rows)) {
+  if (is_same(actual.rows, expected.rows)) {
     report.warnings.push_back(
         fmt::format("Both runs' rows are the same file, {}.", printable(shown(actual.rows))));
   }
-  if (actual.arrays && is_same(places, *actual.arrays, *expected.arrays)) {
+  if (actual.arrays && is_same(*actual.arrays, *expected.arrays)) {
     report.warnings.push_back(fmt::format("Both runs' hidden states are the same file, {}.",
                                           printable(shown(*actual.arrays))));
   }

@@ -84,10 +84,10 @@ void compare_hidden_states(const ArraySet& actual, const ArraySet& expected,
   const auto ours = positions_in(actual, rows);
   const auto theirs = positions_in(expected, rows);
   std::vector<Fault> faults(rows.size());
-  os::for_each_file(rows.size(), execution, "comparing", [&](std::size_t i) {
+  os::for_each_file(rows.size(), execution, "comparing", [&](std::size_t i, const Task& task) {
     faults[i] = !ours[i]     ? Fault::missing_in_actual
                 : !theirs[i] ? Fault::missing_in_expected
-                             : measure(actual.at(*ours[i]), expected.at(*theirs[i]),
+                             : measure(actual.at(*ours[i], task), expected.at(*theirs[i], task),
                                        report.options.max_h_sel, rows[i]);
   });
 

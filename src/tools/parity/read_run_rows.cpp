@@ -51,7 +51,7 @@ std::string canonical(std::string_view number) {
 
 class Reader {
  public:
-  explicit Reader(std::string_view text) : json_(text) {}
+  Reader(std::string_view text, const Task& task) : task_(task), json_(text) {}
 
   RunRows read() && {
     if (json_.at_end()) fail("it is empty.");
@@ -149,7 +149,7 @@ class Reader {
     }
     in_row_ = false;
     if (run_.size() % 4096 == 0) {
-      os::checkpoint(json_.offset() - reported_);
+      task_.checkpoint(json_.offset() - reported_);
       reported_ = json_.offset();
     }
   }
@@ -228,6 +228,7 @@ class Reader {
     });
   }
 
+  const Task& task_;
   JsonCursor json_;
   RunRows run_;
   std::size_t reported_ = 0;
@@ -243,9 +244,9 @@ class Reader {
 
 }  // namespace
 
-RunRows read_run_rows(std::string bytes) {
+RunRows read_run_rows(std::string bytes, const Task& task) {
   const std::string text = decode_text(std::move(bytes));
-  return Reader(text).read();
+  return Reader(text, task).read();
 }
 
 }  // namespace shardwise

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/task.hpp"
 #include "shardwise/parity.hpp"
 
 namespace shardwise {
@@ -76,6 +77,6 @@ class RunRows {
 
 /// Takes a file's bytes, in any encoding that `decode_text` knows: `{"rows": [...]}`, a bare list,
 /// or JSON Lines. An error names the row and the line, and leaves the file to the caller.
-RunRows read_run_rows(std::string bytes);
+RunRows read_run_rows(std::string bytes, const Task& task = {});
 
 }  // namespace shardwise

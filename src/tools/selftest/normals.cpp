@@ -24,12 +24,12 @@ class Normals final : public Array::Impl {
   Normals(ArraySpec spec, const std::string& seed)
       : Impl(std::move(spec)), start_(seed_words(seed)) {}
 
-  void read(std::span<const Piece> pieces) const override {
+  void read(std::span<const Piece> pieces, const Task& task) const override {
     auto cursor = cursors_.take(pieces.front().range.begin);
     if (!cursor) cursor = std::make_unique<Cursor>(Cursor{0, start_});
     for (const auto& [range, out] : pieces) {
-      advance(*cursor, range.begin, nullptr);
-      advance(*cursor, range.end, out);
+      advance(*cursor, range.begin, nullptr, task);
+      advance(*cursor, range.end, out, task);
     }
     cursors_.park(std::move(cursor));
   }
@@ -39,10 +39,10 @@ class Normals final : public Array::Impl {
 
  private:
   /// `out` may have any alignment, or be null to skip.
-  static void advance(Cursor& cursor, std::uint64_t end, std::byte* out) {
+  static void advance(Cursor& cursor, std::uint64_t end, std::byte* out, const Task& task) {
     std::array<Real, 4096> block;  // NOLINT(*-member-init): filled before it is read
     while (cursor.position < end) {
-      os::checkpoint();
+      task.checkpoint();
       const std::size_t count = std::min<std::uint64_t>(block.size(), end - cursor.position);
       cursor.generator.fill_normal(std::span<Real>(block.data(), count));
       cursor.position += count;

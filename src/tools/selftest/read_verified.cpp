@@ -11,7 +11,7 @@
 #include "verbs/compare/arrays.hpp"
 #include "verbs/digester.hpp"
 #include "verbs/spread.hpp"
-#include "verbs/tuned.hpp"
+#include "verbs/tiles.hpp"
 
 namespace shardwise {
 namespace {
@@ -208,8 +208,8 @@ ReadReport read_verified(const std::string& source, const ReadOptions& options,
                          const LoadSettings& settings) {
   ReadOptions own = options;
   own.open.verify = options.verify && options.open.verify;
-  own.open.execution =
-      ranks::divided(options.ranks, with_threads(options.open.execution, settings));
+  own.open.execution = ranks::divided(
+      options.ranks, with_settings(options.open.execution, {.threads = settings.threads}));
   std::optional<ReadReport> report;
   ranks::together(options.ranks, [&] { report = read_together(source, own, settings); });
   return std::move(*report);

@@ -120,11 +120,13 @@ class Engine {
 
   void prepare() {
     const Execution execution{options_.jobs, options_.on_progress};
-    const Runner runner(cohort_, children_, options_.timeout, [] { os::checkpoint(); });
+    const auto runner_for = [&](const Task& task) {
+      return Runner(cohort_, children_, options_.timeout, [&task] { task.checkpoint(); });
+    };
     if (cohort_.prepare && !ledger_.is_cohort_prepared()) {
-      os::for_each_file(1, execution, "preparing", [&](std::size_t /*only*/) {
+      os::as_task(execution, "preparing", [&](const Task& task) {
         const Paths paths = workspace_.paths();
-        const Attempt attempt = runner.prepare(cohort_.prepare(paths), paths.shared);
+        const Attempt attempt = runner_for(task).prepare(cohort_.prepare(paths), paths.shared);
         if (attempt.status != Status::passed) {
           fail_on(ErrorKind::io, options_.output, "cannot be prepared: {}.", attempt.detail);
         }
@@ -139,18 +141,18 @@ class Engine {
     });
     if (!due.empty()) workspace_.claim_outputs();
     const Progress stage{"preparing", Progress::Unit::files, 0, due.size()};
-    os::parallel_for(due.size(), execution, stage, [&](std::size_t i) {
+    os::parallel_for(due.size(), execution, stage, [&](std::size_t i, const Task& task) {
       const std::string folder = workspace_.paths(due[i]).own;
       os::make_folders(folder);
       for (const auto& [name, content] : steps_[due[i]].files) {
         write_case_file(os::join(folder, name), content, secrets_.are_in(content));
       }
-      Attempt attempt = runner.prepare(steps_[due[i]].prepare, folder);
+      Attempt attempt = runner_for(task).prepare(steps_[due[i]].prepare, folder);
       workspace_.require_unchanged();
       // The journal is about to vouch for what the preparation wrote.
       os::sync_tree(folder);
       happen(Prepared{due[i], std::move(attempt)});
-      os::checkpoint(1);
+      task.checkpoint(1);
     });
   }
 

@@ -63,10 +63,11 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
                         const CompareOptions& options, const Ranks& ranks) {
   Matching matching(actual, expected, options);
   std::vector<std::optional<Pairing>> pairings(matching.size());
-  os::for_each_file(matching.size(), options.execution, "reading headers", [&](std::size_t i) {
-    const auto [left, right] = matching.open(i);
-    pairings[i].emplace(left, right, matching.options(i, {}));
-  });
+  os::for_each_file(matching.size(), options.execution, "reading headers",
+                    [&](std::size_t i, const Task& task) {
+                      const auto [left, right] = matching.open(i, task);
+                      pairings[i].emplace(left, right, matching.options(i, {}));
+                    });
   const auto jobs = plan_jobs(pairings, ranks.size());
   const std::string own = ranks::scatter(ranks, [&](unsigned rank) {
     Packer out;

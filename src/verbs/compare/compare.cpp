@@ -20,15 +20,16 @@ Comparison compare(const ArraySet& actual, const ArraySet& expected,
     matching.record(i, compare_arrays(pair.first, pair.second, matching.options(i, execution)));
   };
   std::vector<std::optional<Pair>> large(matching.size());
-  os::for_each_file(matching.size(), options.execution, "comparing", [&](std::size_t i) {
-    Pair pair = matching.open(i);
-    if (matching.size() == 1 || pair.first.spec().bytes() >= large_bytes) {
-      large[i] = std::move(pair);
-    } else {
-      run(i, pair, {.threads = 1});
-      os::checkpoint();
-    }
-  });
+  os::for_each_file(matching.size(), options.execution, "comparing",
+                    [&](std::size_t i, const Task& task) {
+                      Pair pair = matching.open(i, task);
+                      if (matching.size() == 1 || pair.first.spec().bytes() >= large_bytes) {
+                        large[i] = std::move(pair);
+                      } else {
+                        run(i, pair, {.threads = 1});
+                        task.checkpoint();
+                      }
+                    });
   for (std::size_t i = 0; i < large.size(); ++i) {
     if (!large[i]) continue;
     run(i, *std::exchange(large[i], std::nullopt), options.execution);

@@ -125,8 +125,8 @@ void Matching::choose_tolerances() {
   }
 }
 
-std::pair<Array, Array> Matching::open(std::size_t i) const {
-  return {actual_.at(matches_[i].actual), expected_.at(matches_[i].expected)};
+std::pair<Array, Array> Matching::open(std::size_t i, const Task& task) const {
+  return {actual_.at(matches_[i].actual, task), expected_.at(matches_[i].expected, task)};
 }
 
 PairOptions Matching::options(std::size_t i, const Execution& execution) const {

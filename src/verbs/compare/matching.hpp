@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/task.hpp"
 #include "verbs/compare/arrays.hpp"
 
 namespace shardwise {
@@ -14,7 +15,7 @@ class Matching {
 
   [[nodiscard]] std::size_t size() const { return matches_.size(); }
   // Several threads may call these, each for its own `i`.
-  [[nodiscard]] std::pair<Array, Array> open(std::size_t i) const;
+  [[nodiscard]] std::pair<Array, Array> open(std::size_t i, const Task& task) const;
   [[nodiscard]] PairOptions options(std::size_t i, const Execution& execution) const;
   void record(std::size_t i, ArrayComparison result);
 

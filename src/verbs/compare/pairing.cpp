@@ -114,11 +114,11 @@ Tally Pairing::tally_by(const Rule& rule, RowRange rows, const Execution& execut
   const Array::Impl& expected = expected_.impl();
   const std::uint64_t start = rows.begin * actual.row_elements();
   std::mutex mutex;
-  const auto compare_tile = [&](ElementRange planned) {
+  const auto compare_tile = [&](ElementRange planned, const Task& task) {
     const ElementRange range{on_boundary(start + planned.begin), on_boundary(start + planned.end)};
     if (range.empty()) return;
-    const Tile a(actual, range);
-    const Tile e(expected, range);
+    const Tile a(actual, range, task);
+    const Tile e(expected, range, task);
     Tally tally;
     std::unique_lock lock(mutex);
     tally.bar = total.bar;

@@ -39,7 +39,7 @@ TEST(CrcChecked, ChecksOnceOverlappingReadsInAnyOrderHaveCoveredEverything) {
     const auto parts = shuffled_parts(source->size(), longest);
     const auto read_all = [&](std::uint32_t expected) {
       const CrcChecked checked(source, expected);
-      os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i) {
+      os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i, const Task& /*task*/) {
         std::vector<std::byte> out(
             std::min(parts[i].size() + i % 3, source->size() - parts[i].begin));
         checked.read_at(parts[i].begin, out);
@@ -55,7 +55,7 @@ TEST(Digester, DoesNotDependOnHowTheArrayIsCutOrOnTheOrder) {
   for (const std::uint64_t longest : {50, 20'000, 200'000}) {
     Digester digester(array.spec());
     const auto parts = shuffled_parts(array.spec().elements(), longest);
-    os::parallel_for(parts.size(), {3}, {}, [&](std::size_t i) {
+    os::parallel_for(parts.size(), {3}, {}, [&](std::size_t i, const Task& /*task*/) {
       std::vector<std::byte> bytes(parts[i].size() * 4);
       array.read(parts[i], bytes);
       digester.add(parts[i], bytes);
@@ -90,7 +90,7 @@ class SavedShards : public testing::Test {
 
   static void read_in_parts(const Array& array, std::uint64_t longest) {
     const auto parts = shuffled_parts(array.spec().elements(), longest);
-    os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i) {
+    os::parallel_for(parts.size(), {4}, {}, [&](std::size_t i, const Task& /*task*/) {
       std::vector<std::byte> bytes(parts[i].size() * 4);
       array.read(parts[i], bytes);
     });

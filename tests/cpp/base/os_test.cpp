@@ -13,17 +13,42 @@ using namespace std::chrono_literals;
 
 TEST(Workers, RunEveryTaskOnce) {
   std::vector<std::atomic<int>> runs(1000);
-  os::parallel_for(runs.size(), {7}, {}, [&](std::size_t task) { ++runs[task]; });
+  os::parallel_for(runs.size(), {7}, {},
+                   [&](std::size_t number, const Task& /*task*/) { ++runs[number]; });
   for (const auto& count : runs) EXPECT_EQ(count.load(), 1);
 }
 
 TEST(Workers, ThrowTheErrorOfTheLowestTaskHoweverLateItComes) {
-  const auto task = [](std::size_t index) {
+  const auto task = [](std::size_t index, const Task& own) {
     if (index == 1) std::this_thread::sleep_for(30ms);
-    os::checkpoint();
+    own.checkpoint();
     if (index >= 1) fail("task {}", index);
   };
   EXPECT_THAT([&] { os::parallel_for(50, {4}, {}, task); }, fails_with("task 1"));
+}
+
+TEST(Workers, ALoopWithinATaskStopsWithItAndReadsAsItDoes) {
+  const Execution outer{
+      2, [](const Progress&) { fail("cancelled."); }, {.read_method = ReadMethod::mmap}};
+  const auto endless = [](std::size_t /*index*/, const Task& task) {
+    EXPECT_EQ(task.read_method(), ReadMethod::mmap);
+    for (;; std::this_thread::sleep_for(1ms)) task.checkpoint();
+  };
+  const auto nest = [&](std::size_t /*index*/, const Task& task) {
+    os::parallel_for(3, {3}, {}, endless, task);
+  };
+  EXPECT_THAT([&] { os::parallel_for(2, outer, {}, nest); }, fails_with("cancelled"));
+}
+
+TEST(Workers, AnInnerLoopReportsForTheOuterAndItsCancellingStopsBoth) {
+  const Execution execution{3, [](const Progress& now) { fail("cancelled in {}.", now.stage); }};
+  const auto nest = [&](const Task& outer) {
+    const auto endless = [&](std::size_t /*index*/, const Task& /*inner*/) {
+      for (;; std::this_thread::sleep_for(1ms)) outer.checkpoint();
+    };
+    os::for_each_file(3, execution, "inner", endless, outer);
+  };
+  EXPECT_THAT([&] { os::as_task(execution, "outer", nest); }, fails_with("cancelled in inner"));
 }
 
 TEST(Workers, StopWhenTheCallbackThrowsAndAreJoinedFirst) {
@@ -34,10 +59,10 @@ TEST(Workers, StopWhenTheCallbackThrowsAndAreJoinedFirst) {
                               EXPECT_EQ(std::this_thread::get_id(), caller);
                               if (progress.done > 0) throw Cancelled{};
                             }};
-  const auto endless = [&](std::size_t /*task*/) {
+  const auto endless = [&](std::size_t /*index*/, const Task& task) {
     ++running;
     const std::shared_ptr<void> leave(nullptr, [&](void*) { --running; });
-    for (;; std::this_thread::sleep_for(1ms)) os::checkpoint(1);
+    for (;; std::this_thread::sleep_for(1ms)) task.checkpoint(1);
   };
   EXPECT_THROW(os::parallel_for(100, execution, {}, endless), Cancelled);
   EXPECT_EQ(running, 0);

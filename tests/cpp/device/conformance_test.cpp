@@ -146,8 +146,8 @@ KERNEL void reverse(GLOBAL unsigned* data, unsigned skip, unsigned add) {
 
 TEST_P(KernelConformance, GroupsShareMemoryAndThreadsShareAKernel) {
   const auto kernel = device::kernel(device_, reversing, "reverse");
-  os::parallel_for(12, {4}, {}, [&](std::size_t task) {
-    const auto add = static_cast<std::uint32_t>(1000 * task);
+  os::parallel_for(12, {4}, {}, [&](std::size_t number, const Task& /*task*/) {
+    const auto add = static_cast<std::uint32_t>(1000 * number);
     const Guarded memory(device_, sizeof(std::uint32_t) * 3 * 64);
     memory.lane().launch(
         *kernel, {3, 64},

@@ -44,8 +44,8 @@ TEST(Safetensors, DamageIsSurvived) {
   const std::string file =
       static_cast<char>(header.size()) + std::string(7, '\0') + header + "12345678";
   expect_damage_is_survived(file, [](const auto& bytes) {
-    const auto archive = open_safetensors(source_of(bytes));
-    return stored_array(archive->member(find_member(*archive, "input", std::nullopt)));
+    const auto archive = open_safetensors({source_of(bytes), source_of(bytes)});
+    return stored_array(archive->member(find_member(*archive, "input", std::nullopt), {}));
   });
 }
 
@@ -63,8 +63,9 @@ TEST(Npz, DamageIsSurvived) {
       "\x01\x00\x00\x00\x00\x78\x2e\x6e\x70\x79\x50\x4b\x05\x06\x00\x00\x00\x00\x01\x00\x01\x00"
       "\x33\x00\x00\x00\x87\x00\x00\x00\x00\x00"s;
   expect_damage_is_survived(file, [](const auto& bytes) {
-    const auto archive = open_npz(source_of(bytes));
-    const Array array = stored_array(archive->member(find_member(*archive, "input", std::nullopt)));
+    const auto archive = open_npz({source_of(bytes), source_of(bytes)});
+    const Array array =
+        stored_array(archive->member(find_member(*archive, "input", std::nullopt), {}));
     EXPECT_THAT(values_of<std::int16_t>(array), ElementsAre(0, 1, 2, 3, 4, 5));
     return Array(array);
   });

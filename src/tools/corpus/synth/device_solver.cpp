@@ -6,7 +6,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/os/fork_safe_mutex.hpp"
-#include "base/os/workers.hpp"
 #include "device/resources.hpp"
 #include "tools/corpus/synth/schur_kernel.hpp"
 
@@ -74,7 +73,6 @@ void DeviceSolver::solve_all(std::vector<GpPart*> parts) const {
   std::erase_if(parts, [](const GpPart* part) { return part->column.empty(); });
   auto memory = take_workspace();
   while (!parts.empty()) {
-    os::checkpoint();
     const std::size_t count = std::min<std::size_t>(parts.size(), batch_size_);
     const auto failed = run(std::span(parts).last(count), *memory);
     parts.resize(parts.size() - count);

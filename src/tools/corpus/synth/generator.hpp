@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/json.hpp"
+#include "base/task.hpp"
 #include "shardwise/recipe.hpp"
 
 namespace shardwise::corpus {
@@ -37,7 +38,8 @@ class Generator {
 
   /// Fills `out`, of the recipe's length, on the calling thread. False if the row fails to
   /// factorise.
-  [[nodiscard]] virtual bool generate(std::uint64_t row, std::span<float> out) const = 0;
+  [[nodiscard]] virtual bool generate(std::uint64_t row, std::span<float> out,
+                                      const Task& task) const = 0;
   /// Fills `out` with several rows, whose recursions `solver` runs together. Only an exact recipe
   /// can.
   virtual void generate_with(const DeviceSolver& /*solver*/,

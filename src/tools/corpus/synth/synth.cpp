@@ -87,7 +87,7 @@ class Synth final : public Generator {
     simd::log(log_scale_factors_);
   }
 
-  bool generate(std::uint64_t row, std::span<float> out) const override {
+  bool generate(std::uint64_t row, std::span<float> out, const Task& /*task*/) const override {
     fill_checked(row, out, [&] { draw(row, out, nullptr); });
     return true;
   }
@@ -101,7 +101,7 @@ class Synth final : public Generator {
     std::vector<GpPart*> parts;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (family(rows[i]) != Family::gp) {
-        generate(rows[i], place(i));
+        generate(rows[i], place(i), {});
         continue;
       }
       PhiloxDraws draws = draws_for(rows[i], Purpose::gp);

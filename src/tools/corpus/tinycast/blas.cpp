@@ -106,10 +106,10 @@ struct Blas::Functions {
   }
 };
 
-Blas::Blas(std::uint64_t workspace_bytes) : functions_(Functions::get()) {
+Blas::Blas(std::uint64_t workspace_bytes, const Task& task) : functions_(Functions::get()) {
   // Polling, unlike a condition variable, survives a fork and notices cancellation.
   while (!functions_.try_to_take_turn(workspace_bytes)) {
-    os::checkpoint();
+    task.checkpoint();
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+#include "base/task.hpp"
 
 namespace shardwise::corpus {
 
@@ -27,7 +28,7 @@ struct Matrix {
 class Blas {
  public:
   /// Waits while so many others have a turn that `workspace_bytes` each would strain the memory.
-  explicit Blas(std::uint64_t workspace_bytes);
+  explicit Blas(std::uint64_t workspace_bytes, const Task& task = {});
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
   ~Blas();

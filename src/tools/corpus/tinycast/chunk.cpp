@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/os/fork_safe_mutex.hpp"
-#include "base/os/workers.hpp"
 #include "tools/corpus/tinycast/numpy_draws.hpp"
 
 namespace shardwise::corpus {
@@ -23,7 +22,6 @@ void Chunk::visit(std::uint64_t row, const RowDraws& skip, const RowDraws& draw)
     if (starts_.size() == nearest + 1) starts_.push_back(draws.stream());
     lock.unlock();
     if (nearest == row) return;
-    os::checkpoint();
   }
 }
 

@@ -38,7 +38,8 @@ void Covariance::fill_column(std::size_t column, std::span<double> out) const {
   out[0] += jitter_;
 }
 
-bool Covariance::cholesky_times(std::span<const double> z, std::span<double> x) const {
+bool Covariance::cholesky_times(std::span<const double> z, std::span<double> x,
+                                const Task& task) const {
   if (lags_.size() == 1) {
     std::vector<double> column(z.size());
     fill_column(0, column);
@@ -47,8 +48,8 @@ bool Covariance::cholesky_times(std::span<const double> z, std::span<double> x) 
   const ColumnFiller fill = [this](std::size_t column, std::span<double> out) {
     fill_column(column, out);
   };
-  return (!is_ill_conditioned_ && panel_cholesky_times(fill, z, x, Compression::on)) ||
-         panel_cholesky_times(fill, z, x, Compression::off);
+  return (!is_ill_conditioned_ && panel_cholesky_times(fill, z, x, Compression::on, task)) ||
+         panel_cholesky_times(fill, z, x, Compression::off, task);
 }
 
 }  // namespace shardwise::corpus

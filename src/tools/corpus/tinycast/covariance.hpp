@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/task.hpp"
 #include "tools/corpus/synth/composition.hpp"
 
 namespace shardwise::corpus {
@@ -18,7 +19,8 @@ class Covariance {
 
   /// x = chol(K) z, by the fastest method that succeeds. False if none does. The "default" recipe
   /// draws its terms apart; here z is given, so the whole of K must be factorised.
-  [[nodiscard]] bool cholesky_times(std::span<const double> z, std::span<double> x) const;
+  [[nodiscard]] bool cholesky_times(std::span<const double> z, std::span<double> x,
+                                    const Task& task = {}) const;
 
   /// From the diagonal down.
   void fill_column(std::size_t column, std::span<double> out) const;

@@ -97,13 +97,13 @@ bool factorise_panel(const Blas& blas, const ColumnFiller& fill, int first, Matr
 }  // namespace
 
 bool panel_cholesky_times(const ColumnFiller& fill, std::span<const double> z, std::span<double> x,
-                          Compression compression) {
+                          Compression compression, const Task& task) {
   const int size = static_cast<int>(z.size());
   // Columns a power of two apart would compete for the same lines of the cache.
   const int stride = size + 8;
   // Room for the dense case. Only the columns that are used cost any memory.
   const std::uint64_t bytes = static_cast<std::uint64_t>(stride) * z.size() * sizeof(double);
-  const Blas blas(bytes);
+  const Blas blas(bytes, task);
   const auto memory = os::allocate(bytes, "A row's covariance");
   const Matrix storage{reinterpret_cast<double*>(memory.get()), size, size, stride};
 
@@ -111,7 +111,7 @@ bool panel_cholesky_times(const ColumnFiller& fill, std::span<const double> z, s
   int width = 0;
   int rank = 0;
   for (int done = 0; done < size;) {
-    os::checkpoint();
+    task.checkpoint();
     const Matrix rest = storage.row_range(done, size - done);
     // Halving w columns of m rows costs 2 m w^2 operations, and saves m^2 w / 2.
     if (compression == Compression::on && width >= 2 * rank + narrowest_panel &&

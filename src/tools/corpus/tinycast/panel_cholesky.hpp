@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include "base/task.hpp"
 
 namespace shardwise::corpus {
 
@@ -15,6 +16,7 @@ enum class Compression : bool { off, on };
 /// to working precision. Compression is much faster where K's off-diagonal blocks have low rank,
 /// and rounds a little more. It is for a K with no eigenvalue far below 1e-6.
 [[nodiscard]] bool panel_cholesky_times(const ColumnFiller& fill, std::span<const double> z,
-                                        std::span<double> x, Compression compression);
+                                        std::span<double> x, Compression compression,
+                                        const Task& task = {});
 
 }  // namespace shardwise::corpus

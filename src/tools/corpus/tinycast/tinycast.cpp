@@ -100,10 +100,10 @@ class Tinycast final : public Generator {
     }
   }
 
-  [[nodiscard]] bool generate(std::uint64_t row, std::span<float> out) const override {
-    os::checkpoint();
+  [[nodiscard]] bool generate(std::uint64_t row, std::span<float> out,
+                              const Task& task) const override {
     const Place place = place_of(row);
-    if (place.family == Family::gp) return generate_gp(place, out);
+    if (place.family == Family::gp) return generate_gp(place, out, task);
     generate_simple(place, out, nullptr);
     return true;
   }
@@ -161,11 +161,11 @@ class Tinycast final : public Generator {
                 [&](std::size_t kernel) { return std::span(lag_tables_[kernel]); });
   }
 
-  [[nodiscard]] bool generate_gp(const Place& place, std::span<float> out) const {
+  [[nodiscard]] bool generate_gp(const Place& place, std::span<float> out, const Task& task) const {
     const Composition composition = composition_of(place);
     const Covariance covariance(terms_of(composition), row_length, parameters_.gp.jitter);
     std::vector<double> values(row_length);
-    if (!covariance.cholesky_times(normals_of(place, seed_of(place)), values)) return false;
+    if (!covariance.cholesky_times(normals_of(place, seed_of(place)), values, task)) return false;
 
     const Trend trend = composition.trend.value_or(Trend{});
     for (std::size_t i = 0; i < row_length; ++i) {

@@ -14,15 +14,15 @@
 #include "formats/settings_file.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/views.hpp"
-#include "storage/network.hpp"
 #include "storage/read_method.hpp"
 #include "tools/sweep/load/load_sample.hpp"
 #include "tools/sweep/workspace.hpp"
 #include "verbs/tiles.hpp"
-#include "verbs/tuned.hpp"
 
 namespace shardwise {
 namespace {
+
+bool is_on_a_server(const Access& access) { return access.latency.waiting_reads > 0; }
 
 constexpr std::string_view list_prefix = "try.";
 constexpr const char* digest_name = "digest.txt";
@@ -73,7 +73,7 @@ Choices parse_choices(const LoadSweep& request) {
 }
 
 unsigned threads_of(const Subject& subject, const LoadSettings& settings) {
-  return os::thread_count(with_workers({settings.threads}, subject.access.remote));
+  return os::thread_count(subject.access.latency.with_threads({settings.threads}));
 }
 
 std::vector<std::string> usual_values(std::string_view key, const Subject& subject, Cache cache) {
@@ -81,7 +81,7 @@ std::vector<std::string> usual_values(std::string_view key, const Subject& subje
   if (key == "read_method") return {read_methods.begin(), read_methods.end()};
   if (key == "task_bytes") return {"auto", "256KiB", "2MiB", "8MiB", "32MiB", "128MiB"};
   // More threads than CPUs can pay only while some of them wait.
-  const bool waits = cache == Cache::cold || subject.access.remote;
+  const bool waits = cache == Cache::cold || is_on_a_server(subject.access);
   const unsigned usual = threads_of(subject, {});
   std::vector<std::string> counts;
   for (const unsigned count : {usual / 4, usual / 2, usual, usual * 2, usual * (waits ? 4 : 2)}) {
@@ -132,11 +132,12 @@ std::vector<std::pair<std::string, LoadSettings>> vary(const Choices& choices,
 std::optional<std::string> rejection_of(const Subject& subject, const LoadSettings& settings,
                                         const Execution& execution) {
   try {
-    tuned(subject.array, settings);
+    require_method_applies(subject.array.impl(), settings);
     if (settings.read_method != ReadMethod::uncached) return std::nullopt;
-    os::for_each_file(subject.files.size(), execution, "checking", [&](std::size_t i) {
-      open_for_uncached_reads(subject.files[i], subject.files[i]);
-    });
+    os::for_each_file(subject.files.size(), execution, "checking",
+                      [&](std::size_t i, const Task& /*task*/) {
+                        open_for_uncached_reads(subject.files[i], subject.files[i]);
+                      });
     return std::nullopt;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid) throw;
@@ -145,21 +146,23 @@ std::optional<std::string> rejection_of(const Subject& subject, const LoadSettin
 }
 
 void require_evictable(const Subject& subject, const Execution& execution) {
-  if (subject.access.remote) {
+  if (is_on_a_server(subject.access)) {
     fail_on(subject.array.impl().name(), "cannot be made cold: its cache is on the server.");
   }
-  os::for_each_file(subject.files.size(), execution, "checking", [&](std::size_t i) {
-    if (os::lives_in_memory(os::File::open(subject.files[i])))
-      fail_on(subject.files[i], "cannot be made cold: its file system is in memory.");
-  });
+  os::for_each_file(
+      subject.files.size(), execution, "checking", [&](std::size_t i, const Task& /*task*/) {
+        if (os::lives_in_memory(os::File::open(subject.files[i])))
+          fail_on(subject.files[i], "cannot be made cold: its file system is in memory.");
+      });
 }
 
 /// Of the names, sizes and times of the files. Their content is not read.
 std::string fingerprint(const Subject& subject, const Execution& execution) {
   std::vector<os::Identity> versions(subject.files.size());
-  os::for_each_file(versions.size(), execution, "checking", [&](std::size_t i) {
-    versions[i] = os::status(subject.files[i]).value_or(os::Status()).identity;
-  });
+  os::for_each_file(versions.size(), execution, "checking",
+                    [&](std::size_t i, const Task& /*task*/) {
+                      versions[i] = os::status(subject.files[i]).value_or(os::Status()).identity;
+                    });
   std::string listing;
   for (std::size_t i = 0; i < versions.size(); ++i) {
     listing += fmt::format("{}/{}/{}.{}\n", os::file_name(subject.files[i]), versions[i].size,
@@ -205,7 +208,7 @@ sweep::Cohort load_cohort(const LoadSweep& request) {
     fail_on(array.impl().name(), "is empty: there is no load to time.");
   const Access access = array.impl().access(array.impl().all());
   const Subject subject{array, access,
-                        access.remote ? std::vector<std::string>() : files_of(array)};
+                        is_on_a_server(access) ? std::vector<std::string>() : files_of(array)};
   if (choices.cache == Cache::cold) require_evictable(subject, execution);
 
   sweep::Cohort cohort{
@@ -214,7 +217,8 @@ sweep::Cohort load_cohort(const LoadSweep& request) {
       .counters = {"bytes_from_storage"},
       .executable = os::own_executable(),
       .freeze = !os::needs_own_folder(),
-      .settings = {{"source", access.remote ? array.impl().name() : os::absolute(request.source)},
+      .settings = {{"source",
+                    is_on_a_server(access) ? array.impl().name() : os::absolute(request.source)},
                    {"source's files", fingerprint(subject, execution)},
                    {"shape", array.spec().shape},
                    {"dtype", array.spec().dtype.name()},

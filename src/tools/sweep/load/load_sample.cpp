@@ -13,7 +13,6 @@
 #include "shardwise/load.hpp"
 #include "shardwise/views.hpp"
 #include "verbs/tiles.hpp"
-#include "verbs/tuned.hpp"
 
 namespace shardwise {
 namespace {
@@ -27,7 +26,7 @@ void make_cold(const Array& array, const Execution& execution) {
   const std::vector<std::string> files = files_of(array);
   std::atomic<std::uint64_t> total = 0;
   std::atomic<std::uint64_t> kept = 0;
-  os::for_each_file(files.size(), execution, "evicting", [&](std::size_t i) {
+  os::for_each_file(files.size(), execution, "evicting", [&](std::size_t i, const Task& /*task*/) {
     const os::File file = os::File::open(files[i]);
     total += file.status().identity.size;
     kept += os::evict_and_count(file).value_or(0);
@@ -42,15 +41,16 @@ void make_cold(const Array& array, const Execution& execution) {
 
 /// Reads the array and not its files, of which it may be a small part.
 void make_warm(const Array::Impl& array, const Access& access, const Execution& execution) {
-  for_each_tile(array.spec(), access, streaming_tiles, execution, "warming",
-                [&](ElementRange range) { const Tile discarded(array, range); });
+  for_each_tile(
+      array.spec(), access, streaming_tiles, execution, "warming",
+      [&](ElementRange range, const Task& task) { const Tile discarded(array, range, task); });
 }
 
 /// False if the source is remote, and so has no page cache to prepare.
 bool prepare_cache(const std::string& source, const OpenOptions& options, Cache cache) {
   const Array array = open(source, options);
   const Access access = array.impl().access(array.impl().all());
-  if (access.remote) return false;
+  if (access.latency.waiting_reads > 0) return false;
   if (cache == Cache::cold) {
     make_cold(array, options.execution);
   } else {
@@ -75,11 +75,11 @@ LoadSample sample_load(const std::string& source, const OpenOptions& options,
                        const LoadSettings& settings, Cache cache) {
   const bool is_local = prepare_cache(source, options, cache);
   OpenOptions timed = options;
-  timed.execution = with_threads(options.execution, settings);
+  timed.execution = with_settings(options.execution, {.threads = settings.threads});
 
   const auto fetched_before = os::bytes_from_storage();
   const auto start = std::chrono::steady_clock::now();
-  const LoadedArray loaded = load(tuned(open(source, timed), settings), timed.execution);
+  const LoadedArray loaded = load(open(source, timed), with_settings(options.execution, settings));
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   auto fetched = os::bytes_from_storage();
   if (fetched) *fetched -= fetched_before.value_or(0);

@@ -24,15 +24,18 @@ void round_to_float16(std::span<float> values) {
 std::vector<float> gaussians(Index count, float scale, std::uint64_t seed, std::uint32_t stream,
                              const Execution& execution) {
   std::vector<float> values(static_cast<std::size_t>(count));
-  os::parallel_for(divide_up(values.size(), run_length), execution, {}, [&](std::size_t run) {
-    const std::size_t begin = run * run_length;
-    const auto part = std::span(values).subspan(begin, std::min(run_length, values.size() - begin));
-    Pcg64 bits(std::array{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32),
-                          stream, static_cast<std::uint32_t>(run)});
-    ziggurat::fill(bits, part);
-    for (float& value : part) value *= scale;
-    round_to_float16(part);
-  });
+  os::parallel_for(divide_up(values.size(), run_length), execution, {},
+                   [&](std::size_t run, const Task& /*task*/) {
+                     const std::size_t begin = run * run_length;
+                     const auto part = std::span(values).subspan(
+                         begin, std::min(run_length, values.size() - begin));
+                     Pcg64 bits(std::array{static_cast<std::uint32_t>(seed),
+                                           static_cast<std::uint32_t>(seed >> 32), stream,
+                                           static_cast<std::uint32_t>(run)});
+                     ziggurat::fill(bits, part);
+                     for (float& value : part) value *= scale;
+                     round_to_float16(part);
+                   });
   return values;
 }
 

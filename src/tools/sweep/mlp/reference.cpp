@@ -53,15 +53,17 @@ std::vector<double> reference_output(const Operands& operands, const Execution& 
   const auto rows = static_cast<std::size_t>(operands.sizes.rows);
   std::vector<double> output(rows * inner);
   const Progress stage{"computing the reference", Progress::Unit::rows, 0, rows};
-  os::parallel_for(divide_up(rows, band), execution, stage, [&](std::size_t task) {
-    const std::size_t first = task * band;
-    const std::size_t count = std::min(band, rows - first);
-    const auto x = std::span(operands.x).subspan(first * inner, count * inner);
-    std::vector<double> h = multiply(std::vector<double>(x.begin(), x.end()), operands.w1, inner);
-    for (double& value : h) value = gelu(value);
-    std::ranges::copy(multiply(h, operands.w2, hidden), &output[first * inner]);
-    os::checkpoint(count);
-  });
+  os::parallel_for(divide_up(rows, band), execution, stage,
+                   [&](std::size_t number, const Task& task) {
+                     const std::size_t first = number * band;
+                     const std::size_t count = std::min(band, rows - first);
+                     const auto x = std::span(operands.x).subspan(first * inner, count * inner);
+                     std::vector<double> h =
+                         multiply(std::vector<double>(x.begin(), x.end()), operands.w1, inner);
+                     for (double& value : h) value = gelu(value);
+                     std::ranges::copy(multiply(h, operands.w2, hidden), &output[first * inner]);
+                     task.checkpoint(count);
+                   });
   return output;
 }
 

@@ -121,7 +121,7 @@ TEST(Blas, GivesBackTheThreadCountWhenTheLastTurnEnds) {
 
 TEST(Blas, AdmitsOneCallerAtATimeIfMemoryIsShort) {
   std::atomic<int> inside = 0;
-  os::parallel_for(16, {4}, {}, [&](std::size_t) {
+  os::parallel_for(16, {4}, {}, [&](std::size_t, const Task& /*task*/) {
     const Blas turn(UINT64_MAX);
     EXPECT_EQ(++inside, 1);
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

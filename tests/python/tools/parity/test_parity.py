@@ -391,7 +391,7 @@ SAVED = {
     "blank lines": ("\r\n" + "\r\n \r\n".join(LINES) + "\r\n\r\n").encode(),
     "mark": WHOLE.encode("utf-8-sig"),
     "powershell": WHOLE.replace("\n", "\r\n").encode("utf-16"),
-    "big-endian": "\n".join(LINES).encode("utf-16-be"),
+    "big-endian": ("\ufeff" + "\n".join(LINES)).encode("utf-16-be"),
     "unescaped": WHOLE.replace("\\u00e9\\ud83d\\ude42/", "é🙂\\/").encode(),
     "exponents": WHOLE.replace("0.125", "1.25E-1").replace(": Infinity", ": 1e+999").encode(),
 }

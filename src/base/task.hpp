@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "shardwise/execution.hpp"
+
+namespace shardwise {
+namespace os {
+class Job;
+}
+
+/// What a piece of work takes down to every read: whether it is still wanted, and how files are to
+/// be read. Any thread may use it until the loop that made it returns. By default it never stops.
+class Task {
+ public:
+  Task() = default;
+  Task(os::Job& job, std::size_t index, ReadMethod method)
+      : job_(&job), index_(index), read_method_(method) {}
+
+  /// Records `done` more units of progress, and throws if the work should stop. Code that runs for
+  /// long calls it now and then.
+  void checkpoint(std::uint64_t done = 0) const;
+  [[nodiscard]] ReadMethod read_method() const { return read_method_; }
+
+ private:
+  friend class os::Job;
+
+  os::Job* job_ = nullptr;
+  std::size_t index_ = 0;
+  ReadMethod read_method_ = ReadMethod::pread;
+};
+
+}  // namespace shardwise
