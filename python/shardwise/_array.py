@@ -214,6 +214,10 @@ class Array(Shaped):
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         origin, self._threads, shape, dtype, packed = state
+        if len(origin) == 6:  # Release 0.1.0 pickled it.
+            sources, cast, stored_as, allow_gaps, casts, provider = origin
+            reading = Reading(cast, stored_as, allow_gaps)
+            origin = sources, reading, tuple((name, False) for name in casts), provider
         self._origin = Origin(*origin)
         self._handle = _packing.unpack(packed) or self._origin.open(self._threads)
         if (self.shape, self._handle.dtype.name) != (shape, dtype):

@@ -99,6 +99,7 @@ void bind_array(nb::module_& module) {
            [](const Array& array, std::uint64_t begin, std::uint64_t end) {
              return slice(array, {begin, end});
            })
+      .def("strided", strided)
       .def("take", [](const Array& array, const RowNumbers& rows) {
         return take(array, {rows.data(), rows.data() + rows.size()});
       });

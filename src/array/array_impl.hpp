@@ -17,6 +17,9 @@ namespace shardwise {
 struct Piece {
   ElementRange range;
   std::byte* out = nullptr;
+
+  [[nodiscard]] std::uint64_t first() const { return range.begin; }
+  [[nodiscard]] std::uint64_t past() const { return range.end; }
 };
 
 /// What a planner should know about reading an array.

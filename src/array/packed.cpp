@@ -8,6 +8,7 @@
 #include "shardwise/views.hpp"
 #include "storage/crc_checked.hpp"
 #include "storage/file_source.hpp"
+#include "storage/held_whole.hpp"
 #include "storage/inflate.hpp"
 #include "storage/read_ahead.hpp"
 #include "storage/remote/store.hpp"
@@ -65,6 +66,8 @@ std::shared_ptr<const Source> unpack_source(Unpacker& in) {
       auto source = unpack_source(in);
       return std::make_shared<CrcChecked>(std::move(source), in.get<std::uint32_t>());
     }
+    case SourceTag::held_whole:
+      return held_whole(unpack_source(in));
     case SourceTag::remote:
       return remote::unpack_source(in);
     default:
@@ -100,10 +103,10 @@ Array unpack_array(Unpacker& in) {
       for (auto left = in.get<std::size_t>(); left > 0; --left) parts.push_back(unpack_array(in));
       return concatenate(std::move(parts));
     }
-    case ArrayTag::slice: {
-      const auto rows = in.get<RowRange>();
-      return slice(unpack_array(in), rows);
-    }
+    case ArrayTag::strided:
+      return unpack_strided(in);
+    case ArrayTag::take:
+      return unpack_take(in);
     case ArrayTag::cast: {
       const auto dtype = in.get<DType>();
       const auto overflow = in.get<Overflow>();

@@ -18,4 +18,8 @@ Stored unpack_stored(Unpacker& in);
 /// What `Array::Impl::pack` wrote. It has the whole spec, but only the needed part can be read.
 Array unpack_array(Unpacker& in);
 
+// What follows the tag of each of these views. They are defined beside them.
+Array unpack_strided(Unpacker& in);
+Array unpack_take(Unpacker& in);
+
 }  // namespace shardwise

@@ -9,8 +9,14 @@
 
 namespace shardwise {
 
-/// Memory laid out as NumPy describes it: `data` is the first element, `strides` are in bytes and
-/// may be zero or negative, and `type` is what `DType::parse` takes, with its byte order honoured.
+/// The one view that rearranges elements. Its element (i, j, ...) is the base's at position
+/// `offset + i * strides[0] + j * strides[1] + ...` in C order, which must exist. Strides may be
+/// zero or negative. A slice of such a view, and such a view of a slice, collapse into one.
+Array strided(const Array& base, std::uint64_t offset, Shape shape,
+              std::vector<std::int64_t> strides);
+
+/// Memory laid out as NumPy describes it: `data` is the first element, `strides` are in bytes, and
+/// `type` is what `DType::parse` takes, with its byte order honoured.
 Array strided_view(const void* data, std::string_view type, Shape shape,
                    const std::vector<std::int64_t>& strides, std::shared_ptr<const void> owner);
 

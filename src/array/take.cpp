@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cstring>
 
 #include "array/derived.hpp"
+#include "array/packed.hpp"
+#include "array/scattered.hpp"
 #include "base/arithmetic.hpp"
-#include "base/os/memory.hpp"
-#include "base/os/workers.hpp"
 #include "shardwise/views.hpp"
 
 namespace shardwise {
@@ -21,12 +20,7 @@ class Gather final : public Derived {
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
     std::vector<Piece> wanted = in_base(pieces);
-    const auto begin = [](const Piece& piece) { return piece.range.begin; };
-    if (!std::ranges::is_sorted(wanted, {}, begin)) std::ranges::sort(wanted, {}, begin);
-    for (std::span rest(wanted); !rest.empty();) {
-      task.checkpoint();
-      rest = rest.subspan(read_batch(rest, task));
-    }
+    read_scattered(base(), under_, wanted, task);
   }
 
   [[nodiscard]] Access access(ElementRange range) const override {
@@ -50,6 +44,17 @@ class Gather final : public Derived {
 
   void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const override {}
 
+  void pack(Packer& out, ElementRange range) const override {
+    const std::uint64_t width = std::max<std::uint64_t>(1, row_elements());
+    const std::uint64_t first = range.begin / width;
+    const auto some = std::span(rows_).subspan(first, divide_up(range.end, width) - first);
+    ElementRange needed;
+    if (!some.empty())
+      needed = {std::ranges::min(some) * width, (std::ranges::max(some) + 1) * width};
+    out.put(ArrayTag::take, rows_.size(), first, std::vector(some.begin(), some.end()));
+    base().pack(out, needed);
+  }
+
  private:
   [[nodiscard]] std::vector<Piece> in_base(std::span<const Piece> pieces) const {
     std::vector<Piece> wanted;
@@ -70,48 +75,6 @@ class Gather final : public Derived {
     return wanted;
   }
 
-  /// Serves the first few of `wanted`, which is sorted, and returns how many. A piece that stands
-  /// alone is read straight into place; close or repeated ones share one read into scratch memory.
-  [[nodiscard]] std::size_t read_batch(std::span<const Piece> wanted, const Task& task) const {
-    const Latency& latency = under_.latency;
-    const os::Scratch scratch(latency.read_bytes);
-    const std::uint64_t capacity = latency.read_bytes / itemsize();
-    // With a reach of 0 only repeats share a read, and with 1 also rows that touch.
-    const std::uint64_t reach =
-        std::min(latency.gap_bytes, under_.computed ? 1 : 1 + latency.gap_bytes / itemsize());
-    const std::size_t most_reads = latency.read_bytes / 64;
-    std::vector<Piece> reads;
-    std::vector<std::pair<const Piece*, const std::byte*>> copies;
-    std::uint64_t used = 0;
-    std::size_t next = 0;
-    while (next < wanted.size() && reads.size() < most_reads && used <= capacity / 2) {
-      ElementRange group = wanted[next].range;
-      if (!reads.empty() && group.begin < reads.back().range.end) break;
-      std::size_t end = next + 1;
-      for (; end < wanted.size() && wanted[end].range.begin < group.end + reach; ++end) {
-        const std::uint64_t grown = std::max(group.end, wanted[end].range.end);
-        if (used + (grown - group.begin) > capacity) break;
-        group.end = grown;
-      }
-      if (end == next + 1) {
-        reads.push_back(wanted[next++]);
-        continue;
-      }
-      std::byte* shared = scratch.data() + used * itemsize();
-      reads.push_back({group, shared});
-      used += group.size();
-      for (; next < end; ++next) {
-        copies.emplace_back(&wanted[next],
-                            shared + (wanted[next].range.begin - group.begin) * itemsize());
-      }
-    }
-    base().read(reads, task);
-    for (const auto& [piece, from] : copies) {
-      std::memcpy(piece->out, from, piece->range.size() * itemsize());
-    }
-    return next;
-  }
-
   std::vector<std::uint64_t> rows_;
   Access under_;
 };
@@ -125,6 +88,16 @@ Array take(const Array& array, std::vector<std::uint64_t> rows) {
             row);
   }
   return make_array<Gather>(array, std::move(rows));
+}
+
+Array unpack_take(Unpacker& in) {
+  const auto count = in.get<std::size_t>();
+  const auto first = in.get<std::uint64_t>();
+  const auto some = in.get<std::vector<std::uint64_t>>();
+  // The other rows belong to other processes, and are never read here.
+  std::vector<std::uint64_t> rows(count, some.empty() ? 0 : some.front());
+  std::ranges::copy(some, std::span(rows).subspan(first).begin());
+  return take(unpack_array(in), std::move(rows));
 }
 
 }  // namespace shardwise

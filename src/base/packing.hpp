@@ -120,7 +120,7 @@ class Unpacker {
 };
 
 /// What a packed source or array begins with. array/packed.cpp reads them back.
-enum class SourceTag : std::uint8_t { file, window, inflated, crc_checked, remote };
-enum class ArrayTag : std::uint8_t { stored, concatenation, slice, cast, checked, absent };
+enum class SourceTag : std::uint8_t { file, window, inflated, crc_checked, held_whole, remote };
+enum class ArrayTag : std::uint8_t { stored, concatenation, strided, take, cast, checked, absent };
 
 }  // namespace shardwise

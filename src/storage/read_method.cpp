@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "base/os/memory.hpp"
 #include "base/os/page_cache.hpp"
+#include "storage/runs.hpp"
 
 namespace shardwise {
 namespace {
@@ -22,12 +23,10 @@ constexpr std::uint64_t smallest_read_in_place = 256 * KiB;
 /// Reading over a gap of this size costs less than another trip to the storage.
 constexpr std::uint64_t largest_gap = 64 * KiB;
 
-std::uint64_t end_of(const ByteRequest& request) { return request.offset + request.out.size(); }
-
 Bytes extent_of(std::span<const ByteRequest> requests) {
   Bytes extent{max_size, 0};
   for (const ByteRequest& request : requests) {
-    extent = {std::min(extent.begin, request.offset), std::max(extent.end, end_of(request))};
+    extent = {std::min(extent.begin, request.offset), std::max(extent.end, request.past())};
   }
   return extent;
 }
@@ -56,7 +55,7 @@ class UncachedReader {
     const std::uint64_t body = round_down(out.size() - head, page_);
     return copy(offset, out.first(head), offset + head) &&
            os::read_uncached(file_, offset + head, out.subspan(head, body)) == body &&
-           copy(offset + head + body, out.subspan(head + body), end_of(request));
+           copy(offset + head + body, out.subspan(head + body), request.past());
   }
 
  private:
@@ -84,15 +83,6 @@ class UncachedReader {
   Bytes held_;
 };
 
-/// How many of the first requests follow each other closely enough to share reads.
-std::size_t count_neighbours(std::span<const ByteRequest> requests) {
-  const auto apart = [](const ByteRequest& a, const ByteRequest& b) {
-    return b.offset < end_of(a) || b.offset - end_of(a) > largest_gap;
-  };
-  const auto last = std::ranges::adjacent_find(requests, apart);
-  return std::min(requests.size(), static_cast<std::size_t>(last - requests.begin()) + 1);
-}
-
 }  // namespace
 
 os::File open_for_uncached_reads(const std::string& path, const std::string& name) {
@@ -113,11 +103,11 @@ bool read_uncached(const os::File& file, std::span<const ByteRequest> requests) 
   if (extent.empty()) return true;
   UncachedReader reader(file, extent.size());
   while (!requests.empty()) {
-    const auto neighbours = requests.first(count_neighbours(requests));
-    for (const ByteRequest& request : neighbours) {
-      if (!reader.read(request, end_of(neighbours.back()))) return false;
+    const auto run = first_run(requests, {largest_gap, max_size});
+    for (const ByteRequest& request : run.reads) {
+      if (!reader.read(request, run.end)) return false;
     }
-    requests = requests.subspan(neighbours.size());
+    requests = requests.subspan(run.reads.size());
   }
   return true;
 }

@@ -16,6 +16,9 @@ class Packer;
 struct ByteRequest {
   std::uint64_t offset = 0;
   std::span<std::byte> out;
+
+  [[nodiscard]] std::uint64_t first() const { return offset; }
+  [[nodiscard]] std::uint64_t past() const { return offset + out.size(); }
 };
 
 /// Bytes of a known size that any thread may read at any offset.

@@ -2,6 +2,7 @@
 never edited: when a test here fails, it is today's code that must change."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -73,6 +74,15 @@ def test_building_a_corpus_shard_again_gives_the_same_bytes(released):
 def test_digests_have_not_changed(released):
     digests = {name: sw.digest(array) for name, array in DIGESTED.items()}
     assert digests == json.loads((released / "digests.json").read_text())
+
+
+def test_pickles_open_their_sources_again(released):
+    array, stream, windows = pickle.loads((released / "pickles.pkl").read_bytes())
+    assert_same(array[:], SAVED.astype("float16"))
+    ranks = {"batch_size": 2, "position": 3, "rank": 1, "world_size": 2}
+    assert_same(stream[0]["window"], sw.corpus.Stream(length=32, **ranks)[0]["window"])
+    again = sw.corpus.Windows("corpus", window=8, **ranks)
+    assert [batch["window"].tolist() for batch in windows] == [b["window"].tolist() for b in again]
 
 
 def test_a_settings_file_is_taken(released):

@@ -8,7 +8,7 @@ has state, so any worker can make any batch, and resuming is choosing the first 
 import abc
 import sys
 from collections.abc import Iterator
-from typing import NoReturn, TypedDict
+from typing import Any, NoReturn, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,6 +109,13 @@ class _Batches(abc.ABC):
             worker = _trainer.worker_share(self._split_workers, iterating=True)
             if index % worker.size == worker.number:
                 yield self._batch(step, rank)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_rank" in state:  # Release 0.1.0 pickled it, with its rank settled.
+            rank, size = state.pop("_rank"), state.pop("_world_size")
+            total = state.pop("_steps") * state["_batch_size"] * size
+            state |= {"_ranks": _trainer.Ranks(rank, size), "_total": total, "_split_workers": None}
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         rank = self._ranks.known()

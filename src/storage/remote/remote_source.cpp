@@ -8,7 +8,7 @@
 #include "base/os/fork_safe_mutex.hpp"
 #include "storage/remote/concurrently.hpp"
 #include "storage/remote/download.hpp"
-#include "storage/remote/runs.hpp"
+#include "storage/runs.hpp"
 
 namespace shardwise::remote {
 namespace {
@@ -59,9 +59,9 @@ std::unique_ptr<Download> take_download(const Remote& file, std::uint64_t offset
   return download;
 }
 
-void fill(const Run& run, Download& download, const Task& task) {
+void fill(const Run<ByteRequest>& run, Download& download, const Task& task) {
   const ByteRequest* furthest = nullptr;
-  for (const ByteRequest& request : run.requests) {
+  for (const ByteRequest& request : run.reads) {
     download.skip_to(request.offset, task);
     const auto had =
         std::min<std::uint64_t>(download.position() - request.offset, request.out.size());
@@ -112,9 +112,17 @@ class RemoteSource final : public Source {
   void read(std::span<const ByteRequest> requests, const Task& task) const override {
     std::vector<ByteRequest> rest = read_from_head(requests);
     if (rest.empty()) return;
+    std::ranges::sort(rest, {}, &ByteRequest::offset);
     if (sequential())
-      return read_in_order(merge_requests(rest, {max_size, max_size}).front(), task);
-    const std::vector<Run> runs = merge_requests(rest, merge_limits(rest.size()));
+      return read_in_order(first_run<ByteRequest>(rest, {max_size, max_size}), task);
+    // A few rows cost only their own bytes. For thousands, requests are what is scarce. A long
+    // batch still has several runs, to go in parallel.
+    const MergeLimits limits{std::clamp<std::uint64_t>(rest.size() * 512, 8 * KiB, 256 * KiB) + 1,
+                             16 * MiB};
+    std::vector<Run<ByteRequest>> runs;
+    for (std::span<const ByteRequest> left = rest; !left.empty();
+         left = left.subspan(runs.back().reads.size()))
+      runs.push_back(first_run(left, limits));
     concurrently(
         runs.size(),
         [&](std::size_t i, const Task& part) {
@@ -141,7 +149,7 @@ class RemoteSource final : public Source {
     return rest;
   }
 
-  void read_in_order(const Run& run, const Task& task) const {
+  void read_in_order(const Run<ByteRequest>& run, const Task& task) const {
     auto download = take_download(file_, run.begin);
     if (!download) download = std::make_unique<Download>(file_, run.begin, size());
     fill(run, *download, task);

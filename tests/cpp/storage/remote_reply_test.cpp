@@ -4,7 +4,7 @@
 
 #include "storage/remote/listing.hpp"
 #include "storage/remote/reply.hpp"
-#include "storage/remote/runs.hpp"
+#include "storage/runs.hpp"
 #include "support.hpp"
 
 namespace shardwise::remote {
@@ -58,19 +58,20 @@ TEST(RemoteReply, ServerTextLosesSecretsBeforeItIsCutShort) {
   EXPECT_EQ(scrubbed(lead + "hf_secret and more", {"hf_secret"}), lead + "[hidden]...");
 }
 
-TEST(RemoteRuns, NeighboursMergeUntilARunIsLongButOverlapsAlwaysDo) {
+TEST(Runs, NeighboursMergeUntilARunIsLong) {
   std::array<std::byte, 10> bytes{};
   std::vector<ByteRequest> requests;
-  for (const std::uint64_t offset : {100, 0, 15, 31, 110, 120, 125, 135}) {
+  for (const std::uint64_t offset : {0, 15, 31, 100, 110, 120, 125, 130, 50})
     requests.push_back({offset, bytes});
-  }
   std::vector<std::array<std::uint64_t, 3>> found;
-  for (const remote::Run& run : merge_requests(requests, {.gap = 5, .length = 30})) {
-    EXPECT_EQ(run.requests.front().offset, run.begin);
-    found.push_back({run.begin, run.end, run.requests.size()});
+  for (std::span<const ByteRequest> left = requests; !left.empty();
+       left = left.subspan(found.back()[2])) {
+    const auto run = first_run(left, {.reach = 6, .length = 30});
+    found.push_back({run.begin, run.end, run.reads.size()});
   }
-  EXPECT_THAT(found, ElementsAre(ElementsAre(0, 25, 2), ElementsAre(31, 41, 1),
-                                 ElementsAre(100, 135, 4), ElementsAre(135, 145, 1)));
+  EXPECT_THAT(found,
+              ElementsAre(ElementsAre(0, 25, 2), ElementsAre(31, 41, 1), ElementsAre(100, 130, 3),
+                          ElementsAre(125, 140, 2), ElementsAre(50, 60, 1)));
 }
 
 TEST(RemoteListing, TheHubsPageGivesWhatIsDirectlyInTheFolder) {
