@@ -10,8 +10,9 @@ namespace os {
 class Job;
 }
 
-/// What a piece of work takes down to every read: whether it is still wanted, and how files are to
-/// be read. Any thread may use it until the loop that made it returns. By default it never stops.
+/// What a piece of work takes down to every read: whether it is still wanted, how many threads it
+/// may use, and how files are to be read. Any thread may use it until the loop that made it
+/// returns. By default it never stops.
 class Task {
  public:
   Task() = default;
@@ -21,6 +22,9 @@ class Task {
   /// Records `done` more units of progress, and throws if the work should stop. Code that runs for
   /// long calls it now and then.
   void checkpoint(std::uint64_t done = 0) const;
+  /// How many it may keep busy, its own included. That is more than 1 only if there are too few
+  /// tasks to use all that were allowed.
+  [[nodiscard]] unsigned threads() const;
   [[nodiscard]] ReadMethod read_method() const { return read_method_; }
 
  private:

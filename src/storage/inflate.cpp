@@ -1,14 +1,14 @@
 #include "storage/inflate.hpp"
 
-#include <isa-l/igzip_lib.h>
-
-#include <vector>
+#include <cstring>
 
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"
 #include "base/os/workers.hpp"
 #include "base/packing.hpp"
 #include "storage/cursors.hpp"
+#include "storage/inflate_ahead.hpp"
+#include "storage/inflater.hpp"
 
 namespace shardwise {
 namespace {
@@ -17,15 +17,13 @@ namespace {
 constexpr std::uint64_t best_ratio = 1032;
 constexpr std::uint64_t step_bytes = MiB;
 
-/// A place in the stream, and all that is needed to go on from there.
 struct Cursor {
-  Cursor() { isal_inflate_init(&state); }
+  Cursor(const Source& compressed, std::uint64_t size)
+      : inflater(compressed), ahead(compressed, size) {}
 
   std::uint64_t position = 0;
-  /// How much of the compressed stream has been fetched. The last of it is in `input`.
-  std::uint64_t fetched = 0;
-  std::vector<std::byte> input;
-  inflate_state state;
+  Inflater inflater;
+  InflateAhead ahead;
 };
 
 class Inflated final : public Source {
@@ -46,7 +44,7 @@ class Inflated final : public Source {
   void read(std::span<const ByteRequest> requests, const Task& task) const override {
     for (const auto& [offset, out] : requests) {
       auto cursor = cursors_.take(offset);
-      if (!cursor) cursor = std::make_unique<Cursor>();
+      if (!cursor) cursor = std::make_unique<Cursor>(*compressed_, size_);
       if (cursor->position < offset) {
         const os::Scratch skipped(std::min(step_bytes, offset - cursor->position));
         while (cursor->position < offset) {
@@ -63,26 +61,17 @@ class Inflated final : public Source {
  private:
   void produce(Cursor& cursor, std::span<std::byte> out, const Task& task) const {
     task.checkpoint();
-    inflate_state& state = cursor.state;
-    state.next_out = reinterpret_cast<std::uint8_t*>(out.data());
-    state.avail_out = static_cast<std::uint32_t>(out.size());
-    while (state.avail_out > 0) {
-      if (state.avail_in == 0 && cursor.fetched < compressed_->size()) {
-        // Start small, since often only the header is wanted.
-        const std::uint64_t most = cursor.fetched == 0 ? 16 * KiB : 256 * KiB;
-        cursor.input.resize(std::min(most, compressed_->size() - cursor.fetched));
-        compressed_->read_at(cursor.fetched, cursor.input, task);
-        cursor.fetched += cursor.input.size();
-        state.next_in = reinterpret_cast<std::uint8_t*>(cursor.input.data());
-        state.avail_in = static_cast<std::uint32_t>(cursor.input.size());
-      }
-      const auto before = std::pair(state.avail_in, state.avail_out);
-      if (isal_inflate(&state) != ISAL_DECOMP_OK)
-        fail_on(name(), "is damaged: its compressed data is not a valid deflate stream.");
-      if (std::pair(state.avail_in, state.avail_out) == before) break;
+    while (!out.empty()) {
+      const auto ready = cursor.ahead.next(cursor.inflater, cursor.position, out.size(), task);
+      if (ready.empty()) break;
+      std::memcpy(out.data(), ready.data(), ready.size());
+      cursor.position += ready.size();
+      out = out.subspan(ready.size());
     }
-    cursor.position += out.size() - state.avail_out;
-    if (state.avail_out > 0) {
+    const auto count = cursor.inflater.inflate(out, max_size, task);
+    if (!count) fail_on(name(), "is damaged: its compressed data is not a valid deflate stream.");
+    cursor.position += *count;
+    if (*count < out.size()) {
       fail_on(name(), "is damaged: it expands to {} bytes, but the archive says {}.",
               cursor.position, size_);
     }

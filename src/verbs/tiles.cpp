@@ -42,6 +42,9 @@ void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limit
   Execution workers = execution;
   if (access.latency.waiting_reads > 0) share_out(access.latency, limits, workers);
   const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, execution.settings);
+  // An inflater would use spare threads to read out of order, which takes many small reads.
+  if (access.latency.waiting_reads > 0 && plan.tasks.size() < workers.threads)
+    workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));
   const Progress progress{stage, Progress::Unit::bytes, 0, spec.bytes()};
   os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
     const ElementRange own = plan.tasks[index];

@@ -99,6 +99,10 @@ class Job {
     parent_.checkpoint();
   }
 
+  [[nodiscard]] unsigned threads_for_task() const {
+    return std::max(1U, thread_count(execution_) / static_cast<unsigned>(threads_));
+  }
+
  private:
   [[nodiscard]] bool speaks_for_parent() const {
     return execution_.on_progress && parent_.job_ != nullptr && parent_.job_->caller_ == caller_;
@@ -217,3 +221,5 @@ void as_task(const Execution& execution, std::string_view stage,
 void shardwise::Task::checkpoint(std::uint64_t done) const {
   if (job_ != nullptr) job_->checkpoint(index_, done);
 }
+
+unsigned shardwise::Task::threads() const { return job_ != nullptr ? job_->threads_for_task() : 1; }
