@@ -67,12 +67,13 @@ struct Lines {
 
   /// The one whose halving does least harm to the length of the reads and of the writes.
   [[nodiscard]] std::size_t axis_to_halve(const Box& box, std::size_t itemsize) const {
-    if (within == order.size() || (within > 0 && bytes >= 2 * shortest_line_bytes))
-      return order[within - 1];
-    const Axis& outermost = box.axes[order.back()];
-    const bool is_narrow_row = std::cmp_equal(outermost.out_stride, itemsize) &&
-                               outermost.length * itemsize < 2 * row_part_bytes;
-    return order[order.size() - (is_narrow_row && order.size() > 1 ? 2 : 1)];
+    const bool shortens_lines =
+        within == order.size() || (within > 0 && bytes >= 2 * shortest_line_bytes);
+    const std::size_t outermost = (shortens_lines ? within : order.size()) - 1;
+    const Axis& axis = box.axes[order[outermost]];
+    const bool is_narrow_row =
+        std::cmp_equal(axis.out_stride, itemsize) && axis.length * itemsize < 2 * row_part_bytes;
+    return order[outermost - (is_narrow_row && outermost > 0 ? 1 : 0)];
   }
 };
 

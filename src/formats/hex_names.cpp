@@ -55,13 +55,24 @@ bool is_regular(const Column& column) {
   return first == 0 || *next - second == second - first;
 }
 
+/// Among many random ids, a few are neighbours by chance.
+bool is_dense(const Column& column) {
+  std::set<std::uint64_t> all;
+  for (const std::string& run : column) all.insert(parse_unsigned(run, 16).value_or(0));
+  const auto steps =
+      std::ranges::count_if(all, [&](auto value) { return all.contains(value + 1); });
+  return 3 * static_cast<std::size_t>(steps) >= all.size();
+}
+
 /// A padded number varies in few places, or else mostly begins with a zero.
 bool is_hash(const Column& column) {
   const auto varies = [](const std::string& digits) {
     return digits.find_first_not_of(digits.front()) != std::string::npos;
   };
   const auto padded = std::ranges::count_if(column, [](const auto& run) { return run[0] == '0'; });
-  return has_one_width(column) && count_places(column, varies) >= 5 &&
+  // It takes many short ones to tell them from numbers.
+  const std::size_t fewest_places = column.size() >= 32 && !is_dense(column) ? 3 : 5;
+  return has_one_width(column) && count_places(column, varies) >= fewest_places &&
          2 * static_cast<std::size_t>(padded) <= column.size();
 }
 
@@ -88,9 +99,9 @@ bool has_letters_for_digits(const Column& column) {
 }
 
 bool is_counter(const Column& column) {
-  return steps_after(column, "9") ||
-         (has_letters_for_digits(column) &&
-          (steps_after(column, "abcdef") || (is_hash(column) && is_regular(column))));
+  if (is_hash(column)) return is_regular(column) && has_letters_for_digits(column);
+  return is_dense(column) && (steps_after(column, "9") ||
+                              (has_letters_for_digits(column) && steps_after(column, "abcdef")));
 }
 
 /// By value in the runs that are `numbers`, and otherwise in natural order.
@@ -124,8 +135,8 @@ std::optional<HexGroup> classify(const std::vector<NumberedName>& names,
       continue;
     }
     numbers.insert(run);
-    if (!group.hashes.empty()) group.hashes.push_back(run);  // As the rest of a UUID is.
     if (is_counter(column)) continue;
+    if (!group.hashes.empty()) group.hashes.push_back(run);  // As the rest of a UUID is.
     group.kind = HexKind::perhaps;
     all_numbers = all_numbers && has_letters_for_digits(column);
   }

@@ -20,7 +20,7 @@ struct HexGroup {
   std::vector<std::size_t> members;
   /// Which of their runs of hex digits are not plain decimal numbers.
   std::vector<std::size_t> runs;
-  /// Those of them that are hashes, or that follow one.
+  /// Those of them that are hashes, or that follow one and count nothing.
   std::vector<std::size_t> hashes{};
 };
 

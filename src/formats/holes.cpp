@@ -31,11 +31,21 @@ class HoleFinder {
         base_(hex_runs_.empty() ? 10 : 16) {}
 
   /// Names that differ only in their runs, in order.
-  void check(const std::vector<std::string>& texts) const {
+  void check(const std::vector<std::string>& texts) {
     std::vector<NumberedName> names;
     names.reserve(texts.size());
     for (const std::string& text : texts) names.emplace_back(text, base_);
     const NumberedName& first = names.front();
+    for (std::size_t run = 0; run < first.runs().size(); ++run) {
+      std::string_view letters =
+          first.runs()[run].substr(0, first.runs()[run].find_first_of("0123456789"));
+      for (const NumberedName& name : names) {
+        const std::string_view own = name.runs().at(run);
+        while (!letters.empty() && (own == letters || !own.starts_with(letters)))
+          letters.remove_suffix(1);
+      }
+      letters_.push_back(letters.size());
+    }
     if (const auto index = base_ == 10 ? first.index_of_total() : std::nullopt) {
       require_total(names, *index);
     } else if (base_ == 10 && shard_number(first.text())) {
@@ -51,7 +61,8 @@ class HoleFinder {
   }
 
   [[nodiscard]] std::uint64_t value(const NumberedName& name, std::size_t run) const {
-    return std::min(parse_unsigned(name.runs()[run], is_hex(run) ? 16 : 10).value_or(max_size),
+    return std::min(parse_unsigned(name.runs()[run].substr(letters_[run]), is_hex(run) ? 16 : 10)
+                        .value_or(max_size),
                     max_size);
   }
 
@@ -129,7 +140,9 @@ class HoleFinder {
     }
     // Smaller numbers may be pairs, as of blocks of a matrix.
     const bool are_chained = std::ranges::any_of(names, [&](const NumberedName& name) {
-      return value(name, run) >= 100 && ends.contains(value(name, run));
+      const std::uint64_t begin = value(name, run);
+      return begin >= 100 && begin < value(name, run + 1) && ends.size() > 1 &&
+             (ends.contains(begin) || ends.contains(begin - 1));
     });
     std::uint64_t least_step = max_size;
     for (std::size_t i = 1; i < names.size(); ++i) {
@@ -210,10 +223,11 @@ class HoleFinder {
 
   [[nodiscard]] std::string with_number(const NumberedName& name, std::size_t run,
                                         std::uint64_t number) const {
-    const std::string_view digits = name.runs()[run];
+    const std::string_view digits = name.runs()[run].substr(letters_[run]);
     const bool padded_as_ours = digits.size() >= 4 && shard_number(name.text());
     const std::size_t width = digits.starts_with('0') ? digits.size() : padded_as_ours ? 4 : 1;
-    return name.replace_run(run, spelled(run, number, width));
+    return name.replace_run(
+        run, std::string(name.runs()[run].substr(0, letters_[run])) + spelled(run, number, width));
   }
 
   const std::string& folder_;
@@ -221,6 +235,8 @@ class HoleFinder {
   std::vector<std::size_t> hex_runs_;
   /// By which the names are cut into runs.
   int base_;
+  /// How much of each run ends a word, as the d of "shard3" does in base 16.
+  std::vector<std::size_t> letters_;
 };
 
 /// With a * for each hash, so that a counter beside the hashes shows.
@@ -253,11 +269,12 @@ void require_no_hole(const std::string& folder, const Series& series, const IsEx
   }
   // Each hash may have a count of its own, unless the names give the total.
   const bool has_hex_counter = series.hex->hashes != series.hex->runs;
-  if (!has_hex_counter && !NumberedName(series.names.front()).index_of_total()) {
+  std::vector<std::string> rest = without_hashes(series, *series.hex);
+  if (rest.size() > 1 && !has_hex_counter && !NumberedName(series.names.front()).index_of_total()) {
     for (const Series& alike : group_by_digits(series.names))
       HoleFinder(folder, is_excused).check(alike.names);
   }
-  for (const Series& alike : group_into_series(without_hashes(series, *series.hex)))
+  for (const Series& alike : group_into_series(std::move(rest)))
     require_no_hole(folder, alike, is_excused);
 }
 

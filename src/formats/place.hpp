@@ -78,6 +78,11 @@ class Place {
   [[nodiscard]] virtual std::unique_ptr<const Folder> folder(const std::string& path,
                                                              std::string_view key) const = 0;
   [[nodiscard]] virtual OpenedFile open(const std::string& path) const = 0;
+  /// For one of many that are opened at once, which an error in another should stop.
+  [[nodiscard]] virtual OpenedFile open_within(const Task& /*task*/,
+                                               const std::string& path) const {
+    return open(path);
+  }
 };
 
 /// The whole of a sidecar or an index.

@@ -140,15 +140,23 @@ class RemotePlace final : public Place {
                                                      std::string_view key) const override;
 
   [[nodiscard]] OpenedFile open(const std::string& path) const override {
-    const auto& file = try_open(path);
+    return open_within(task_, path);
+  }
+
+  [[nodiscard]] OpenedFile open_within(const Task& task, const std::string& path) const override {
+    const auto& file = try_open(path, task);
     if (!file) fail_on(ErrorKind::not_found, shown(path), "does not exist.");
-    return {std::make_shared<ReadsOfTask>(file, task_), file};
+    return {std::make_shared<ReadsOfTask>(file, task), file};
   }
 
   [[nodiscard]] const std::shared_ptr<const Source>& try_open(const std::string& path) const {
-    return files_.get(path, [&](const std::string& address) {
-      return remote::try_open(address, &visit_, task_);
-    });
+    return try_open(path, task_);
+  }
+
+  [[nodiscard]] const std::shared_ptr<const Source>& try_open(const std::string& path,
+                                                              const Task& task) const {
+    return files_.get(
+        path, [&](const std::string& address) { return remote::try_open(address, &visit_, task); });
   }
 
   [[nodiscard]] const Listing& listing(const std::string& folder) const {

@@ -16,7 +16,11 @@ class HeldWhole final : public Source {
   [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
   /// So that one worker reads it, and it is copied once.
   [[nodiscard]] bool sequential() const override { return true; }
-  [[nodiscard]] Latency latency() const override { return source_->latency(); }
+  [[nodiscard]] Latency latency() const override {
+    Latency latency = source_->latency();
+    latency.gap_bytes = Latency().gap_bytes;  // Gaps are in memory.
+    return latency;
+  }
   void pack(Packer& out) const override { source_->pack(out.put(SourceTag::held_whole)); }
 
   void read(std::span<const ByteRequest> requests, const Task& task) const override {

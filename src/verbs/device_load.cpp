@@ -90,7 +90,8 @@ void fill(const Array& array, std::deque<Destination>& destinations, const Execu
   const auto fill_tile = [&](ElementRange tile, const Task& task) {
     for (Destination& destination : destinations) destination.fill(source, tile, task);
   };
-  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile);
+  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile,
+                execution.settings);
   for (Destination& destination : destinations) destination.finish();
 }
 

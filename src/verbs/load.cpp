@@ -20,7 +20,7 @@ void load_into(const Array& array, std::span<std::byte> out, const Execution& ex
     source.read_one(tile, &out[tile.begin * source.itemsize()], task);
   };
   for_each_tile(source.spec(), source.access(source.all()), direct_tiles, execution, "reading",
-                read_tile);
+                read_tile, execution.settings);
 }
 
 void load_into(const Array& array, std::span<std::byte> out, const LoadSettings& settings,

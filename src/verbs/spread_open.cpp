@@ -5,6 +5,7 @@
 #include "array/packed.hpp"
 #include "base/os/file.hpp"
 #include "base/os/path.hpp"
+#include "base/os/workers.hpp"
 #include "base/scheme.hpp"
 #include "base/text.hpp"
 #include "ranks/collective.hpp"
@@ -89,7 +90,10 @@ std::string answer_with_headers(std::string_view request, const OpenOptions& opt
   try {
     Packer out;
     out.put(true);
-    for (const Header& header : read_headers(Places(), files, options)) {
+    std::vector<Header> headers;
+    os::as_task(options.execution, "opening",
+                [&](const Task& task) { headers = read_headers(Places(task), files, options); });
+    for (const Header& header : headers) {
       pack_stored(out, header.stored);
       out.put(header.spare_bytes, header.digest);
     }

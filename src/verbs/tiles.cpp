@@ -38,10 +38,11 @@ void require_method_applies(const Array::Impl& array, const LoadSettings& settin
 
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
-                   const std::function<void(ElementRange, const Task&)>& visit) {
-  Execution workers = execution;
+                   const std::function<void(ElementRange, const Task&)>& visit,
+                   const LoadSettings& settings) {
+  Execution workers{execution.threads, execution.on_progress, settings};
   if (access.latency.waiting_reads > 0) share_out(access.latency, limits, workers);
-  const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, execution.settings);
+  const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, settings);
   // An inflater would use spare threads to read out of order, which takes many small reads.
   if (access.latency.waiting_reads > 0 && plan.tasks.size() < workers.threads)
     workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));

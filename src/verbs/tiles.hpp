@@ -19,10 +19,11 @@ inline constexpr TileLimits streaming_tiles{512 * KiB, 16 * MiB};
 inline constexpr TileLimits direct_tiles{16 * os::huge_page_size, max_size};
 
 /// The one loop behind every verb: calls `visit` on each tile of an array, in parallel, with
-/// progress and cancellation.
+/// progress and cancellation. Only a load passes `settings`.
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
-                   const std::function<void(ElementRange, const Task&)>& visit);
+                   const std::function<void(ElementRange, const Task&)>& visit,
+                   const LoadSettings& settings = {});
 
 /// With these settings, and with their threads unless it names its own.
 Execution with_settings(Execution execution, const LoadSettings& settings);

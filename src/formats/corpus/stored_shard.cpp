@@ -91,7 +91,8 @@ class Inspector {
   [[nodiscard]] std::shared_ptr<const Source> open(std::string_view file) const {
     if (const auto copy = fetched_.find(file); copy != fetched_.end()) return copy->second;
     if (!view_.has(file)) fail_on(shard_.path_of(file), "is missing.");
-    return place_.open(view_.path_of(file)).lasting;
+    const OpenedFile opened = place_.open(view_.path_of(file));
+    return file == payload_file ? opened.lasting : opened.now;
   }
 
   [[nodiscard]] std::vector<std::int64_t> read_index(std::string_view file) const {

@@ -24,7 +24,7 @@ Header read_header(const Places& places, const Location& file, bool verify, cons
     const corpus::StoredShard shard = corpus::open_shard(places, file.path, verify);
     return {corpus::stored_payload(shard), 0, shard.payload_digest};
   }
-  const auto archive = open_archive(places.of(file.path).open(file.path));
+  const auto archive = open_archive(places.of(file.path).open_within(task, file.path));
   return {archive->member(find_member(*archive, shown(file.path), file.key), task),
           archive->spare_bytes()};
 }

@@ -211,8 +211,8 @@ std::vector<Part> Opener::parts_of(const Inventory& inventory, const Series& ser
 std::vector<std::shared_ptr<const Archive>> Opener::open_files(
     const Place& place, const std::vector<std::string>& paths) const {
   std::vector<std::shared_ptr<const Archive>> files(paths.size());
-  for_each_header(place, paths.size(), [&](std::size_t i, const Task& /*task*/) {
-    files[i] = open_archive(place.open(paths[i]));
+  for_each_header(place, paths.size(), [&](std::size_t i, const Task& task) {
+    files[i] = open_archive(place.open_within(task, paths[i]));
   });
   return files;
 }

@@ -100,6 +100,8 @@ def test_names_that_are_no_series_are_joined_only_by_a_glob(tmp_path, names):
         [f"p_{index * 100_000:06x}.npy" for index in range(40)],
         [f"train-{index:05}-of-00006-{hash_of(index, 16)}.npy" for index in range(6)],
         [f"r{rank}_p{index:02x}.npy" for rank in range(12) for index in range(12)],
+        [f"shard{index:x}.npy" for index in range(20)],
+        [f"part_{index}_128.npy" for index in range(1, 129)],
         ["a3f09c2e7b-0.npy", "e41dd07a9c-0.npy"],
         ["id_99999999999999999999998.npy", "id_100000000000000000000000.npy"],
         ["emb-00000-of-00002.npy", "emb-00001-of-00002.npy"],
@@ -133,6 +135,8 @@ def test_files_are_joined_in_natural_order(tmp_path, names):
         ([f"{n:02x}-{hash_of(n, 8)}.npy" for n in range(20) if n != 12], "0c-*.npy"),
         ([f"{n}-of-3-{hash_of(n, 16)}.npy" for n in (0, 2)], "1-of-3-*.npy"),
         ([f"r{n // 18}_p{n % 18:02x}.npy" for n in range(36) if n != 23], "r1_p05.npy"),
+        ([f"shard{a}_{b:02x}.npy" for a in (0, 1, 3) for b in range(12)], "shard2_"),
+        (["e_0_999.npy", "e_500_1499.npy", "e_1000_1999.npy"], "overlaps"),
         (["emb_000.npy", "emb_002.npy", "emb_003.npy"], "emb_001.npy"),
         (["v2_emb_0_f32.npy", "v2_emb_1_f32.npy", "v2_emb_3_f32.npy"], "v2_emb_2_f32.npy"),
         (["e-00000-of-00003.npy", "e-00001-of-00003.npy"], "e-00002-of-00003.npy"),
@@ -170,6 +174,12 @@ def test_a_glob_is_in_natural_order_and_checked_for_holes(tmp_path):
     (tmp_path / "part-7.npy").unlink()
     with refused("part-7.npy", kind=(FileNotFoundError, ValueError)):
         sw.load(f"{tmp_path}/part-*.npy")
+
+
+def test_neighbours_among_random_ids_make_no_counter(tmp_path):
+    ids = sorted({hash_of(number, 4) for number in range(400)})
+    expected = save_named(tmp_path, [f"{one}.npy" for one in ids])
+    assert sorted(sw.load(f"{tmp_path}/*.npy").tolist()) == expected.tolist()
 
 
 def test_a_glob_may_span_folders(tmp_path):
