@@ -194,7 +194,7 @@ Array strided_view(const void* data, std::string_view type, Shape shape,
   if (strides.size() != shape.size()) fail("there must be one stride for each axis.");
   StoredType stored = parse_stored_type(type);
   ArraySpec spec{std::move(stored.dtype), std::move(shape)};
-  const Array plain = view(data, spec, owner);
+  Array plain = view(data, spec, owner);
   if (spec.bytes() == 0) return plain;
   Geometry geometry{plain, 0, strides, std::move(stored.to_native)};
   if (Strided(spec, geometry).is_run()) return plain;
