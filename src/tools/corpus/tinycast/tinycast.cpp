@@ -41,7 +41,7 @@ constexpr std::array<PublishedShard, 4> published{{{0, {724, 351, 900}},
                                                    {150'000, {691, 491, 745}}}};
 
 /// Where a row of the plan is drawn.
-struct Place {
+struct RowPlace {
   Family family;
   std::uint64_t chunk;  ///< Within the family.
   std::uint64_t row;    ///< Within the chunk.
@@ -49,13 +49,13 @@ struct Place {
   [[nodiscard]] std::size_t family_index() const { return static_cast<std::size_t>(family); }
 };
 
-Place place_of(std::uint64_t row) {
+RowPlace place_of(std::uint64_t row) {
   std::size_t family = 0;
   while (row >= family_rows.at(family)) row -= family_rows.at(family++);
   return {families.at(family), row / chunk_rows, row % chunk_rows};
 }
 
-std::vector<double> normals_of(const Place& place, std::uint64_t seed) {
+std::vector<double> normals_of(const RowPlace& place, std::uint64_t seed) {
   const std::uint64_t rows = std::min(chunk_rows, family_rows[0] - place.chunk * chunk_rows);
   const auto count_from = [&](std::uint64_t first) {
     return std::min(gp_batch, rows - first) * row_length;
@@ -102,7 +102,7 @@ class Tinycast final : public Generator {
 
   [[nodiscard]] bool generate(std::uint64_t row, std::span<float> out,
                               const Task& task) const override {
-    const Place place = place_of(row);
+    const RowPlace place = place_of(row);
     if (place.family == Family::gp) return generate_gp(place, out, task);
     generate_simple(place, out, nullptr);
     return true;
@@ -111,7 +111,7 @@ class Tinycast final : public Generator {
   [[nodiscard]] Family family(std::uint64_t row) const override { return place_of(row).family; }
 
   [[nodiscard]] std::string formula(std::uint64_t row) const override {
-    const Place place = place_of(row);
+    const RowPlace place = place_of(row);
     if (place.family == Family::gp) return describe(composition_of(place), parameters_.gp.bank);
     std::vector<float> values(row_length);
     std::string formula;
@@ -124,7 +124,7 @@ class Tinycast final : public Generator {
   }
 
   [[nodiscard]] bool is_ill_conditioned(std::uint64_t row) const override {
-    const Place place = place_of(row);
+    const RowPlace place = place_of(row);
     return place.family == Family::gp &&
            corpus::is_ill_conditioned(terms_of(composition_of(place)));
   }
@@ -141,15 +141,15 @@ class Tinycast final : public Generator {
   }
 
  private:
-  [[nodiscard]] std::uint64_t seed_of(const Place& place) const {
+  [[nodiscard]] std::uint64_t seed_of(const RowPlace& place) const {
     return shard_.seed + 1000 * place.chunk + shard_.salts.at(place.family_index());
   }
 
-  [[nodiscard]] const Chunk& chunk_of(const Place& place) const {
+  [[nodiscard]] const Chunk& chunk_of(const RowPlace& place) const {
     return chunks_.at(place.family_index())[place.chunk];
   }
 
-  [[nodiscard]] Composition composition_of(const Place& place) const {
+  [[nodiscard]] Composition composition_of(const RowPlace& place) const {
     Composition composition;
     const auto draw = [&](Draws& draws) { composition = draw_composition(parameters_.gp, draws); };
     chunk_of(place).visit(place.row, draw, draw);
@@ -161,7 +161,8 @@ class Tinycast final : public Generator {
                 [&](std::size_t kernel) { return std::span(lag_tables_[kernel]); });
   }
 
-  [[nodiscard]] bool generate_gp(const Place& place, std::span<float> out, const Task& task) const {
+  [[nodiscard]] bool generate_gp(const RowPlace& place, std::span<float> out,
+                                 const Task& task) const {
     const Composition composition = composition_of(place);
     const Covariance covariance(terms_of(composition), row_length, parameters_.gp.jitter);
     std::vector<double> values(row_length);
@@ -176,7 +177,7 @@ class Tinycast final : public Generator {
   }
 
   /// How many draws a normal takes varies, so a row can be skipped only by making it.
-  void generate_simple(const Place& place, std::span<float> out, std::string* formula) const {
+  void generate_simple(const RowPlace& place, std::span<float> out, std::string* formula) const {
     const auto draw = place.family == Family::spikes ? draw_spikes<float> : draw_tsi<float>;
     chunk_of(place).visit(
         place.row, [&](Draws& draws) { draw(parameters_, draws, out, nullptr); },
