@@ -62,8 +62,10 @@ std::vector<std::uint64_t> cuts_of(const ArraySpec& spec, const std::vector<Shar
 std::string format_manifest(const Manifest& manifest) {
   Json::List files;
   for (const auto& [name, rows] : manifest.files) {
-    const std::string checksum = to_hex(manifest.checksums.at(files.size()));
-    files.emplace_back(Json::Object{{"name", name}, {"rows", rows}, {"checksum", checksum}});
+    Json::Object file{{"name", name}, {"rows", rows}};
+    if (!manifest.checksums.empty())
+      file.emplace_back("checksum", to_hex(manifest.checksums.at(files.size())));
+    files.emplace_back(std::move(file));
   }
   return Json(Json::Object{{"version", format_version},
                            {"dtype", manifest.spec.dtype.name()},

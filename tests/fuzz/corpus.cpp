@@ -52,7 +52,11 @@ void check(std::string_view input) {
   const auto opened = unless_refused([&] { return corpus::Corpus({scratch.folder}); });
   if (!opened) return;
   std::vector<float> out(values);
-  opened->read(windows, out, {1});
+  try {
+    opened->read(windows, out, {1});
+  } catch (const Error& error) {
+    require(error.kind() == ErrorKind::damaged && shard->payload_digest);
+  }
   if (windows.empty()) return;
   unless_refused([&] { return opened->family(0) + opened->formula(windows.size() - 1); });
 }
