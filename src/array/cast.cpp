@@ -6,10 +6,10 @@
 #include "array/descr.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"
-#include "base/os/workers.hpp"
 #include "base/packing.hpp"
 #include "base/scalars.hpp"
 #include "shardwise/views.hpp"
+#include "storage/runs.hpp"
 
 namespace shardwise {
 namespace {
@@ -58,40 +58,31 @@ class Cast final : public Derived {
   }
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
-    const os::Scratch block(block_elements_ * base().itemsize());
-    std::vector<Piece> inputs;
     std::vector<Piece> outputs;
-    std::uint64_t used = 0;
-    const auto flush = [&] {
-      task.checkpoint();
-      base().read(inputs, task);
-      auto next = outputs.cbegin();
-      for (const Piece& input : inputs) {
-        const auto first = next;
-        while (next != outputs.cend() && next->range.begin < input.range.end) ++next;
-        convert(input, {first, next});
-      }
-      inputs.clear();
-      outputs.clear();
-      used = 0;
-    };
-    for (const Piece& piece : pieces) {
-      for (std::uint64_t at = piece.range.begin; at < piece.range.end;) {
-        const std::uint64_t gap = inputs.empty() ? reach_ : at - inputs.back().range.end;
-        if (gap < reach_ && used + gap < block_elements_) {
-          used += gap;
-        } else {
-          inputs.push_back({{at, at}, block.data() + used * base().itemsize()});
-        }
-        const std::uint64_t count = std::min(piece.range.end - at, block_elements_ - used);
-        outputs.push_back({{at, at + count}, piece.out + (at - piece.range.begin) * itemsize()});
-        at += count;
-        used += count;
-        inputs.back().range.end = at;
-        if (used == block_elements_) flush();
+    for (const auto [range, out] : pieces) {
+      for (std::uint64_t at = range.begin; at < range.end; at += block_elements_) {
+        outputs.push_back({{at, std::min(range.end, at + block_elements_)},
+                           out + (at - range.begin) * itemsize()});
       }
     }
-    if (used > 0) flush();
+    const os::Scratch block(block_elements_ * base().itemsize());
+    std::vector<Piece> inputs;
+    std::vector<std::span<const Piece>> served;
+    for (std::span<const Piece> left = outputs; !left.empty();) {
+      inputs.clear();
+      served.clear();
+      for (std::uint64_t used = 0;
+           !left.empty() && used + left[0].range.size() <= block_elements_;) {
+        const auto run = first_run(left, {reach_, block_elements_ - used});
+        inputs.push_back({{run.begin, run.end}, block.data() + used * base().itemsize()});
+        served.push_back(run.reads);
+        used += run.end - run.begin;
+        left = left.subspan(run.reads.size());
+      }
+      task.checkpoint();
+      base().read(inputs, task);
+      for (std::size_t i = 0; i < inputs.size(); ++i) convert(inputs[i], served[i]);
+    }
   }
 
   [[nodiscard]] Access access(ElementRange range) const override {

@@ -21,29 +21,32 @@ constexpr std::uint64_t most_tasks = 65536;
 /// Each further task is a further request.
 constexpr std::uint64_t waiting_tasks_per_thread = 2;
 
-std::uint64_t choose_tile_bytes(const ArraySpec& spec, const Access& access, unsigned threads,
-                                TileLimits limits) {
+/// The size of a tile in an array that is read as `access` says, and is part of work on `bytes` in
+/// `files`.
+std::uint64_t choose_tile_bytes(std::uint64_t bytes, std::uint64_t files, const Access& access,
+                                unsigned threads, TileLimits limits) {
   // A power of two, so that tiles keep to whole pages and digest blocks where the type allows.
   const auto share = [&](std::uint64_t worth, std::uint64_t most) {
-    return std::bit_ceil(divide_up(spec.bytes(), std::clamp<std::uint64_t>(worth, 1, most)));
+    return std::bit_ceil(divide_up(bytes, std::clamp<std::uint64_t>(worth, 1, most)));
   };
   if (const Latency& latency = access.latency; latency.waiting_reads > 0) {
     // Every file costs a round trip, however small it is.
-    const std::uint64_t worth = std::max(spec.bytes() / latency.read_bytes, access.files);
+    const std::uint64_t worth = std::max(bytes / latency.read_bytes, files);
     return std::min(
         std::max(limits.preferred_bytes, std::min(latency.read_bytes, limits.largest_bytes)),
         share(worth, threads * waiting_tasks_per_thread));
   }
-  const std::uint64_t worth = spec.bytes() / divide_up(smallest_task_bytes, access.effort) +
-                              access.files / (smallest_task_bytes / file_cost_bytes);
+  const std::uint64_t worth = bytes / divide_up(smallest_task_bytes, access.effort) +
+                              files / (smallest_task_bytes / file_cost_bytes);
   return std::min(divide_up(limits.preferred_bytes, access.effort),
                   share(worth, threads * tasks_per_thread));
 }
 
-std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned threads,
+/// In elements: `bytes`, or more where the array reads well only in batches of rows.
+std::uint64_t choose_tile(std::uint64_t bytes, const ArrayCosts& array, unsigned threads,
                           TileLimits limits) {
+  const auto& [spec, access] = array;
   const std::uint64_t itemsize = spec.dtype.itemsize();
-  const std::uint64_t bytes = choose_tile_bytes(spec, access, threads, limits);
   const std::uint64_t tile = divide_up(bytes, itemsize);
   if (access.batch_rows == 0) return tile;
 
@@ -55,49 +58,111 @@ std::uint64_t choose_tile(const ArraySpec& spec, const Access& access, unsigned 
 }
 
 /// About `bytes`, in whole rows where those are what the array reads well.
-std::uint64_t elements_in(std::uint64_t bytes, const ArraySpec& spec, const Access& access) {
+std::uint64_t elements_in(std::uint64_t bytes, const ArrayCosts& array) {
+  const auto& [spec, access] = array;
   const std::uint64_t elements = divide_up(std::min(bytes, spec.bytes()), spec.dtype.itemsize());
   const std::uint64_t row = spec.row_elements();
   return access.batch_rows > 0 && elements > row ? round_down(elements, row) : elements;
 }
 
-/// Deals the tasks round the runs that the threads begin with.
+/// Appends the tasks of an array that begins at `start`: `step` elements each, or a whole range
+/// that cannot seek.
+void cut_into_tasks(const ArrayCosts& array, std::uint64_t start, std::uint64_t step,
+                    std::vector<ElementRange>& tasks) {
+  std::uint64_t at = 0;
+  const auto add = [&](std::uint64_t end) {
+    tasks.push_back({start + at, start + end});
+    at = end;
+  };
+  const auto add_steps_up_to = [&](std::uint64_t end) {
+    while (at < end) add(std::min(end, round_down(at, step) + step));
+  };
+  for (const ElementRange run : array.access.sequential) {
+    add_steps_up_to(run.begin);
+    add(run.end);
+  }
+  add_steps_up_to(array.spec.elements());
+}
+
+/// How many bytes could be copied in the time that reading the array takes, up to the size that is
+/// worth a task.
+std::uint64_t cost_of(const ArrayCosts& array) {
+  const auto& [spec, access] = array;
+  if (access.latency.waiting_reads > 0 || spec.bytes() >= smallest_task_bytes / access.effort)
+    return smallest_task_bytes;
+  return std::min(
+      smallest_task_bytes,
+      spec.bytes() * access.effort + std::max<std::uint64_t>(access.files, 1) * file_cost_bytes);
+}
+
+/// Reorders the tasks so that the threads, each going through its own run, take them in turns.
 std::vector<ElementRange> interleave(const std::vector<ElementRange>& tasks, unsigned threads) {
   const std::size_t runs = std::min<std::size_t>(threads, tasks.size());
   const auto start_of = [&](std::size_t run) { return tasks.size() * run / runs; };
-  std::vector<ElementRange> dealt(tasks.size());
+  std::vector<ElementRange> reordered(tasks.size());
   for (std::size_t next = 0, turn = 0; next < tasks.size(); ++turn) {
     for (std::size_t run = 0; run < runs; ++run) {
-      if (start_of(run) + turn < start_of(run + 1)) dealt[start_of(run) + turn] = tasks[next++];
+      if (start_of(run) + turn < start_of(run + 1)) reordered[start_of(run) + turn] = tasks[next++];
     }
   }
-  return dealt;
+  return reordered;
 }
 
 }  // namespace
 
-Plan plan_tiles(const ArraySpec& spec, const Access& access, unsigned threads, TileLimits limits,
+std::pair<std::size_t, ElementRange> Plan::first_tile(ElementRange positions) const {
+  const auto next = std::ranges::upper_bound(starts, positions.begin);
+  const auto array = static_cast<std::size_t>(next - starts.begin()) - 1;
+  const std::uint64_t begin = positions.begin - starts[array];
+  const std::uint64_t end = std::min(positions.end, *next) - starts[array];
+  const std::uint64_t size = tile_sizes[array];
+  return {array, {begin, std::min(end, round_down(begin, size) + size)}};
+}
+
+Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits limits,
                 const LoadSettings& settings) {
-  if (spec.bytes() == 0) return {};
-  const std::uint64_t asked = settings.task_bytes;
-  Plan plan{.tile = asked == 0 ? choose_tile(spec, access, threads, limits)
-                               : elements_in(std::min(asked, limits.largest_bytes), spec, access)};
-  const std::uint64_t step =
-      plan.tile * std::max(divide_up(divide_up(spec.elements(), plan.tile), most_tasks),
-                           elements_in(asked, spec, access) / plan.tile);
-  std::uint64_t at = 0;
-  const auto add_tiles_up_to = [&](std::uint64_t end) {
-    while (at < end) {
-      plan.tasks.push_back({at, std::min(end, round_down(at, step) + step)});
-      at = plan.tasks.back().end;
-    }
-  };
-  for (const ElementRange run : access.sequential) {
-    add_tiles_up_to(run.begin);
-    plan.tasks.push_back(run);
-    at = run.end;
+  std::uint64_t bytes = 0;
+  std::uint64_t files = 0;
+  for (const auto& [spec, access] : arrays) {
+    bytes = checked_add(bytes, spec.bytes());
+    files += access.files;
   }
-  add_tiles_up_to(spec.elements());
+  const std::uint64_t asked = settings.task_bytes;
+  Plan plan;
+  // A small array joins the task beside it, until that has gathered a task's worth of them.
+  std::uint64_t gathered = 0;
+  bool has_only_small = false;
+  for (const ArrayCosts& array : arrays) {
+    const std::uint64_t start = plan.starts.back();
+    if (array.spec.bytes() == 0) {
+      plan.starts.push_back(start);
+      plan.tile_sizes.push_back(1);
+      continue;
+    }
+    const std::uint64_t tile =
+        asked == 0 ? choose_tile(choose_tile_bytes(bytes, files, array.access, threads, limits),
+                                 array, threads, limits)
+                   : elements_in(std::min(asked, limits.largest_bytes), array);
+    const std::uint64_t all_tiles = divide_up(bytes / array.spec.dtype.itemsize(), tile);
+    const std::uint64_t tiles_per_task =
+        std::max(divide_up(all_tiles, most_tasks), elements_in(asked, array) / tile);
+    const std::size_t first = plan.tasks.size();
+    cut_into_tasks(array, start, tile * tiles_per_task, plan.tasks);
+    plan.starts.push_back(start + array.spec.elements());
+    plan.tile_sizes.push_back(tile);
+
+    const std::uint64_t cost = cost_of(array);
+    const bool is_small = cost < smallest_task_bytes && plan.tasks.size() == first + 1;
+    if (first > 0 && gathered < smallest_task_bytes && (is_small || has_only_small)) {
+      plan.tasks[first - 1].end = plan.tasks[first].end;
+      plan.tasks.erase(plan.tasks.begin() + static_cast<std::ptrdiff_t>(first));
+      has_only_small = has_only_small && is_small;
+    } else {
+      gathered = 0;
+      has_only_small = is_small;
+    }
+    if (is_small) gathered += cost;
+  }
   if (settings.tile_order == TileOrder::interleaved) plan.tasks = interleave(plan.tasks, threads);
   if (settings.tile_order == TileOrder::shuffled)
     std::ranges::shuffle(plan.tasks, std::mt19937_64(plan.tasks.size()));

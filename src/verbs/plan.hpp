@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "array/array_impl.hpp"
@@ -10,11 +12,27 @@
 
 namespace shardwise {
 
-/// A task is the range that one worker goes through in order, a tile at a time.
+/// What the planner knows of an array.
+struct ArrayCosts {
+  ArraySpec spec;
+  Access access;
+
+  static ArrayCosts of(const Array::Impl& array) {
+    return {array.spec(), array.access(array.all())};
+  }
+};
+
+/// Positions count the elements of all the planned arrays, laid end to end. A task is the range
+/// that one worker goes through in order, a tile at a time.
 struct Plan {
   std::vector<ElementRange> tasks{};
-  /// In elements. Tiles are cut at its multiples.
-  std::uint64_t tile = 1;
+  /// Where each array begins, and then the total.
+  std::vector<std::uint64_t> starts{0};
+  /// For each array, in elements. Its tiles are cut at multiples of this.
+  std::vector<std::uint64_t> tile_sizes{};
+
+  /// The tile that `positions` begin with: its array, and its elements in that array.
+  [[nodiscard]] std::pair<std::size_t, ElementRange> first_tile(ElementRange positions) const;
 };
 
 struct TileLimits {
@@ -24,11 +42,11 @@ struct TileLimits {
   std::uint64_t largest_bytes;
 };
 
-/// Tiles follow the processors, not the files: one may span many shards, and one shard may have
-/// many. Only a range that cannot seek is kept within one task. The tasks are arranged for
-/// `os::parallel_for`, which gives each thread a run of the list. Of the settings, the task size
-/// and the order count.
-Plan plan_tiles(const ArraySpec& spec, const Access& access, unsigned threads, TileLimits limits,
+/// Tasks follow the processors, not the files or the arrays: one may span many shards or many small
+/// arrays, and one shard may have many. Only a range that cannot seek is kept within one task. The
+/// tasks are arranged for `os::parallel_for`, which gives each thread a run of the list. Of the
+/// settings, the task size and the order count.
+Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits limits,
                 const LoadSettings& settings = {});
 
 /// What suits two arrays of one shape that are read in step.

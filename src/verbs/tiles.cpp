@@ -36,26 +36,42 @@ void require_method_applies(const Array::Impl& array, const LoadSettings& settin
                               : "it has compressed data");
 }
 
+void for_each_tile(std::span<const ArrayCosts> arrays, TileLimits limits,
+                   const Execution& execution, std::string_view stage,
+                   const std::function<void(std::size_t, ElementRange, const Task&)>& visit,
+                   const LoadSettings& settings) {
+  Latency latency;
+  Progress progress{stage, Progress::Unit::bytes, 0, 0};
+  for (const auto& [spec, access] : arrays) {
+    latency = latency.with(access.latency);
+    progress.total += spec.bytes();
+  }
+  Execution workers{execution.threads, execution.on_progress, settings};
+  if (latency.waiting_reads > 0) share_out(latency, limits, workers);
+  const Plan plan = plan_tiles(arrays, os::thread_count(workers), limits, settings);
+  // An inflater would use spare threads to read out of order, which takes many small reads.
+  if (latency.waiting_reads > 0 && plan.tasks.size() < workers.threads)
+    workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));
+  os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
+    const ElementRange own = plan.tasks[index];
+    for (std::uint64_t at = own.begin; at < own.end;) {
+      const auto [array, tile] = plan.first_tile({at, own.end});
+      visit(array, tile, task);
+      task.checkpoint(tile.size() * arrays[array].spec.dtype.itemsize());
+      at += tile.size();
+    }
+  });
+}
+
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
                    const std::function<void(ElementRange, const Task&)>& visit,
                    const LoadSettings& settings) {
-  Execution workers{execution.threads, execution.on_progress, settings};
-  if (access.latency.waiting_reads > 0) share_out(access.latency, limits, workers);
-  const Plan plan = plan_tiles(spec, access, os::thread_count(workers), limits, settings);
-  // An inflater would use spare threads to read out of order, which takes many small reads.
-  if (access.latency.waiting_reads > 0 && plan.tasks.size() < workers.threads)
-    workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));
-  const Progress progress{stage, Progress::Unit::bytes, 0, spec.bytes()};
-  os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
-    const ElementRange own = plan.tasks[index];
-    for (std::uint64_t at = own.begin; at < own.end;) {
-      const ElementRange tile{at, std::min(own.end, round_down(at, plan.tile) + plan.tile)};
-      visit(tile, task);
-      task.checkpoint(tile.size() * spec.dtype.itemsize());
-      at = tile.end;
-    }
-  });
+  const ArrayCosts array{spec, access};
+  for_each_tile(
+      {&array, 1}, limits, execution, stage,
+      [&](std::size_t /*only*/, ElementRange tile, const Task& task) { visit(tile, task); },
+      settings);
 }
 
 Tile::Tile(const Array::Impl& array, ElementRange range, const Task& task)

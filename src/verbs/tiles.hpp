@@ -18,8 +18,13 @@ inline constexpr TileLimits streaming_tiles{512 * KiB, 16 * MiB};
 /// that wants larger reads may have them.
 inline constexpr TileLimits direct_tiles{16 * os::huge_page_size, max_size};
 
-/// The one loop behind every verb: calls `visit` on each tile of an array, in parallel, with
-/// progress and cancellation. Only a load passes `settings`.
+/// The one loop behind every verb: calls `visit(which array, tile, task)` on each tile of the
+/// arrays, in parallel, with progress and cancellation. Only a load passes `settings`.
+void for_each_tile(std::span<const ArrayCosts> arrays, TileLimits limits,
+                   const Execution& execution, std::string_view stage,
+                   const std::function<void(std::size_t, ElementRange, const Task&)>& visit,
+                   const LoadSettings& settings = {});
+/// The same for one array.
 void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limits,
                    const Execution& execution, std::string_view stage,
                    const std::function<void(ElementRange, const Task&)>& visit,

@@ -1,9 +1,11 @@
 #include "verbs/compare/across_ranks.hpp"
 
+#include <deque>
+#include <functional>
+
 #include "array/array_impl.hpp"
 #include "array/packed.hpp"
 #include "base/arithmetic.hpp"
-#include "base/os/workers.hpp"
 #include "ranks/collective.hpp"
 #include "verbs/compare/matching.hpp"
 #include "verbs/compare/pairing.hpp"
@@ -43,7 +45,8 @@ std::vector<std::vector<Job>> plan_jobs(const std::vector<std::optional<Pairing>
 }
 
 std::string do_jobs(std::string_view message, const Execution& execution, DeferredChecks& checks) {
-  Packer out;
+  std::deque<Pairing> pairings;
+  std::vector<PairedRows> parts;
   for (Unpacker in(message); !in.at_end();) {
     PairOptions options;
     RowRange rows;
@@ -52,9 +55,13 @@ std::string do_jobs(std::string_view message, const Execution& execution, Deferr
     const Array expected = unpack_array(in);
     checks.add_share(actual);
     checks.add_share(expected);
-    Pairing(actual, expected, options).tally(rows, execution).pack(out);
+    parts.push_back({&pairings.emplace_back(actual, expected, options), rows});
   }
-  return out.take();
+  std::vector<Packer> tallies(parts.size());
+  tally_all(parts, execution, [&](std::size_t i, const Tally& tally) { tally.pack(tallies[i]); });
+  std::string answer;
+  for (Packer& tally : tallies) answer += tally.take();
+  return answer;
 }
 
 }  // namespace
@@ -62,17 +69,12 @@ std::string do_jobs(std::string_view message, const Execution& execution, Deferr
 Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
                         const CompareOptions& options, const Ranks& ranks) {
   Matching matching(actual, expected, options);
-  std::vector<std::optional<Pairing>> pairings(matching.size());
-  os::for_each_file(matching.size(), options.execution, "reading headers",
-                    [&](std::size_t i, const Task& task) {
-                      const auto [left, right] = matching.open(i, task);
-                      pairings[i].emplace(left, right, matching.options(i, {}));
-                    });
+  auto pairings = matching.pair_all();
   const auto jobs = plan_jobs(pairings, ranks.size());
   const std::string own = ranks::scatter(ranks, [&](unsigned rank) {
     Packer out;
     for (const auto [i, rows] : jobs[rank]) {
-      const PairOptions chosen = matching.options(i, {});
+      const PairOptions chosen = matching.options(i);
       const ElementRange needed = pairings[i]->elements_of(rows);
       out.put(chosen.tolerance, chosen.map_cells, rows);
       pairings[i]->actual().impl().pack(out, needed);
@@ -89,18 +91,20 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
   const auto answers = ranks::gather(ranks, do_jobs(own, options.execution, checks));
   checks.settle(ranks, options.execution).require_none();
 
-  for (std::size_t i = 0; i < pairings.size(); ++i) {
-    if (pairings[i]->rows() == 0) matching.record(i, pairings[i]->result({}));
-  }
   Tally tally;
   for (unsigned rank = 0; rank < ranks.size(); ++rank) {
     Unpacker in(answers[rank]);
     for (const auto [i, rows] : jobs[rank]) {
       tally.merge(Tally::unpack(in));
       if (rows.end < pairings[i]->rows()) continue;
-      matching.record(i, pairings[i]->result(std::exchange(tally, {})));
+      auto result = pairings[i]->conclude(std::exchange(tally, {}));
+      if (!result) continue;
+      matching.record(i, std::move(*result));
+      pairings[i].reset();
     }
   }
+  // What is left has no rows, or must be read again with a lower `atol`.
+  compare_all(pairings, options.execution, std::bind_front(&Matching::record, &matching));
   return matching.finish();
 }
 

@@ -1,12 +1,14 @@
 #include "verbs/compare/matching.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <unordered_map>
 
 #include "array/set_remarks.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/file.hpp"
+#include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "verbs/compare/rule.hpp"
 
@@ -125,14 +127,20 @@ void Matching::choose_tolerances() {
   }
 }
 
-std::pair<Array, Array> Matching::open(std::size_t i, const Task& task) const {
-  return {actual_.at(matches_[i].actual, task), expected_.at(matches_[i].expected, task)};
+std::vector<std::optional<Pairing>> Matching::pair_all() const {
+  std::vector<std::optional<Pairing>> pairings(size());
+  os::for_each_file(
+      size(), options_.execution, "reading headers", [&](std::size_t i, const Task& task) {
+        const Array actual = actual_.at(matches_[i].actual, task);
+        pairings[i].emplace(actual, expected_.at(matches_[i].expected, task), options(i));
+      });
+  return pairings;
 }
 
-PairOptions Matching::options(std::size_t i, const Execution& execution) const {
+PairOptions Matching::options(std::size_t i) const {
   const std::uint64_t cells =
       std::clamp(most_cells_in_all / size(), fewest_cells_each, most_cells_each);
-  return {*matches_[i].tolerance, options_.partial, options_.map ? cells : 0, execution};
+  return {*matches_[i].tolerance, options_.partial, options_.map ? cells : 0};
 }
 
 void Matching::record(std::size_t i, ArrayComparison result) {
@@ -151,6 +159,14 @@ Comparison Matching::finish() {
   comparison_.passed = any_compared && std::ranges::all_of(arrays, &ArrayComparison::passed) &&
                        (options_.partial || same_names);
   return std::move(comparison_);
+}
+
+Comparison compare(const ArraySet& actual, const ArraySet& expected,
+                   const CompareOptions& options) {
+  Matching matching(actual, expected, options);
+  auto pairings = matching.pair_all();
+  compare_all(pairings, options.execution, std::bind_front(&Matching::record, &matching));
+  return matching.finish();
 }
 
 }  // namespace shardwise

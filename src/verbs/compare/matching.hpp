@@ -1,10 +1,9 @@
 #pragma once
 
-#include <utility>
+#include <optional>
 #include <vector>
 
-#include "base/task.hpp"
-#include "verbs/compare/arrays.hpp"
+#include "verbs/compare/pairing.hpp"
 
 namespace shardwise {
 
@@ -14,9 +13,10 @@ class Matching {
   Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options);
 
   [[nodiscard]] std::size_t size() const { return matches_.size(); }
-  // Several threads may call these, each for its own `i`.
-  [[nodiscard]] std::pair<Array, Array> open(std::size_t i, const Task& task) const;
-  [[nodiscard]] PairOptions options(std::size_t i, const Execution& execution) const;
+  [[nodiscard]] PairOptions options(std::size_t i) const;
+  /// Opens both arrays of every match.
+  [[nodiscard]] std::vector<std::optional<Pairing>> pair_all() const;
+  /// Several threads may call this, each for its own `i`.
   void record(std::size_t i, ArrayComparison result);
 
   /// Once every result is recorded.

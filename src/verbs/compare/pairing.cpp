@@ -103,70 +103,114 @@ ElementRange Pairing::elements_of(RowRange rows) const {
   return {on_boundary(rows.begin * width), on_boundary(rows.end * width)};
 }
 
-Tally Pairing::tally(RowRange rows, const Execution& execution) const {
-  return tally_by(rule_, rows, execution);
+ArrayCosts Pairing::costs(RowRange rows) const {
+  const auto of = [&](const Array& side) {
+    return ArrayCosts::of((rows.size() == this->rows() ? side : slice(side, rows)).impl());
+  };
+  ArrayCosts left = of(actual_);
+  ArrayCosts right = of(expected_);
+  ArrayCosts& wider = left.spec.dtype.itemsize() < right.spec.dtype.itemsize() ? right : left;
+  return {std::move(wider.spec), combine(left.access, right.access)};
 }
 
-Tally Pairing::tally_by(const Rule& rule, RowRange rows, const Execution& execution) const {
-  Tally total;
-  if (rows.empty()) return total;
+void Pairing::add_tile(ElementRange tile, const Task& task, Tally& total, std::mutex& mutex) const {
+  const ElementRange range{on_boundary(tile.begin), on_boundary(tile.end)};
+  if (range.empty()) return;
   const Array::Impl& actual = actual_.impl();
   const Array::Impl& expected = expected_.impl();
-  const std::uint64_t start = rows.begin * actual.row_elements();
-  std::mutex mutex;
-  const auto compare_tile = [&](ElementRange planned, const Task& task) {
-    const ElementRange range{on_boundary(start + planned.begin), on_boundary(start + planned.end)};
-    if (range.empty()) return;
-    const Tile a(actual, range, task);
-    const Tile e(expected, range, task);
-    Tally tally;
-    std::unique_lock lock(mutex);
-    tally.bar = total.bar;
-    tally.counts.max_rel = total.counts.max_rel;
-    lock.unlock();
+  const Tile a(actual, range, task);
+  const Tile e(expected, range, task);
+  Tally tally;
+  std::unique_lock lock(mutex);
+  tally.bar = total.bar;
+  tally.counts.max_rel = total.counts.max_rel;
+  lock.unlock();
 
-    Measurer measurer(rule, tally);
-    for (std::uint64_t done = 0; done < range.size(); done += simd::error_block) {
-      const Block block{a.bytes().data() + done * actual.itemsize(),
-                        e.bytes().data() + done * expected.itemsize(),
-                        std::min(simd::error_block, range.size() - done)};
-      locate_errors(rule, block, measurer.measure(block), range.begin + done, result_.map, tally);
-    }
-    lock.lock();
-    total.merge(tally);
-  };
-  const bool is_all = rows.size() == this->rows();
-  const Array left = is_all ? actual_ : slice(actual_, rows);
-  const Array right = is_all ? expected_ : slice(expected_, rows);
-  const ElementRange all = left.impl().all();
-  for_each_tile((actual.itemsize() < expected.itemsize() ? right : left).spec(),
-                combine(left.impl().access(all), right.impl().access(all)), tile_limits(execution),
-                execution, "comparing", compare_tile);
-  return total;
+  Measurer measurer(rule_, tally);
+  for (std::uint64_t done = 0; done < range.size(); done += simd::error_block) {
+    const Block block{a.bytes().data() + done * actual.itemsize(),
+                      e.bytes().data() + done * expected.itemsize(),
+                      std::min(simd::error_block, range.size() - done)};
+    locate_errors(rule_, block, measurer.measure(block), range.begin + done, result_.map, tally);
+  }
+  lock.lock();
+  total.merge(tally);
 }
 
-ArrayComparison Pairing::result(const Tally& tally, const Execution& execution) const {
-  ArrayComparison result = result_;
-  if (result.reason) return result;
-  const auto rms = tally.expected_rms();
-  const auto scaled = rms ? rule_.scaled_to(*rms) : std::nullopt;
-  const Rule& rule = scaled ? *scaled : rule_;
-  result.tolerance = rule.tolerance;
-  result.is_atol_scaled = scaled.has_value();
-  const double excess = tally.counts.max_excess;
-  if (scaled && excess > 0 && excess >= rule.atol) {
-    tally_by(rule, {0, rows()}, execution).report(rule, actual_.spec().shape, result);
-  } else {
-    tally.report(rule, actual_.spec().shape, result);
+std::optional<ArrayComparison> Pairing::conclude(const Tally& tally) {
+  if (result_.reason) return result_;
+  const auto rms = result_.is_atol_scaled ? std::nullopt : tally.expected_rms();
+  if (auto scaled = rms ? rule_.scaled_to(*rms) : std::nullopt) {
+    rule_ = std::move(*scaled);
+    result_.tolerance = rule_.tolerance;
+    result_.is_atol_scaled = true;
+    const double excess = tally.counts.max_excess;
+    if (excess > 0 && excess >= rule_.atol) return std::nullopt;
   }
+  ArrayComparison result = result_;
+  tally.report(rule_, actual_.spec().shape, result);
   result.passed = passes(result);
   return result;
 }
 
+void tally_all(std::span<const PairedRows> parts, const Execution& execution,
+               const std::function<void(std::size_t, const Tally&)>& done) {
+  struct Running {
+    std::mutex mutex;
+    /// Only while the part is under way, since a tally is large.
+    std::unique_ptr<Tally> tally;
+    std::uint64_t seen = 0;
+  };
+  std::vector<Running> running(parts.size());
+  std::vector<ArrayCosts> costs;
+  costs.reserve(parts.size());
+  for (const auto [pairing, rows] : parts) costs.push_back(pairing->costs(rows));
+
+  const auto add_tile = [&](std::size_t i, ElementRange tile, const Task& task) {
+    const auto [pairing, rows] = parts[i];
+    Running& own = running[i];
+    std::unique_lock lock(own.mutex);
+    if (!own.tally) own.tally = std::make_unique<Tally>();
+    lock.unlock();
+    const std::uint64_t start = rows.begin * pairing->actual().impl().row_elements();
+    pairing->add_tile({start + tile.begin, start + tile.end}, task, *own.tally, own.mutex);
+    lock.lock();
+    own.seen += tile.size();
+    if (own.seen == costs[i].spec.elements()) done(i, *std::exchange(own.tally, nullptr));
+  };
+  for_each_tile(costs, tile_limits(execution), execution, "comparing", add_tile);
+}
+
+void compare_all(std::span<std::optional<Pairing>> pairings, const Execution& execution,
+                 const std::function<void(std::size_t, ArrayComparison)>& record) {
+  const auto conclude = [&](std::size_t i, const Tally& tally) {
+    auto result = pairings[i]->conclude(tally);
+    if (!result) return;
+    pairings[i].reset();
+    record(i, std::move(*result));
+  };
+  // A second round takes those whose `atol` the first has lowered.
+  while (std::ranges::any_of(pairings, [](const auto& left) { return left.has_value(); })) {
+    std::vector<PairedRows> parts;
+    std::vector<std::size_t> positions;
+    for (std::size_t i = 0; i < pairings.size(); ++i) {
+      if (pairings[i] && pairings[i]->rows() == 0) conclude(i, {});
+      if (!pairings[i]) continue;
+      parts.push_back({&*pairings[i], {0, pairings[i]->rows()}});
+      positions.push_back(i);
+    }
+    tally_all(parts, execution,
+              [&](std::size_t part, const Tally& tally) { conclude(positions[part], tally); });
+  }
+}
+
 ArrayComparison compare_arrays(const Array& actual, const Array& expected,
                                const PairOptions& options) {
-  const Pairing pairing(actual, expected, options);
-  return pairing.result(pairing.tally({0, pairing.rows()}, options.execution), options.execution);
+  std::optional<Pairing> pairing(std::in_place, actual, expected, options);
+  ArrayComparison result;
+  compare_all({&pairing, 1}, options.execution,
+              [&](std::size_t /*only*/, ArrayComparison own) { result = std::move(own); });
+  return result;
 }
 
 }  // namespace shardwise

@@ -1,7 +1,13 @@
 #pragma once
 
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+
 #include "verbs/compare/arrays.hpp"
 #include "verbs/compare/tally.hpp"
+#include "verbs/plan.hpp"
 
 namespace shardwise {
 
@@ -19,13 +25,16 @@ class Pairing {
   /// The elements that stand for these rows. A block's sums are rounded, so blocks lie in the same
   /// places however the work is cut, and a cut within one moves to its end.
   [[nodiscard]] ElementRange elements_of(RowRange rows) const;
-  [[nodiscard]] Tally tally(RowRange rows, const Execution& execution) const;
-  /// From the tally of all the rows. Only that knows the array's scale, so if the scale lowers the
-  /// default `atol` below some error, the rows are read again here to find the mismatches.
-  [[nodiscard]] ArrayComparison result(const Tally& tally, const Execution& execution = {}) const;
+  /// What the planner should know of reading these rows of both arrays in step.
+  [[nodiscard]] ArrayCosts costs(RowRange rows) const;
+  /// Adds the elements that stand for `tile` to `total`, which `mutex` guards.
+  void add_tile(ElementRange tile, const Task& task, Tally& total, std::mutex& mutex) const;
+  /// From the tally of all the rows. Only that knows the array's scale. If the scale lowers the
+  /// default `atol` below some error, there is no result yet: the pairing takes the lower `atol`,
+  /// and its rows must be tallied again.
+  [[nodiscard]] std::optional<ArrayComparison> conclude(const Tally& tally);
 
  private:
-  [[nodiscard]] Tally tally_by(const Rule& rule, RowRange rows, const Execution& execution) const;
   [[nodiscard]] std::uint64_t on_boundary(std::uint64_t position) const;
 
   Array actual_;
@@ -33,5 +42,19 @@ class Pairing {
   Rule rule_;
   ArrayComparison result_;
 };
+
+struct PairedRows {
+  const Pairing* pairing;
+  RowRange rows;
+};
+
+/// Tallies all the parts in one plan. The worker that ends a part calls `done` with its position
+/// and its tally, after which that pairing is not used again for it.
+void tally_all(std::span<const PairedRows> parts, const Execution& execution,
+               const std::function<void(std::size_t, const Tally&)>& done);
+
+/// Compares all the rows of every pairing that is there, and drops each once it has its result.
+void compare_all(std::span<std::optional<Pairing>> pairings, const Execution& execution,
+                 const std::function<void(std::size_t, ArrayComparison)>& record);
 
 }  // namespace shardwise

@@ -94,13 +94,14 @@ bool do_the_same(const Subject& subject, const LoadSettings& a, const LoadSettin
   if (a.read_method != b.read_method || threads_of(subject, a) != threads_of(subject, b))
     return false;
   const auto plan = [&](const LoadSettings& settings) {
-    return plan_tiles(subject.array.spec(), subject.access, threads_of(subject, settings),
-                      direct_tiles, settings);
+    const ArrayCosts array{subject.array.spec(), subject.access};
+    return plan_tiles({&array, 1}, threads_of(subject, settings), direct_tiles, settings);
   };
   const Plan first = plan(a);
   const Plan second = plan(b);
   const std::uint64_t all = subject.array.spec().elements();
-  return first.tasks == second.tasks && std::min(first.tile, all) == std::min(second.tile, all);
+  return first.tasks == second.tasks &&
+         std::min(first.tile_sizes[0], all) == std::min(second.tile_sizes[0], all);
 }
 
 /// Each with its name. A value that the user lists is tried even if it should change nothing.
