@@ -36,7 +36,12 @@ endif()
 # compiled several at a time, but for those named. Two files of one target therefore cannot have the
 # same name in their anonymous namespaces.
 function(compile_in_batches target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  # Ten keep a rebuild short. A sanitizer's build is mostly made once, so it takes a folder whole.
+  set(size 10)
+  if(SHARDWISE_SANITIZE)
+    set(size 0)
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
   set_source_files_properties(${ARGN} "" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
