@@ -5,22 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import (
-    compare,
-    corpus,
-    devices,
-    engines,
-    hardware,
-    loader,
-    mlp,
-    ranks,
-    remote,
-    report,
-    scale,
-    stores,
-    sweep_engine,
-)
+from bench import hardware, report
+from bench.device import devices
 from bench.harness import Benchmark, BenchmarkError, Result, Settings
+from bench.python import engines
+from bench.ranks import mpi
+from bench.storage import remote
+from bench.tools import corpus, mlp, sweep
+from bench.verbs import compare, loader, scale, stores
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
@@ -28,11 +20,11 @@ SUITES: dict[str, list[Benchmark]] = {
     "corpus": corpus.BENCHMARKS,
     "devices": devices.BENCHMARKS,
     "compare": compare.BENCHMARKS,
-    "ranks": ranks.BENCHMARKS,
+    "ranks": mpi.BENCHMARKS,
     "engines": engines.BENCHMARKS,
     "remote": remote.BENCHMARKS,
     "mlp": mlp.BENCHMARKS,
-    "sweep": sweep_engine.BENCHMARKS,
+    "sweep": sweep.BENCHMARKS,
     "scale": scale.BENCHMARKS,
 }
 

@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+ROOT = Path(__file__).parents[1]
+COMMAND = ROOT / "build" / "bin" / "shardwise"
+
 
 class BenchmarkError(Exception):
     """A contender gave a wrong result, or the conditions of a measurement do not hold."""

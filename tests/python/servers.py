@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import nginx
+from bench.storage import nginx
 from helpers import require
 
 RETRIES = 2

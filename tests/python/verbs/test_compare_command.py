@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from bench.corpus import PEAK_KIB
+from bench.tools.corpus import PEAK_KIB
 from compare_oracle import assert_reports
 from helpers import flip_bit, mentions, names_in, save_npy, save_shards, sparse_npy
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import linalg, stats
 
 import shardwise as sw
-from bench import corpus_peers as peers
+from bench.tools import corpus_peers as peers
 from helpers import assert_same
 
 ROWS = 4000

@@ -5,8 +5,7 @@ import os
 import shutil
 import subprocess
 
-from bench.corpus import COMMAND
-from bench.harness import Benchmark, Contender, Figure, Result, Settings, race
+from bench.harness import COMMAND, Benchmark, Contender, Figure, Result, Settings, race
 
 PROGRAM = "/bin/echo"
 TARGET_MS = 5

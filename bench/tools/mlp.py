@@ -11,8 +11,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from bench.corpus import COMMAND
-from bench.harness import Benchmark, BenchmarkError, Contender, Result, Settings, race, speedup
+from bench.harness import (
+    COMMAND,
+    Benchmark,
+    BenchmarkError,
+    Contender,
+    Result,
+    Settings,
+    race,
+    speedup,
+)
 
 TARGET = 0.6
 ROWS, INNER, HIDDEN = 729, 1152, 4304

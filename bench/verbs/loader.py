@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import shardwise as sw
-from bench import loader_data as data
-from bench import loader_peers as peers
-from bench import page_cache
 from bench.harness import Benchmark, Contender, Figure, Result, Settings, race, speedup
-from bench.loader_peers import Array
-from bench.peak_memory import overhead_bytes
+from bench.verbs import loader_data as data
+from bench.verbs import loader_peers as peers
+from bench.verbs import page_cache
+from bench.verbs.loader_peers import Array
+from bench.verbs.peak_memory import overhead_bytes
 
 
 def is_equal(expected: Array, actual: Array) -> bool:

@@ -16,10 +16,10 @@ import numpy as np
 import safetensors.numpy
 
 import shardwise as sw
-from bench import loader_data
 from bench.harness import Benchmark, Contender, Result, Settings, Timing, race, speedup
-from bench.loader import is_equal
-from bench.loader_peers import Array
+from bench.verbs import loader_data
+from bench.verbs.loader import is_equal
+from bench.verbs.loader_peers import Array
 
 PEERS = ("TensorStore", "safetensors")
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 import shardwise as sw
-from bench import corpus, corpus_peers, loader_data
-from bench import device_peers as peers
+from bench.device import device_peers as peers
 from bench.harness import Benchmark, Contender, Result, Settings, race, speedup
-from bench.loader import is_equal
+from bench.tools import corpus, corpus_peers
+from bench.verbs import loader_data
+from bench.verbs.loader import is_equal
 
 LOAD_TARGETS = {"cuda": 0.9, "rocm": 0.9, "xpu": 0.7, "opencl": 0.7}
 MOST_BYTES_ON_THE_HOSTS_PROCESSOR = 10**9

@@ -1,6 +1,7 @@
 """Comparing arrays and runs. The whole report is computed, and a speed counts both sides."""
 
 import functools
+import itertools
 import json
 import os
 import subprocess
@@ -12,11 +13,11 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from safetensors.numpy import save_file
 
 import shardwise as sw
-from bench import compare_peers as peers
-from bench.corpus import COMMAND, PEAK_KIB
 from bench.harness import (
+    COMMAND,
     Benchmark,
     BenchmarkError,
     Contender,
@@ -26,7 +27,9 @@ from bench.harness import (
     race,
     speedup,
 )
-from bench.loader_peers import Array
+from bench.tools.corpus import PEAK_KIB
+from bench.verbs import compare_peers as peers
+from bench.verbs.loader_peers import Array
 
 SIDE_BYTES = 256_000_000
 COLUMNS = 1000
@@ -157,6 +160,35 @@ def compare_files(settings: Settings) -> Result:
     return Result(str(pair), timings, [speedup(files, memory), speedup(files, loaded), peak])
 
 
+def compare_set(settings: Settings) -> Result:
+    """A safetensors file of many small arrays, against the same values as one array."""
+    pair = noisy_pair(settings, np.float32, 8)
+    files: dict[int, list[Path]] = {1: [], settings.scaled(10_000): []}
+    for count, paths in files.items():
+        for side in pair.actual, pair.expected:
+            paths.append(settings.folder / f"{count}-{len(paths)}.safetensors")
+            parts = np.array_split(side, count)
+            save_file({f"t{index}": part for index, part in enumerate(parts)}, paths[-1])
+    os.sync()
+
+    def is_right(report: sw.Comparison) -> bool:
+        largest = max(entry["max_abs"] for entry in report.to_dict()["arrays"])
+        return bool(report) == pair.passes and largest == pair.figures["max_abs"]
+
+    contenders = [
+        Contender(
+            f"{count:,} arrays" if count > 1 else "one array",
+            functools.partial(sw.compare, *paths, threads=settings.threads),
+            is_right,
+        )
+        for count, paths in files.items()
+    ]
+    one, many = race(contenders, settings.rounds(5), pair.nbytes)
+    for path in itertools.chain(*files.values()):
+        path.unlink()
+    return Result(str(pair), [many, one], [speedup(many, one)])
+
+
 def parity_of(folder: Path, count: int, *, with_arrays: bool) -> Contender:
     """Writes two runs whose rows are in different orders, and joins them with the command."""
     rng = np.random.default_rng(0)
@@ -213,6 +245,7 @@ BENCHMARKS: list[Benchmark] = [
     compare_bfloat16,
     compare_float64,
     compare_files,
+    compare_set,
     parity_rows,
     parity_arrays,
 ]

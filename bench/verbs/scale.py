@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import page_cache, scale_job
 from bench.harness import Benchmark, BenchmarkError, Figure, Result, Settings, Timing
-from bench.scale_job import REFUSED, Cost
+from bench.verbs import page_cache, scale_job
+from bench.verbs.scale_job import REFUSED, Cost
 
 COLUMNS = 1024
 ROW_BYTES = 4 * COLUMNS

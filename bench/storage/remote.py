@@ -8,10 +8,10 @@ from pathlib import Path
 from unittest import mock
 
 import shardwise as sw
-from bench import loader_data as data
-from bench import nginx
 from bench.harness import Benchmark, BenchmarkError, Contender, Result, Settings, race, speedup
-from bench.loader import giving
+from bench.storage import nginx
+from bench.verbs import loader_data as data
+from bench.verbs.loader import giving
 
 CURL = ["curl", "--disable", "--no-progress-meter", "--fail", "--write-out", "%{size_download}\n"]
 AT_ONCE = ["--parallel", "--parallel-immediate"]

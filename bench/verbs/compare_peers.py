@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.harness import Contender
-from bench.loader_peers import Array
+from bench.verbs.loader_peers import Array
 
 
 def reading_passes(actual: Array, expected: Array, pool: Executor, threads: int) -> list[Contender]:

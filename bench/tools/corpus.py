@@ -15,9 +15,8 @@ import numpy as np
 import scipy.linalg  # type: ignore[import-untyped]
 
 import shardwise as sw
-from bench import corpus_peers as peers
-from bench.corpus_peers import Composition, Rows, Values
 from bench.harness import (
+    COMMAND,
     Benchmark,
     BenchmarkError,
     Contender,
@@ -28,9 +27,10 @@ from bench.harness import (
     race,
     speedup,
 )
+from bench.tools import corpus_peers as peers
+from bench.tools.corpus_peers import Composition, Rows, Values
 
 LENGTH = 4096
-COMMAND = Path(__file__).parents[1] / "build" / "bin" / "shardwise"
 TINYCAST_GP_SEED = 724  # Of the first rows of shard 0.
 
 # A child's ru_maxrss starts from its parent's, so the command gets a small parent of its own.

@@ -15,9 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import shardwise as sw
-from bench import loader_data
-from bench.corpus import COMMAND, LENGTH
 from bench.harness import (
+    COMMAND,
     Benchmark,
     BenchmarkError,
     Contender,
@@ -27,6 +26,8 @@ from bench.harness import (
     race,
     speedup,
 )
+from bench.tools.corpus import LENGTH
+from bench.verbs import loader_data
 
 Report: TypeAlias = dict[str, Any]
 

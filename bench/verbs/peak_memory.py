@@ -9,13 +9,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 import shardwise as sw
-from bench.harness import BenchmarkError
+from bench.harness import ROOT, BenchmarkError
 
 
 def overhead_bytes(source: Path, expected: NDArray[Any]) -> int:
     """The peak beyond the array itself, when `source` is loaded as the type of `expected`."""
     argv = [sys.executable, "-m", __name__, str(source.resolve()), expected.dtype.name]
-    output = subprocess.check_output(argv, cwd=Path(__file__).parents[1], text=True)
+    output = subprocess.check_output(argv, cwd=ROOT, text=True)
     growth, checksum = map(int, output.split())
     if checksum != zlib.crc32(expected.data):
         raise BenchmarkError(f"loading {source} gave a wrong result")

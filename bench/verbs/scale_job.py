@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import shardwise as sw
-from bench.harness import BenchmarkError
-from bench.loader_peers import Array
-from bench.peak_memory import status_bytes
+from bench.harness import ROOT, BenchmarkError
+from bench.verbs.loader_peers import Array
+from bench.verbs.peak_memory import status_bytes
 
 REFUSED = "refused"
 """What `mmap` answers when the shards need more mappings than the system allows."""
@@ -31,9 +31,7 @@ class Cost:
 
 def run(verb: str, source: Path, copy: Path, threads: int) -> Cost:
     argv = [sys.executable, "-m", __name__, verb, source.resolve(), copy.resolve(), threads]
-    child = subprocess.run(
-        list(map(str, argv)), cwd=Path(__file__).parents[1], capture_output=True, text=True
-    )
+    child = subprocess.run(list(map(str, argv)), cwd=ROOT, capture_output=True, text=True)
     if child.returncode != 0:
         raise BenchmarkError(f"{verb} of {source} failed:\n{child.stderr}")
     return Cost(*json.loads(child.stdout))

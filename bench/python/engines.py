@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import shardwise as sw
 from bench.harness import (
+    ROOT,
     Benchmark,
     BenchmarkError,
     Contender,
@@ -23,7 +24,7 @@ from bench.harness import (
     race,
     speedup,
 )
-from bench.loader_data import COLUMNS, Dataset
+from bench.verbs.loader_data import COLUMNS, Dataset
 
 CHUNK_BYTES = 128 << 20
 """Dask's default."""
@@ -54,8 +55,8 @@ def _under_legate(settings: Settings, count: int, rounds: int, target: float) ->
     arguments = [dataset.source, settings.rounds(rounds), *([script] if script else [])]
     config = f"--cpus {settings.threads} --gpus 0 --sysmem {256 + (dataset.array.nbytes >> 18)}"
     child = subprocess.run(
-        [str(launcher), "-m", "bench.engines_legate", *map(str, arguments)],
-        cwd=Path(__file__).parents[1],
+        [str(launcher), "-m", "bench.python.engines_legate", *map(str, arguments)],
+        cwd=ROOT,
         env={**os.environ, "LEGATE_AUTO_CONFIG": "0", "LEGATE_CONFIG": config},
         capture_output=True,
         text=True,

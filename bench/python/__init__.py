@@ -1,0 +1,1 @@
+"""Dask and Legate."""
