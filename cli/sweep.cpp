@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "report/table.hpp"
+#include "report/document.hpp"
 #include "tools/sweep/secrets.hpp"
 
 namespace shardwise::cli {
@@ -22,7 +22,7 @@ void override_protocol(const Arguments& arguments, sweep::Protocol& protocol) {
 
 Outcome list_outcome(const sweep::Cohort& cohort, const std::vector<std::size_t>& only) {
   Json::List cases;
-  Table table;
+  doc::TextRows table;
   for (std::size_t who = cohort.control_is_added ? 1 : 0; who < cohort.cases.size(); ++who) {
     if (!only.empty() && std::ranges::find(only, who) == only.end()) continue;
     const sweep::Case& one = cohort.cases[who];
@@ -37,7 +37,7 @@ Outcome list_outcome(const sweep::Cohort& cohort, const std::vector<std::size_t>
   return {{{"workload", cohort.workload},
            {"cases", std::move(cases)},
            {"model_limits", cohort.model_limits}},
-          format_table(table)};
+          doc::align_columns(table)};
 }
 
 }  // namespace

@@ -8,10 +8,6 @@
 
 namespace shardwise {
 
-/// Keeps any bytes as text in XML or HTML, in an element or a quoted attribute. What would be
-/// hidden, would reorder its neighbours or is not UTF-8 is spelled out, as "\x1b" or "\u202e".
-std::string escape_markup(std::string_view text);
-
 /// A piece of HTML or SVG. Text becomes one only by being escaped, and tags come only from the
 /// pattern of `Markup::of`, which is known at compile time. So a caller has nothing to forget.
 class Markup {
@@ -23,7 +19,7 @@ class Markup {
   Markup() = default;
   template <class Text>
     requires std::is_convertible_v<const Text&, std::string_view>
-  Markup(const Text& text) : source_(escape_markup(text)) {}  // NOLINT(google-explicit-constructor)
+  Markup(const Text& text) : source_(escape(text)) {}  // NOLINT(google-explicit-constructor)
 
   /// As `fmt::format`. Each argument is a number, text, or other markup.
   template <class... Args>
@@ -46,6 +42,10 @@ class Markup {
   const std::string& source() const { return source_; }
 
  private:
+  /// Keeps any bytes as text, in an element or a quoted attribute. What would be hidden, would
+  /// reorder its neighbours or is not UTF-8 is spelled out, as "\x1b" or "\u202e".
+  static std::string escape(std::string_view text);
+
   template <class T>
   static Argument<T> argument(const T& value) {
     if constexpr (std::is_arithmetic_v<Argument<T>>) {

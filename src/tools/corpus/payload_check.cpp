@@ -10,7 +10,7 @@
 #include "tools/corpus/batches.hpp"
 #include "tools/corpus/normalised.hpp"
 #include "verbs/compare/arrays.hpp"
-#include "verbs/compare/wording.hpp"
+#include "verbs/compare/report.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -153,8 +153,8 @@ class PayloadCheck {
     if (found.passed) return;
     const Difference& worst = found.worst.front();
     result.cause = fmt::format("value {} is {}, not {}", worst.index.front(),
-                               wording::value(worst.actual, spec.dtype),
-                               wording::value(worst.expected, spec.dtype));
+                               format_value(worst.actual, spec.dtype),
+                               format_value(worst.expected, spec.dtype));
     if (result.failing > 1)
       result.cause += fmt::format(", and {} more are wrong", result.failing - 1);
   }

@@ -74,7 +74,7 @@ std::string trace(std::span<const float> values, float low, float high) {
   return path;
 }
 
-std::string panel(const Corpus& corpus, std::uint64_t row) {
+Markup panel(const Corpus& corpus, std::uint64_t row) {
   const std::string family = corpus.family(row);
   std::vector<float> values(static_cast<std::size_t>(corpus.lengths()[row]));
   const Window whole{row, 0, values.size()};
@@ -89,17 +89,17 @@ std::string panel(const Corpus& corpus, std::uint64_t row) {
 
   const std::string formula = corpus.formula(row);
   constexpr std::size_t characters_that_fit = 100;
-  std::string svg = fmt::format(
+  Markup svg = Markup::of(
       R"(<text y="-22"><tspan font-weight="bold" fill="{}">{}</tspan> row {}, {} values, scale factor {:.3g}</text>)"
       R"(<text y="-7" font-size="11"{}>{}</text><rect width="{}" height="{}" fill="#f6f8fa"/>)",
-      colour_of(family), escape_markup(family), row, values.size(), corpus.scale_factors()[row],
+      colour_of(family), family, row, values.size(), corpus.scale_factors()[row],
       formula.size() > characters_that_fit
-          ? fmt::format(R"( textLength="{}" lengthAdjust="spacingAndGlyphs")", plot_width)
-          : "",
-      escape_markup(formula), plot_width, plot_height);
+          ? Markup::of(R"( textLength="{}" lengthAdjust="spacingAndGlyphs")", plot_width)
+          : Markup(),
+      formula, plot_width, plot_height);
   if (low > high) return svg;
   return svg +
-         fmt::format(
+         Markup::of(
              R"(<g font-size="10" text-anchor="end"><text x="-4" y="8">{:.3g}</text><text x="-4" y="{}">{:.3g}</text></g>)"
              R"(<path fill="none" stroke="{}" stroke-width="0.8" stroke-linejoin="round" d="{}"/>)",
              high, plot_height, low, colour_of(family), trace(values, low, high));
@@ -122,19 +122,18 @@ std::vector<std::uint64_t> Picture::draw(const Corpus& corpus, std::vector<std::
   if (rows.size() > most_panels)
     fail("{} rows are over the limit of {} for one picture.", rows.size(), most_panels);
 
-  std::string svg = fmt::format(
+  Markup svg = Markup::of(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1}" width="{0}" height="{1}" )"
       R"(font-family="Helvetica, Arial, sans-serif" font-size="12" fill="#444444">)"
       "\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n",
       std::min(columns, rows.size()) * panel_width + margin,
       divide_up(rows.size(), columns) * panel_height + margin);
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    svg +=
-        fmt::format("<g transform=\"translate({} {})\">{}</g>\n",
-                    margin + i % columns * panel_width + axis_width,
-                    margin + i / columns * panel_height + caption_height, panel(corpus, rows[i]));
+    svg += Markup::of("<g transform=\"translate({} {})\">{}</g>\n",
+                      margin + i % columns * panel_width + axis_width,
+                      margin + i / columns * panel_height + caption_height, panel(corpus, rows[i]));
   }
-  file_.commit_text(svg + "</svg>\n");
+  file_.commit_text(svg.source() + "</svg>\n");
   return rows;
 }
 

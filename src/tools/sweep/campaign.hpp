@@ -31,9 +31,14 @@ struct Finding {
   std::optional<Estimate> screening{};
   std::optional<Estimate> confirmation{};
 
-  /// The confirmation's, which selection has not flattered, if there is one.
+  /// The confirmation's if there is one, since choosing the finalists biases the screening's.
   [[nodiscard]] const std::optional<Estimate>& estimate() const {
     return confirmation ? confirmation : screening;
+  }
+  /// The phase that `estimate` is from.
+  [[nodiscard]] std::optional<std::string_view> phase() const {
+    if (!estimate()) return std::nullopt;
+    return confirmation ? "confirmation" : "screening";
   }
 };
 

@@ -9,9 +9,9 @@
 #include "report/markup.hpp"
 #include "shardwise/compare.hpp"
 
-// The charts of error sizes that the two pages share. Their size does not grow with the data.
+// Charts of errors, for `compare` and `parity`. Their size does not grow with the data.
 
-namespace shardwise::charts {
+namespace shardwise::chart {
 
 /// Drawn as a dashed line, if it is positive and finite.
 struct Limit {
@@ -31,8 +31,7 @@ struct Histogram {
 };
 Markup draw(const Histogram& histogram);
 
-/// The error of each of a sequence of things. Neighbours share a bar, which shows the worst of
-/// them.
+/// The errors of a sequence. If it is long, neighbours share a bar, which shows their worst.
 struct Profile {
   struct Point {
     double error = 0;
@@ -49,4 +48,7 @@ struct Profile {
 /// Nothing if no point has an error or has failed.
 Markup draw(const Profile& profile);
 
-}  // namespace shardwise::charts
+/// Where in the array the errors lie. Nothing if it has no map.
+Markup draw_map(const ArrayComparison& array);
+
+}  // namespace shardwise::chart

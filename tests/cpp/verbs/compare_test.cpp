@@ -120,7 +120,7 @@ TEST(Compare, FindsTheFirstMismatchWhicheverThreadMeetsIt) {
 TEST(Compare, EveryReportSaysWhatWasNotCompared) {
   Comparison found{.not_compared = {{"<optimizer>.pt", "training state"}}};
   using testing::IsSubstring;
-  EXPECT_PRED_FORMAT2(IsSubstring, "not compared: <optimizer>.pt: training state\n",
+  EXPECT_PRED_FORMAT2(IsSubstring, "Not compared\n  <optimizer>.pt  training state\n",
                       to_text(found));
   EXPECT_PRED_FORMAT2(IsSubstring,
                       R"("not_compared": [{"name": "<optimizer>.pt", "reason": "training state"}])",

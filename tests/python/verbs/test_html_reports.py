@@ -127,7 +127,7 @@ def test_a_page_of_many_arrays_keeps_the_late_failure_and_says_what_it_left_out(
 def test_a_partial_page_lists_the_names_and_rows_left_out(compare_page):
     actual = {"x": np.ones(1234), "extra": np.ones(1)}
     text = text_of(compare_page(actual, {"x": np.ones(4)}, "--partial", status=0))
-    assert re.search(r"Only in actual \(1\).*extra.*Rows left out.*x1,230", text, re.DOTALL)
+    assert re.search(r"Only in actual \(1\).*extra.*the last 1230 rows of actual", text, re.DOTALL)
 
 
 def test_bytes_that_are_not_utf8_are_spelled_out(command, tmp_path):

@@ -12,7 +12,7 @@
 #include "base/toml_file.hpp"
 #include "tools/sweep/command/sweep_file.hpp"
 #include "tools/sweep/command/sweep_file_programs.hpp"
-#include "verbs/compare/wording.hpp"
+#include "verbs/compare/report.hpp"
 
 namespace shardwise::sweep {
 namespace {
@@ -51,7 +51,7 @@ std::optional<std::string> difference(const Context& context, const std::string&
     const Comparison comparison =
         compare(context.open(output), reference, {.tolerance = context.tolerance});
     if (comparison.passed) return std::nullopt;
-    const std::string verdict = shardwise::wording::verdict(comparison);
+    const std::string verdict = verdict_of(comparison);
     return "in its output, " + verdict.substr(0, verdict.size() - 1);
   } catch (const Error& error) {
     if (!error.object().starts_with(file_of(output))) throw;

@@ -30,10 +30,10 @@ Report report_with_twin_at(double twin_time) {
 
 TEST(SweepReport, MeasuredModelledAndPublishedFiguresStayApartAndKeepTheirNotes) {
   const Report report = report_with_twin_at(1);
-  EXPECT_THAT(to_text(report), ContainsRegex("Measured here.*111.*Modelled.*222.*ignores latency.*"
-                                             "Published.*333.*A table upstream"));
-  EXPECT_THAT(to_html(report), ContainsRegex("Measured here.*111.*Modelled.*ignores latency.*222.*"
-                                             "Published.*A table upstream.*333"));
+  for (const auto form : {to_text, to_html}) {
+    EXPECT_THAT(form(report), ContainsRegex("Measured here.*111.*Modelled.*222.*ignores latency.*"
+                                            "Published.*333.*A table upstream"));
+  }
   EXPECT_THAT(to_csv(report), HasSubstr(R"("measured.bytes","modelled.bytes","modelled_notes",)"
                                         R"("published.cycles","published_notes")"));
   EXPECT_THAT(to_csv(report), HasSubstr(R"(,222,"It ignores latency.",333,"A table upstream.")"));
@@ -59,7 +59,7 @@ TEST(SweepReport, AWorkloadsFilesAreNamedUnderTheirKeys) {
   Report report = report_with_twin_at(1);
   report.files["settings"] = "out/best.toml";
   EXPECT_EQ(Json::parse(to_json(report)).at("settings").as_string(), "out/best.toml");
-  EXPECT_THAT(to_text(report), ContainsRegex("settings: +out/best.toml"));
+  EXPECT_THAT(to_text(report), ContainsRegex("settings +out/best.toml"));
 }
 
 }  // namespace

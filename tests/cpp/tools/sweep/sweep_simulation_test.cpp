@@ -11,7 +11,7 @@
 #include <random>
 
 #include "base/text.hpp"
-#include "report/table.hpp"
+#include "report/document.hpp"
 #include "tools/sweep/campaign.hpp"
 
 namespace shardwise::sweep {
@@ -137,7 +137,8 @@ Comparison compare_ways(const Drift& drift, double gain) {
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 TEST(SweepSimulation, WithNoRealGainAtMostOneSweepInTwentyHasAWinner) {
-  Table table{{"false winners", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
+  doc::TextRows table{
+      {"false winners", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
   for (const Drift& drift : drifts) {
     const auto [verdict, shuffled, in_turn] = compare_ways(drift, 0);
     table.push_back({std::string(drift.name), percent(verdict.wrong), percent(shuffled.wrong),
@@ -145,11 +146,11 @@ TEST(SweepSimulation, WithNoRealGainAtMostOneSweepInTwentyHasAWinner) {
     EXPECT_LE(verdict.wrong, 0.05) << drift.name;
     EXPECT_GT(shuffled.wrong, 0.5) << drift.name;
   }
-  fmt::print("{}", format_table(table));
+  fmt::print("{}", doc::align_columns(table));
 }
 
 TEST(SweepSimulation, AGainOfFivePercentIsFoundNineTimesInTen) {
-  Table table{
+  doc::TextRows table{
       {"found (another named)", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
   for (const Drift& drift : drifts) {
     const auto [verdict, shuffled, in_turn] = compare_ways(drift, 0.05);
@@ -160,7 +161,7 @@ TEST(SweepSimulation, AGainOfFivePercentIsFoundNineTimesInTen) {
     EXPECT_GE(verdict.right, 0.9) << drift.name;
     EXPECT_LE(verdict.wrong, 0.05) << drift.name;
   }
-  fmt::print("{}", format_table(table));
+  fmt::print("{}", doc::align_columns(table));
 }
 
 TEST(SweepSimulation, ConfirmationRemovesTheFlatteryOfHavingBeenChosen) {

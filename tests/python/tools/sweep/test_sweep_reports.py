@@ -136,8 +136,8 @@ def test_a_winner_whose_output_nothing_checked_is_labelled(rig):
 def test_a_failure_comes_with_its_cause_its_logs_and_a_remedy_that_works(rig):
     rig.simple('[ "$1" = 7 ] && printf "no memory\\377!" && exit 9', {"-it's $bad": 7, "fast": 5})
     text = rig.text(status=1)
-    assert re.search(r"-it's \$bad: crashed: .*no memory", text)
-    [logs] = re.findall(r"logs: (.*)", text)
+    assert re.search(r"-it's \$bad  crashed  .*no memory", text)
+    [logs] = re.findall(r"\S+/cases/\S+", text)
     assert "no memory" in (rig.output / logs / "sample.log").read_text(errors="replace")
     assert "1 case failed" in text
     assert "--retry" in text

@@ -1,10 +1,9 @@
-#include "tools/sweep/report_chart.hpp"
-
 #include <algorithm>
 #include <cmath>
 
-#include "report/page.hpp"
-#include "tools/sweep/report_wording.hpp"
+#include "report/chart.hpp"
+#include "report/document.hpp"
+#include "tools/sweep/report_parts.hpp"
 
 namespace shardwise::sweep {
 namespace {
@@ -29,14 +28,14 @@ struct Axis {
   }
 };
 
-/// It leaves out a case that is several times further from the control than most are.
+/// A case several times further from the control than most lies beyond the axis.
 Axis choose_axis(const Report& report, const std::vector<std::size_t>& rows) {
   const double margin = std::max(report.cohort.protocol.margin, 0.001);
   std::vector<Estimate> estimates;
   std::vector<double> distances;
   std::vector<double> widths{0};
   for (const std::size_t who : rows) {
-    const Finding& finding = wording::finding_of(report, who);
+    const Finding& finding = finding_of(report, who);
     for (const auto& estimate : {finding.screening, finding.confirmation}) {
       if (!estimate) continue;
       estimates.push_back(*estimate);
@@ -77,9 +76,8 @@ Markup grid(const Axis& axis, double height) {
                               : is_short ? fmt::format("{:+g}%", 100 * tick * step)
                               : tick > 0 ? fmt::format("{:g}x", ratio)
                                          : fmt::format("1/{:g}", 1 / ratio);
-    svg += page::x_label(axis.percent(ratio), height, label) +
-           Markup::of(R"(<line class="{0}" x1="{1:.2f}%" x2="{1:.2f}%" y2="{2}"/>)",
-                      tick == 0 ? "limit" : "grid", axis.percent(ratio), height);
+    svg += chart::x_label(axis.percent(ratio), height, label) +
+           chart::vertical_line(tick == 0 ? "limit" : "grid", axis.percent(ratio), 0, height);
   }
   return svg;
 }
@@ -104,7 +102,7 @@ std::string_view colour_of(std::size_t who, Verdict verdict) {
 Markup mark(const Axis& axis, const Estimate& estimate, double y) {
   const double x = axis.percent(estimate.median);
   if (!axis.shows(estimate.median)) {
-    const std::string change = wording::change(estimate.median);
+    const std::string change = format_change(estimate.median);
     return Markup::of(R"(<text class="beyond" x="{}%" y="{}" text-anchor="{}">{}</text>)", x, y + 4,
                       x > 0 ? "end" : "start", x > 0 ? change + " →" : "← " + change);
   }
@@ -117,8 +115,8 @@ Markup mark(const Axis& axis, const Estimate& estimate, double y) {
 
 /// Draws a case from `y` down, and moves `y` past it.
 Markup row(const Report& report, std::size_t who, const Axis& axis, double& y) {
-  const Finding& finding = wording::finding_of(report, who);
-  const std::string name = wording::name_of(report, who);
+  const Finding& finding = finding_of(report, who);
+  const std::string name = name_of(report, who);
   const double top = y;
   y += row_padding;
   Markup marks;
@@ -127,28 +125,27 @@ Markup row(const Report& report, std::size_t who, const Axis& axis, double& y) {
     if (!estimate) continue;
     marks +=
         Markup::of(R"(<g class="{0} {1}"><title>{2}, {0}: {3} ({4}), {5}</title>{6}</g>)", phase,
-                   colour_of(who, estimate->verdict), name, wording::change(estimate->median),
-                   wording::interval(*estimate), verdict_name(estimate->verdict),
+                   colour_of(who, estimate->verdict), name, format_change(estimate->median),
+                   format_interval(*estimate), verdict_name(estimate->verdict),
                    mark(axis, *estimate, y + line_height / 2));
     y += line_height;
   }
   y += row_padding;
   return Markup::of(
-      R"(<g class="case{0}">{1}{2}<line class="grid" x2="100%" y1="{3}" y2="{3}"/></g>)",
-      who == report.conclusion.winner ? " winner" : "",
-      page::y_label((top + y) / 2, axis_label(name)), marks, y);
+      R"(<g class="case{}">{}{}{}</g>)", who == report.conclusion.winner ? " winner" : "",
+      chart::y_label((top + y) / 2, axis_label(name)), marks, chart::horizontal_line("grid", y));
 }
 
 }  // namespace
 
-Markup interval_plot(const Report& report) {
-  std::vector<std::size_t> rows = wording::ranking(report);
+Markup interval_chart(const Report& report) {
+  std::vector<std::size_t> rows = ranking(report);
   std::erase(rows, control);
   if (rows.empty()) return {};
   Markup left_out;
   if (rows.size() > most_rows + 1) {
-    left_out = page::note(Markup::of("The plot has the fastest {} of {} cases.", most_rows,
-                                     page::grouped(rows.size() - 1)));
+    left_out = Markup::of("<span>The plot has the fastest {} of {} cases.</span>", most_rows,
+                          doc::grouped(rows.size() - 1));
     rows.resize(most_rows + 1);
   }
   const Axis axis = choose_axis(report, rows);
@@ -160,18 +157,17 @@ Markup interval_plot(const Report& report) {
   const Markup band = Markup::of(R"(<rect class="band" x="{:.2f}%" width="{:.2f}%" height="{}"/>)",
                                  axis.percent(1 - margin),
                                  axis.percent(1 + margin) - axis.percent(1 - margin), height);
-  const Markup legend = page::swatch("good", "faster") + page::swatch("bad", "slower") +
-                        page::swatch("plain", "equivalent or undecided") +
-                        page::swatch("ink", "twin: the noise") +
-                        page::swatch("band", fmt::format("margin of {:g}%", 100 * margin)) +
+  const Markup legend = chart::swatch("good", "faster") + chart::swatch("bad", "slower") +
+                        chart::swatch("plain", "equivalent or undecided") +
+                        chart::swatch("ink", "twin: the noise") +
+                        chart::swatch("band", fmt::format("margin of {:g}%", 100 * margin)) +
                         Markup::of("<span>○ screening</span><span>● confirmation</span>");
-  return page::chart("intervals",
-                     "Median change against the control, with its interval. Left is better.",
-                     height, band + grid(axis, height) + marks, legend) +
-         left_out;
+  return chart::frame("intervals",
+                      "Median change against the control, with its interval. Left is better.",
+                      height, band + grid(axis, height) + marks, legend + left_out);
 }
 
-Markup interval_plot_style() {
+Markup interval_chart_style() {
   return Markup::of(
       ".intervals{{overflow-x:auto}}.intervals .plot{{padding:10px 24px 24px "
       "230px;min-width:650px}}"
