@@ -4,7 +4,6 @@
 #include "shardwise/digest.hpp"
 #include "sweep.hpp"
 #include "tools/sweep/load/load_cohort.hpp"
-#include "tools/sweep/load/load_sample.hpp"
 #include "verbs/digester.hpp"
 
 namespace shardwise::cli {

@@ -4,7 +4,6 @@
 #include "base/os/resources.hpp"
 #include "sweep.hpp"
 #include "tools/sweep/mlp/cohort.hpp"
-#include "tools/sweep/mlp/sample.hpp"
 
 namespace shardwise::cli {
 namespace {

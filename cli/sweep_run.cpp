@@ -1,5 +1,5 @@
 #include "sweep.hpp"
-#include "tools/sweep/command/sweep_file_cohort.hpp"
+#include "tools/sweep/command/sweep_file.hpp"
 
 namespace shardwise::cli {
 namespace {

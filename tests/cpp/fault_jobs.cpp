@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "base/os/publication.hpp"
 #include "tools/sweep/campaign.hpp"
-#include "tools/sweep/journal.hpp"
+#include "tools/sweep/ledger.hpp"
 #include "tools/sweep/workspace.hpp"
 
 namespace shardwise::test {
@@ -72,14 +72,15 @@ void run_sweep(Root root, int samples_until_stop = -1) {
   const sweep::Workspace workspace(root + "/out", cohort);
   sweep::Ledger ledger(2, cohort.protocol);
   sweep::Journal journal(workspace.path_of(sweep::journal_file), ledger);
-  sweep::conduct(ledger, {1},
-                 {.measure =
-                      [&](std::size_t who) {
-                        if (samples_until_stop-- == 0) fail("stop");
-                        return sweep::Attempt{.value = who == 1 ? 1.0 : 2.0};
-                      },
-                  .record = [&](const sweep::Event& event) { journal.append(event); },
-                  .begin_round = [&](auto&&...) { return workspace.lock_device([] {}); }});
+  sweep::measure_remaining(
+      ledger, {1},
+      {.measure =
+           [&](std::size_t who) {
+             if (samples_until_stop-- == 0) fail("stop");
+             return sweep::Attempt{.value = who == 1 ? 1.0 : 2.0};
+           },
+       .record = [&](const sweep::Event& event) { journal.append(event); },
+       .begin_round = [&](auto&&...) { return workspace.lock_device([] {}); }});
   journal.sync();
   os::PendingFile(workspace.path_of(sweep::json_file)).commit_text("the results");
 }

@@ -8,7 +8,7 @@
 #include "tools/corpus/synth/recipe_table.hpp"
 #include "tools/sweep/campaign.hpp"
 #include "tools/sweep/command/sweep_file.hpp"
-#include "tools/sweep/journal.hpp"
+#include "tools/sweep/ledger.hpp"
 
 namespace shardwise::fuzz {
 namespace {
@@ -20,7 +20,8 @@ void check_journal(std::string_view text) {
   if (!whole) return;
   require(*whole <= text.size());
   require(sweep::conclude(ledger).cases.size() == 3);
-  sweep::conduct(ledger, {1, 2}, {[](std::size_t) { return sweep::Attempt{.value = 1}; }});
+  sweep::measure_remaining(ledger, {1, 2},
+                           {[](std::size_t) { return sweep::Attempt{.value = 1}; }});
   require(sweep::conclude(ledger).winner != sweep::control);
 }
 

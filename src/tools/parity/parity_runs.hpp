@@ -32,10 +32,6 @@ void check_parity_options(const ParityOptions& options, bool has_hidden_states);
 ParityReport compare_runs(const OpenRun& actual, const OpenRun& expected,
                           const ParityOptions& options);
 
-/// Fills in what the report says of the hidden states of its `rows`, failures included.
-void compare_hidden_states(const ArraySet& actual, const ArraySet& expected,
-                           const Execution& execution, ParityReport& report);
-
 /// Whether the actual run records the back end that the options require, if they require one.
 bool has_required_backend(const ParityReport& report);
 

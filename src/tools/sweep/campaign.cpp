@@ -1,11 +1,48 @@
 #include "tools/sweep/campaign.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 #include <random>
 
 namespace shardwise::sweep {
 namespace {
+
+// Every verdict comes from the sign test. The order within a round is random, so a case that is the
+// same as the control beats it as often as a fair coin shows heads, whatever the machine's speed
+// does meanwhile. docs/sweeps.md has the rules.
+
+/// Element k is the two-sided p of k rounds against a claim and the rest for it:
+/// 2 P(Binomial(rounds, 1/2) <= k), and at most 1.
+std::vector<double> sign_test_table(std::size_t rounds) {
+  // Weights are relative to the middle one, since 2^-rounds underflows.
+  std::vector<double> table(rounds + 1);
+  table[rounds / 2] = table[rounds - rounds / 2] = 1;
+  for (std::size_t k = rounds / 2; k > 0; --k) {
+    table[k - 1] = table[rounds - k + 1] =
+        table[k] * static_cast<double>(k) / static_cast<double>(rounds - k + 1);
+  }
+  std::partial_sum(table.begin(), table.end(), table.begin());
+  const double total = table.back();
+  for (std::size_t k = 0; k <= rounds; ++k) {
+    table[k] = 2 * k + 1 >= rounds ? 1 : 2 * table[k] / total;
+  }
+  return table;
+}
+
+/// Holm's step-down correction, in place.
+void correct_for_family(std::vector<double>& p_values) {
+  std::vector<std::size_t> order(p_values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t at) { return p_values[at]; });
+  std::size_t left = order.size();
+  double highest = 0;
+  for (const std::size_t at : order) {
+    highest = std::clamp(p_values[at] * static_cast<double>(left--), highest, 1.0);
+    p_values[at] = highest;
+  }
+}
 
 using Cases = std::set<std::size_t>;
 
@@ -14,8 +51,8 @@ Cases without_failures(const Ledger& ledger, Cases cases) {
   return cases;
 }
 
-/// The same in every process, so that a resumed round goes on in its order. `std::shuffle` is not:
-/// the standard leaves its algorithm open.
+/// The order must be the same in every process, so that a resumed round continues in it. That rules
+/// out `std::shuffle`, whose algorithm the standard leaves open.
 std::vector<std::size_t> order_of(const Series& series, std::size_t number, std::int64_t round,
                                   std::uint64_t seed) {
   std::vector<std::size_t> order{control, twin};
@@ -48,7 +85,7 @@ Cases screened(const Ledger& ledger) {
   return cases;
 }
 
-/// The confirmation that answers for these candidates, or that was interrupted on its way to it.
+/// The confirmation, finished or interrupted, whose finalists were chosen from these candidates.
 std::optional<std::size_t> confirmation_for(const Ledger& ledger, const Cases& candidates) {
   for (std::size_t number = ledger.series().size(); number-- > 0;) {
     const Series& series = ledger.series()[number];
@@ -64,7 +101,7 @@ std::optional<std::size_t> confirmation_for(const Ledger& ledger, const Cases& c
 
 class Campaign {
  public:
-  Campaign(Ledger& ledger, const Bench& bench) : ledger_(ledger), bench_(bench) {}
+  Campaign(Ledger& ledger, const Measurer& measurer) : ledger_(ledger), measurer_(measurer) {}
 
   void screen(const Cases& selected) {
     for (std::size_t number = 0; number < ledger_.series().size(); ++number) {
@@ -102,14 +139,14 @@ class Campaign {
  private:
   [[nodiscard]] bool has_no_control() const { return ledger_.cases()[control].failure.has_value(); }
 
-  void happen(const Event& event) {
-    bench_.record(event);
+  void record(const Event& event) {
+    measurer_.record(event);
     ledger_.apply(event);
   }
 
   void begin(const SeriesBegun& plan) {
     if (has_no_control()) return;
-    happen(plan);
+    record(plan);
     run(ledger_.series().size() - 1);
   }
 
@@ -120,14 +157,14 @@ class Campaign {
       for (const std::size_t who : order_of(series, number, round, ledger_.protocol().seed)) {
         if (has_no_control() || series.is_abandoned()) return;
         if (series.has(who, round) || series.dropped.contains(who)) continue;
-        if (!device) device = bench_.begin_round(series, round);
-        happen(Sampled{number, round, who, bench_.measure(who)});
+        if (!device) device = measurer_.begin_round(series, round);
+        record(Sampled{number, round, who, measurer_.measure(who)});
       }
     }
   }
 
   Ledger& ledger_;
-  const Bench& bench_;
+  const Measurer& measurer_;
 };
 
 void find_winner(const Series& series, const Protocol& protocol, Conclusion& conclusion) {
@@ -179,8 +216,70 @@ void add_screenings(const Ledger& ledger, Conclusion& conclusion) {
 
 }  // namespace
 
-void conduct(Ledger& ledger, const Cases& selected, const Bench& bench) {
-  Campaign campaign(ledger, bench);
+std::string_view verdict_name(Verdict verdict) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"faster", "slower", "equivalent", "undecided"});
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+std::vector<Estimate> judge(std::span<const std::vector<double>> ratios, const Protocol& protocol) {
+  std::vector<Estimate> estimates(ratios.size());
+  std::vector<double> p_differs(ratios.size(), 1);
+  std::vector<double> p_within(ratios.size(), 1);
+  for (std::size_t at = 0; at < ratios.size(); ++at) {
+    if (ratios[at].empty()) continue;
+    std::vector<double> sorted = ratios[at];
+    std::ranges::sort(sorted);
+    const std::size_t rounds = sorted.size();
+    const auto below = [&](double limit) {
+      return static_cast<std::size_t>(std::ranges::lower_bound(sorted, limit) - sorted.begin());
+    };
+    const auto above = [&](double limit) {
+      return static_cast<std::size_t>(sorted.end() - std::ranges::upper_bound(sorted, limit));
+    };
+    const std::vector<double> p_of = sign_test_table(rounds);
+    // A tie counts against a difference. Dropping ties, as is usual, would call a case faster whose
+    // median is exactly 1.
+    p_differs[at] = p_of[rounds - std::max(below(1), above(1))];
+    p_within[at] = p_of[std::max(below(1 - protocol.margin), above(1 + protocol.margin))];
+
+    estimates[at] = {.rounds = rounds, .median = median(sorted)};
+    // The medians that the same test would not reject.
+    for (std::size_t k = 0; k < rounds / 2 && p_of[k] <= protocol.alpha; ++k) {
+      estimates[at].low = sorted[k];
+      estimates[at].high = sorted[rounds - 1 - k];
+    }
+  }
+  correct_for_family(p_differs);
+  correct_for_family(p_within);
+  for (std::size_t at = 0; at < ratios.size(); ++at) {
+    Estimate& estimate = estimates[at];
+    estimate.p_value = p_differs[at];
+    if (p_differs[at] <= protocol.alpha) {
+      estimate.verdict = estimate.median < 1 ? Verdict::faster : Verdict::slower;
+    } else if (p_within[at] <= protocol.alpha) {
+      estimate.verdict = Verdict::equivalent;
+    }
+  }
+  return estimates;
+}
+
+std::uint64_t fewest_rounds(std::size_t family, double alpha) {
+  int rounds = 2;
+  while (std::ldexp(2 * static_cast<double>(family), -rounds) > alpha) ++rounds;
+  return static_cast<std::uint64_t>(rounds);
+}
+
+double median(std::vector<double> values) {
+  if (values.empty()) return std::nan("");
+  const auto upper = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, upper);
+  if (values.size() % 2 == 1) return *upper;
+  return std::midpoint(*std::max_element(values.begin(), upper), *upper);
+}
+
+void measure_remaining(Ledger& ledger, const Cases& selected, const Measurer& measurer) {
+  Campaign campaign(ledger, measurer);
   campaign.screen(selected);
   // If every finalist fails, the next best have their turn.
   for (Cases tried, candidates; (candidates = screened(ledger)) != tried; tried = candidates) {
@@ -190,7 +289,7 @@ void conduct(Ledger& ledger, const Cases& selected, const Bench& bench) {
 
 Conclusion conclude(const Ledger& ledger) {
   Conclusion conclusion{std::vector<Finding>(ledger.cases().size())};
-  // A control that has once been wrong is no measure of anything.
+  // Once the control has been wrong, no ratio to it can be trusted.
   if (ledger.cases()[control].failure) return conclusion;
   add_screenings(ledger, conclusion);
 

@@ -11,7 +11,7 @@
 #include "base/os/workers.hpp"
 #include "base/spelling.hpp"
 #include "base/text.hpp"
-#include "tools/sweep/journal.hpp"
+#include "tools/sweep/ledger.hpp"
 #include "tools/sweep/runner.hpp"
 #include "tools/sweep/secrets.hpp"
 #include "tools/sweep/workspace.hpp"
@@ -65,10 +65,11 @@ class Engine {
   }
 
   Report run() {
-    settle_failures();
+    accept_and_retry();
     prepare();
-    const Runner runner(cohort_, children_, options_.timeout, [&] { tell(progress_.stage); });
-    conduct(
+    const Runner runner(cohort_, children_, options_.timeout,
+                        [&] { show_progress(progress_.stage); });
+    measure_remaining(
         ledger_, selected_,
         {.measure = [&](std::size_t who) { return measure(runner, who == twin ? control : who); },
          .record = [&](const Event& event) { journal_.append(event); },
@@ -86,18 +87,18 @@ class Engine {
   }
 
  private:
-  void happen(const Event& event) {
+  void record(const Event& event) {
     const std::lock_guard lock(mutex_);
     journal_.append(event);
     ledger_.apply(event);
   }
 
-  void tell(std::string_view stage) const {
+  void show_progress(std::string_view stage) const {
     if (options_.on_progress)
       options_.on_progress({stage, progress_.unit, progress_.done, progress_.total});
   }
 
-  void settle_failures() {
+  void accept_and_retry() {
     for (const std::size_t who : find_cases(cohort_, options_.accept)) {
       if (who == control)
         fail("the control cannot be accepted, since nothing is measured without it.");
@@ -105,7 +106,7 @@ class Engine {
         fail("{} has not failed, so there is nothing to accept.",
              excerpt(concealed_name(cohort_.cases[who].name)));
       }
-      if (!ledger_.cases()[who].is_accepted) happen(Accepted{who});
+      if (!ledger_.cases()[who].is_accepted) record(Accepted{who});
     }
     for (std::size_t who = 0; options_.retry && who < cohort_.cases.size(); ++who) {
       const Ledger::CaseState& state = ledger_.cases()[who];
@@ -114,7 +115,7 @@ class Engine {
                                          : selected_.contains(who) && is_failure(state.failure);
       if (!is_due || (!is_named && state.is_accepted)) continue;
       workspace_.claim_outputs();
-      happen(Retried{who});
+      record(Retried{who});
     }
   }
 
@@ -131,7 +132,7 @@ class Engine {
           fail_on(ErrorKind::io, options_.output, "cannot be prepared: {}.", attempt.detail);
         }
         os::sync_tree(paths.shared);
-        happen(Prepared{std::nullopt, attempt});
+        record(Prepared{std::nullopt, attempt});
       });
     }
     std::vector<std::size_t> due{control};
@@ -149,30 +150,30 @@ class Engine {
       }
       Attempt attempt = runner_for(task).prepare(steps_[due[i]].prepare, folder);
       workspace_.require_unchanged();
-      // The journal is about to vouch for what the preparation wrote.
+      // Its files must be on disk before the journal records the preparation as done.
       os::sync_tree(folder);
-      happen(Prepared{due[i], std::move(attempt)});
+      record(Prepared{due[i], std::move(attempt)});
       task.checkpoint(1);
     });
   }
 
   std::shared_ptr<void> begin_round(const Series& series, std::int64_t round) {
     workspace_.claim_outputs();
-    const std::uint64_t entrants = series.entrants().size();
+    const std::uint64_t per_round = series.measured_cases().size();
     progress_ = {round < 0                          ? "warming up"
                  : series.phase == Phase::screening ? "screening"
                                                     : "confirming",
                  Progress::Unit::samples,
-                 static_cast<std::uint64_t>(round - series.first_round) * entrants,
-                 static_cast<std::uint64_t>(series.end_round - series.first_round) * entrants};
-    return workspace_.lock_device([&] { tell("waiting for the device"); });
+                 static_cast<std::uint64_t>(round - series.first_round) * per_round,
+                 static_cast<std::uint64_t>(series.end_round - series.first_round) * per_round};
+    return workspace_.lock_device([&] { show_progress("waiting for the device"); });
   }
 
   Attempt measure(const Runner& runner, std::size_t who) {
-    tell(progress_.stage);
+    show_progress(progress_.stage);
     Attempt attempt = runner.sample(steps_[who], workspace_.paths(who).own);
     // A signal that ends the sweep may have ended the sample too, which is not the case's fault.
-    if (attempt.status != Status::passed) tell(progress_.stage);
+    if (attempt.status != Status::passed) show_progress(progress_.stage);
     workspace_.require_unchanged();
     ++progress_.done;
     return attempt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -9,10 +10,11 @@
 #include <variant>
 #include <vector>
 
+#include "base/os/file.hpp"
 #include "tools/sweep/protocol.hpp"
 
-// All that has happened in a sweep, as a pure function of its events. Cases go by their position in
-// the cohort.
+// The ledger is a sweep's state, as a pure function of its events. The journal is those events on
+// disk. A case is identified by its position in the cohort, called `who`.
 
 namespace shardwise::sweep {
 
@@ -73,7 +75,7 @@ struct Series : SeriesBegun {
   [[nodiscard]] bool is_abandoned() const { return dropped.contains(control); }
   [[nodiscard]] bool has(std::size_t who, std::int64_t round) const;
   /// Who is measured in a round: the control, its twin, and the cases that have not failed.
-  [[nodiscard]] std::vector<std::size_t> entrants() const;
+  [[nodiscard]] std::vector<std::size_t> measured_cases() const;
   [[nodiscard]] bool is_finished() const;
   /// Without the warm-up.
   [[nodiscard]] std::vector<double> times(std::size_t who) const;
@@ -116,5 +118,24 @@ class Ledger {
   std::vector<CaseState> cases_;
   std::vector<Series> series_;
 };
+
+/// One event a line, only ever appended. docs/formats.md has the format.
+class Journal {
+ public:
+  /// Applies the events that the file has, and cuts off a last line that was torn.
+  Journal(const std::string& path, Ledger& ledger);
+
+  /// It outlives the process at once, and a power cut within a second or so.
+  void append(const Event& event);
+  void sync();
+
+ private:
+  os::File file_;
+  std::uint64_t size_ = 0;
+  std::chrono::steady_clock::time_point synced_ = std::chrono::steady_clock::now();
+};
+
+/// Applies a journal's text, and returns how much of it is whole lines.
+std::size_t replay(std::string_view text, Ledger& ledger);
 
 }  // namespace shardwise::sweep

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "base/json.hpp"
+
 namespace shardwise::sweep {
 
 /// How much is measured. It is fixed before the first sample, since stopping when the figures look
@@ -18,5 +20,15 @@ struct Protocol {
   /// For the order within rounds.
   std::uint64_t seed = 0;
 };
+
+inline Json protocol_json(const Protocol& protocol) {
+  return Json::Object{{"warmup", protocol.warmup},
+                      {"rounds", protocol.rounds},
+                      {"finalists", protocol.finalists},
+                      {"confirm_rounds", protocol.confirm_rounds},
+                      {"alpha", protocol.alpha},
+                      {"margin", protocol.margin},
+                      {"seed", protocol.seed}};
+}
 
 }  // namespace shardwise::sweep

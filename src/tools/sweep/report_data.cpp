@@ -1,6 +1,5 @@
 #include "base/text.hpp"
 #include "device/device_json.hpp"
-#include "tools/sweep/manifest.hpp"
 #include "tools/sweep/report_parts.hpp"
 
 // A sweep's results as JSON and as CSV.

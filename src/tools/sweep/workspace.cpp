@@ -1,25 +1,166 @@
 #include "tools/sweep/workspace.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
 #include <thread>
 #include <tuple>
+#include <vector>
 
 #include "array/stored.hpp"
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
+#include "base/json.hpp"
 #include "base/os/committing.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
+#include "base/os/quietly.hpp"
+#include "base/text.hpp"
+#include "shardwise/device.hpp"
 #include "shardwise/digest.hpp"
 #include "storage/file_source.hpp"
-#include "tools/sweep/manifest.hpp"
+#include "tools/sweep/cohort.hpp"
 #include "tools/sweep/runner.hpp"
 #include "tools/sweep/secrets.hpp"
 
 namespace shardwise::sweep {
 namespace {
+
+constexpr std::uint64_t format_version = 2;
+constexpr std::string_view order_key = "order of the cases";
+
+std::optional<std::string> change_in(const std::string& what, const Json& before, const Json& now) {
+  if (before.dump() == now.dump()) return std::nullopt;
+  // Two long commands may differ only past the end of an excerpt.
+  const auto* old_items = before.get_if<Json::List>();
+  const auto* items = now.get_if<Json::List>();
+  if (old_items != nullptr && items != nullptr && old_items->size() == items->size()) {
+    for (std::size_t i = 0; i < items->size(); ++i) {
+      const std::string item = fmt::format("item {} of {}", i + 1, what);
+      if (auto change = change_in(item, (*old_items)[i], (*items)[i])) return change;
+    }
+  }
+  const auto* old_members = before.get_if<Json::Object>();
+  const auto* members = now.get_if<Json::Object>();
+  if (old_members == nullptr || members == nullptr) {
+    return fmt::format("{} was {}, and is now {}", what, excerpt(before.dump()),
+                       excerpt(now.dump()));
+  }
+  std::map<std::string_view, const Json*> unseen;
+  for (const auto& [key, value] : *old_members) unseen[key] = &value;
+  const auto within = [&](std::string_view key) {
+    if (what.empty()) return fmt::format("the {}", key);
+    // An excerpt of a long path would lack the file's name.
+    return fmt::format("{} in {}", what == "the inputs" ? printable(key) : excerpt(key), what);
+  };
+  for (const auto& [key, value] : *members) {
+    const auto old = unseen.extract(key);
+    if (!old) return within(key) + " is new";
+    if (auto change = change_in(within(key), *old.mapped(), value)) {
+      return what == "the environment" ? within(key) + " has changed" : change;
+    }
+  }
+  if (!unseen.empty()) return within(unseen.begin()->first) + " is gone";
+  return std::nullopt;
+}
+
+std::vector<std::string> case_names(const Json& manifest) {
+  std::vector<std::string> names;
+  for (const Json& name : manifest.at(order_key).as_list()) names.push_back(name.as_string());
+  return names;
+}
+
+/// From format 1 to this one.
+Json with_hashes(const Json& manifest, const Secrets& secrets) {
+  Json::Object members = manifest.as_object();
+  for (auto& [key, value] : members) {
+    if (key == "format") {
+      value = format_version;
+    } else if (key == "settings" || key == "cases") {
+      value = secrets.concealed(value);
+    } else if (key == order_key) {
+      std::vector<std::string> names = case_names(manifest);
+      std::ranges::transform(names, names.begin(), concealed_name);
+      value = names;
+    } else if (key == "environment") {
+      Json::Object variables = value.as_object();
+      for (auto& [name, held] : variables) {
+        if (const auto* text = held.get_if<std::string>()) held = hash_of(name + '=' + *text);
+      }
+      value = std::move(variables);
+    }
+  }
+  return members;
+}
+
+/// All that makes a cohort what it is, with hashes for its secrets. `inputs` has the digest of each
+/// by its path.
+Json describe_cohort(const Cohort& cohort, const std::string& executable_digest,
+                     Json::Object inputs) {
+  Json::Object environment;
+  for (const std::string& name : cohort.environment) {
+    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): none is set
+    environment.emplace_back(name, value == nullptr ? Json() : Json(value));
+  }
+  Json::Object cases;
+  Json::List order;
+  for (const Case& one : cohort.cases) {
+    cases.emplace_back(one.name, one.params);
+    order.emplace_back(one.name);
+  }
+  const Json manifest =
+      Json::Object{{"format", format_version},
+                   {"workload", cohort.workload},
+                   {"executable", executable_digest},
+                   {"inputs", std::move(inputs)},
+                   {"environment", std::move(environment)},
+                   {"device", Json::Object{{"name", cohort.device}, {"host", Device().name()}}},
+                   {"metric", cohort.metric},
+                   {"protocol", protocol_json(cohort.protocol)},
+                   {"settings", cohort.settings},
+                   {"cases", std::move(cases)},
+                   {std::string(order_key), std::move(order)}};
+  return with_hashes(Json::parse(manifest.dump()), Secrets(cohort));  // As it will be read back.
+}
+
+/// Whether it is of format 1, which held secrets as they are. Throws unless it has a known format.
+bool has_plain_secrets(const Json& manifest) {
+  const std::uint64_t format = manifest.at("format").as_unsigned();
+  if (format == 0 || format > format_version) {
+    fail("it has format {}, and this version reads 1 to {}.", format, format_version);
+  }
+  return format == 1;
+}
+
+/// The first thing in which a stored manifest differs from the cohort's, as a clause.
+std::optional<std::string> first_change(const Json& stored, const Json& now, const Cohort& cohort) {
+  return change_in("", has_plain_secrets(stored) ? with_hashes(stored, Secrets(cohort)) : stored,
+                   now);
+}
+
+/// Empty if there is nothing to remove. It lacks the inode, so that a copy of a project resumes.
+std::optional<std::string> version_of(const std::string& path) {
+  const auto found = os::status(path);
+  if (!found) return os::read_link(path);
+  if (found->type == os::FileType::folder) return std::nullopt;  // A sample refuses it.
+  const os::Identity& file = found->identity;
+  return fmt::format("{}@{}.{:09}", file.size, file.modified_seconds, file.modified_nanoseconds);
+}
+
+void write_record(const std::string& path, bool is_running, Json::List left) {
+  const Json record = Json::Object{{"running", is_running}, {"left", std::move(left)}};
+  os::PendingFile(path).commit_text(record.dump_file());
+}
+
+[[noreturn]] void refuse_output(const std::string& path) {
+  fail_on(ErrorKind::exists, path,
+          "exists already, and as the check's output it would be removed before each sample.\n"
+          "Move it, or to replace it, pass --overwrite.");
+}
 
 constexpr std::string_view manifest_file = "manifest.json";
 constexpr std::string_view frozen_folder = "frozen";
@@ -35,7 +176,7 @@ std::string local_folder(const std::string& folder) {
   return os::absolute(folder);
 }
 
-/// As far as the text tells.
+/// Judged by the text alone: links are not followed.
 bool is_within(const std::string& path, const std::string& folder) {
   return path.starts_with(folder + '/') && path.find("/..", folder.size()) == std::string::npos;
 }
@@ -66,6 +207,54 @@ std::string shared_lock_of(const std::string& device) {
 
 }  // namespace
 
+OutsideOutputs::~OutsideOutputs() {
+  if (is_claimed_) os::try_quietly([&] { record_as_ours(); });
+}
+
+std::vector<std::string> OutsideOutputs::require_free() const {
+  bool was_killed = false;
+  std::set<std::string> left;
+  if (auto text = os::read_file(record_)) {
+    within(record_, "is damaged", [&] {
+      const Json record = Json::parse(std::move(*text));
+      was_killed = record.at("running").dump() == "true";
+      for (const Json& version : record.at("left").as_list()) left.insert(version.as_string());
+    });
+  }
+  std::vector<std::string> doubtful;
+  for (const std::string& path : paths_) {
+    const auto version = version_of(path);
+    if (!version || left.contains(*version)) continue;
+    if (!was_killed) refuse_output(path);
+    doubtful.push_back(path);
+  }
+  return doubtful;
+}
+
+void OutsideOutputs::claim(bool overwrite) {
+  if (is_claimed_ || paths_.empty()) return;
+  for (const std::string& path : overwrite ? std::vector<std::string>() : require_free()) {
+    const std::string aside = os::make_unique_folder(os::join(os::parent(record_), "replaced-"));
+    try {
+      os::rename(path, os::join(aside, os::file_name(path)));
+    } catch (const Error&) {  // It is on another file system.
+      os::remove_folder_if_empty(aside);
+      refuse_output(path);
+    }
+  }
+  write_record(record_, true, {});
+  is_claimed_ = true;
+}
+
+void OutsideOutputs::record_as_ours() const {
+  if (paths_.empty()) return;
+  Json::List left;
+  for (const std::string& path : paths_) {
+    if (const auto version = version_of(path)) left.emplace_back(*version);
+  }
+  write_record(record_, false, std::move(left));
+}
+
 Workspace::Workspace(const std::string& folder, const Cohort& cohort, bool overwrite,
                      const Execution& execution)
     : cohort_(cohort),
@@ -80,18 +269,18 @@ Workspace::Workspace(const std::string& folder, const Cohort& cohort, bool overw
   const Json manifest = describe_cohort(cohort, executable, std::move(inputs));
 
   // A refusal leaves nothing behind in a folder that no sweep has had.
-  if (!os::status(path_of(lock_file))) std::ignore = find_tenant(folder, manifest);
+  if (!os::status(path_of(lock_file))) std::ignore = inspect_folder(folder, manifest);
   os::make_folders(folder_);
   if (!lock_.try_take()) {
     fail_on(ErrorKind::io, folder,
             "is in use by another sweep.\nWait for it, or choose another --output.{}",
             lock_.advice());
   }
-  if (const Tenant tenant = find_tenant(folder, manifest); !tenant.is_this_cohort) {
+  if (const Contents contents = inspect_folder(folder, manifest); !contents.is_this_cohort) {
     os::announce_commit(execution);
-    evict(tenant);
+    remove_old_results(contents);
     os::PendingFile(path_of(manifest_file)).commit_text(manifest.dump_file());
-  } else if (tenant.manifest && is_unconcealed(*tenant.manifest)) {
+  } else if (contents.manifest && has_plain_secrets(*contents.manifest)) {
     upgrade(manifest);
   }
   if (cohort.freeze) {
@@ -128,7 +317,8 @@ std::vector<std::string> Workspace::result_files() const {
   return files;
 }
 
-Workspace::Tenant Workspace::find_tenant(const std::string& shown, const Json& manifest) const {
+Workspace::Contents Workspace::inspect_folder(const std::string& shown,
+                                              const Json& manifest) const {
   constexpr std::string_view advice =
       "Choose another --output, or to replace it, pass --overwrite.";
   if (auto text = os::read_file(path_of(manifest_file))) {
@@ -162,16 +352,16 @@ Workspace::Tenant Workspace::find_tenant(const std::string& shown, const Json& m
   return {};
 }
 
-void Workspace::evict(const Tenant& tenant) {
+void Workspace::remove_old_results(const Contents& contents) {
   // Emptied and not removed, so that the new ones get their permissions.
   for (const std::string& path : result_files()) {
     if (os::status(path) || os::read_link(path)) os::PendingFile(path).commit_text("");
   }
   os::remove_file(path_of(outputs_file));
-  if (!tenant.manifest) return;
+  if (!contents.manifest) return;
 
   std::vector<std::string> folders{paths().shared};
-  for (const std::string& name : case_names(*tenant.manifest)) {
+  for (const std::string& name : case_names(*contents.manifest)) {
     folders.push_back(folder_of(folders.size() - 1, name));
   }
   for (const std::string& folder : folders) {
@@ -199,7 +389,7 @@ void Workspace::upgrade(const Json& manifest) const {
     }
     has_sampled = has_sampled || os::status(os::join(own, sample_log));
   }
-  if (has_sampled) outputs_.adopt();  // That release kept no record of them.
+  if (has_sampled) outputs_.record_as_ours();  // That release kept no record of them.
   os::PendingFile(path_of(manifest_file)).commit_text(manifest.dump_file());
 }
 

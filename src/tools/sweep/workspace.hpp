@@ -3,16 +3,42 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/os/file.hpp"
 #include "base/os/lock.hpp"
 #include "shardwise/execution.hpp"
 #include "tools/sweep/cohort.hpp"
-#include "tools/sweep/outside_outputs.hpp"
 
 namespace shardwise::sweep {
+
+/// The files beyond the sweep's own folders that are removed before each sample. A record in the
+/// output folder tells those that a sample left from any that were put there by someone else.
+class OutsideOutputs {
+ public:
+  OutsideOutputs(std::string record, std::set<std::string> paths)
+      : record_(std::move(record)), paths_(std::move(paths)) {}
+  OutsideOutputs(const OutsideOutputs&) = delete;
+  OutsideOutputs& operator=(const OutsideOutputs&) = delete;
+  /// After `claim`, records what is there.
+  ~OutsideOutputs();
+
+  /// Throws if there is a file that this sweep did not write. After a kill nothing tells who wrote
+  /// a file, and those are returned.
+  std::vector<std::string> require_free() const;
+  /// Moves those aside. From now on, whatever appears is the sweep's.
+  void claim(bool overwrite);
+  /// Records the files that are there now as the sweep's.
+  void record_as_ours() const;
+
+ private:
+  std::string record_;
+  std::set<std::string> paths_;
+  bool is_claimed_ = false;
+};
 
 inline constexpr std::string_view journal_file = "journal.jsonl";
 inline constexpr std::string_view json_file = "results.json";
@@ -25,8 +51,7 @@ inline constexpr std::string_view page_file = "report.html";
 class Workspace {
  public:
   /// Freezes the executable and writes the manifest, or checks the cohort against the one there.
-  /// With `overwrite` it replaces whatever else is in the way, and resumes this cohort all the
-  /// same.
+  /// `overwrite` replaces another cohort's results. This cohort's are resumed either way.
   Workspace(const std::string& folder, const Cohort& cohort, bool overwrite = false,
             const Execution& execution = {});
 
@@ -53,7 +78,7 @@ class Workspace {
   };
 
   /// What the folder holds.
-  struct Tenant {
+  struct Contents {
     /// Empty unless it is a sweep's.
     std::optional<Json> manifest{};
     bool is_this_cohort = false;
@@ -63,8 +88,8 @@ class Workspace {
   [[nodiscard]] std::set<std::string> outside_outputs() const;
   [[nodiscard]] std::vector<std::string> result_files() const;
   /// Throws if there is something in the way that may not be replaced.
-  [[nodiscard]] Tenant find_tenant(const std::string& shown, const Json& manifest) const;
-  void evict(const Tenant& tenant);
+  [[nodiscard]] Contents inspect_folder(const std::string& shown, const Json& manifest) const;
+  void remove_old_results(const Contents& contents);
   void upgrade(const Json& manifest) const;
   std::string pin(const std::string& path);
   void freeze(const std::string& digest) const;

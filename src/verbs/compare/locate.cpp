@@ -41,8 +41,8 @@ Difference::Value value_at(const DType& dtype, const std::byte* values, std::siz
   }
 }
 
-void find_suspects(const Rule& rule, const Block& block, const Measured& measured,
-                   std::uint64_t start, Tally& tally) {
+void find_worst(const Rule& rule, const Block& block, const Measured& measured, std::uint64_t start,
+                Tally& tally) {
   if (!Severity{measured.mismatches > 0, measured.largest, start}.outranks(tally.bar)) return;
   // Backwards, since errors that grow along the array would otherwise each displace another.
   for (std::size_t i = block.count; i-- > 0;) {
@@ -51,10 +51,10 @@ void find_suspects(const Rule& rule, const Block& block, const Measured& measure
     const Severity severity{std::signbit(error), std::abs(error), start + i};
     if (severity.outranks(tally.bar)) tally.consider({severity});
   }
-  for (Suspect& suspect : tally.suspects) {
-    if (suspect.severity.position < start) continue;
-    suspect.actual = value_at(rule.actual, block.actual, suspect.severity.position - start);
-    suspect.expected = value_at(rule.expected, block.expected, suspect.severity.position - start);
+  for (RankedError& ranked : tally.worst) {
+    if (ranked.severity.position < start) continue;
+    ranked.actual = value_at(rule.actual, block.actual, ranked.severity.position - start);
+    ranked.expected = value_at(rule.expected, block.expected, ranked.severity.position - start);
   }
 }
 
@@ -106,7 +106,7 @@ void locate_errors(const Rule& rule, const Block& block, const Measured& measure
     tally.counts.first_mismatch =
         start + static_cast<std::uint64_t>(first - measured.errors.begin());
   }
-  find_suspects(rule, block, measured, start, tally);
+  find_worst(rule, block, measured, start, tally);
   if (map.columns > 0) draw(measured.errors, start, map, tally);
 }
 

@@ -53,13 +53,54 @@ Difference::Value unpack_value(Unpacker& in, std::size_t index) {
 
 }  // namespace
 
-void Tally::consider(Suspect suspect) {
-  if (!suspect.severity.outranks(bar)) return;
+// A term keeps 53 bits, and is shifted by up to 15 so that nearby exponents share a part. That
+// leaves room for 2**59 terms.
+void ExactSum::add(long double term) {
+  if (term == 0) return;
+  if (!std::isfinite(term)) {
+    overflowed_ = true;
+    return;
+  }
+  int exponent = 0;
+  const auto narrow = static_cast<double>(term);
+  const double fraction = std::isnormal(narrow) ? std::frexp(narrow, &exponent)
+                                                : static_cast<double>(std::frexp(term, &exponent));
+  const auto digits = static_cast<std::int64_t>(fraction * 0x1p53);
+  exponent -= 53;
+  const int shift = exponent & 15;
+  add(Part{Wide{digits} * (1 << shift), exponent - shift});
+}
+
+void ExactSum::add(const ExactSum& other) {
+  for (const Part& part : other.parts_) add(part);
+  overflowed_ = overflowed_ || other.overflowed_;
+}
+
+void ExactSum::add(Part part) {
+  const auto place = std::ranges::lower_bound(parts_, part.exponent, {}, &Part::exponent);
+  if (place != parts_.end() && place->exponent == part.exponent) {
+    place->multiple += part.multiple;
+  } else {
+    parts_.insert(place, part);
+  }
+}
+
+long double ExactSum::value() const {
+  if (overflowed_) return HUGE_VALL;
+  long double total = 0;
+  for (const Part& part : parts_) {
+    total += std::ldexp(static_cast<long double>(part.multiple), part.exponent);
+  }
+  return total;
+}
+
+void Tally::consider(RankedError ranked) {
+  if (!ranked.severity.outranks(bar)) return;
   const auto place = std::ranges::find_if(
-      suspects, [&](const Suspect& other) { return suspect.severity.outranks(other.severity); });
-  suspects.insert(place, std::move(suspect));
-  if (suspects.size() > most_suspects) suspects.pop_back();
-  if (suspects.size() == most_suspects) bar = suspects.back().severity;
+      worst, [&](const RankedError& other) { return ranked.severity.outranks(other.severity); });
+  worst.insert(place, std::move(ranked));
+  if (worst.size() > most_kept) worst.pop_back();
+  if (worst.size() == most_kept) bar = worst.back().severity;
 }
 
 void Tally::merge(const Tally& other) {
@@ -83,7 +124,7 @@ void Tally::merge(const Tally& other) {
   actual_squares.add(other.actual_squares);
   expected_squares.add(other.expected_squares);
   products.add(other.products);
-  for (const Suspect& suspect : other.suspects) consider(suspect);
+  for (const RankedError& ranked : other.worst) consider(ranked);
   cells.resize(std::max(cells.size(), other.cells.size()));
   for (std::size_t i = 0; i < other.cells.size(); ++i) {
     cells[i].max_abs = std::max(cells[i].max_abs, other.cells[i].max_abs);
@@ -92,8 +133,8 @@ void Tally::merge(const Tally& other) {
 }
 
 void Tally::pack(Packer& out) const {
-  out.put(counts, histogram_of(exponents), cells, suspects.size());
-  for (const auto& [severity, actual, expected] : suspects) {
+  out.put(counts, histogram_of(exponents), cells, worst.size());
+  for (const auto& [severity, actual, expected] : worst) {
     pack_value(out.put(severity), actual);
     pack_value(out, expected);
   }
@@ -108,8 +149,8 @@ Tally Tally::unpack(Unpacker& in) {
   }
   in.get_into(tally.cells);
   for (auto left = in.get<std::size_t>(); left > 0; --left) {
-    tally.suspects.push_back({in.get<Severity>(), unpack_value(in, in.get<std::size_t>()),
-                              unpack_value(in, in.get<std::size_t>())});
+    tally.worst.push_back({in.get<Severity>(), unpack_value(in, in.get<std::size_t>()),
+                           unpack_value(in, in.get<std::size_t>())});
   }
   for (ExactSum* sum :
        {&tally.errors, &tally.actual_squares, &tally.expected_squares, &tally.products}) {
@@ -135,7 +176,7 @@ void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result
   result.expected.inf = counts.inf[1];
   result.equal = counts.equal;
   result.map.cells = cells;
-  for (const auto& [severity, actual, expected] : suspects) {
+  for (const auto& [severity, actual, expected] : worst) {
     if (counts.mismatches > 0 && !severity.mismatch) break;
     result.worst.push_back({index_of(severity.position, shape), actual, expected, severity.error});
   }

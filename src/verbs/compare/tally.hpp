@@ -4,14 +4,40 @@
 #include <optional>
 #include <vector>
 
+#include "base/packing.hpp"
 #include "shardwise/compare.hpp"
 #include "simd/errors.hpp"
-#include "verbs/compare/exact_sum.hpp"
 #include "verbs/compare/rule.hpp"
 
 namespace shardwise {
 
-/// A difference's claim to be among the worst.
+/// A sum that does not depend on the order of its terms, since none is rounded until the end.
+class ExactSum {
+ public:
+  void add(long double term);
+  void add(const ExactSum& other);
+  /// Infinite if a term was not finite.
+  [[nodiscard]] long double value() const;
+
+  void pack(Packer& out) const { out.put(parts_, overflowed_); }
+  void unpack(Unpacker& in) { in.get_into(parts_, overflowed_); }
+
+ private:
+  __extension__ using Wide = __int128;
+
+  /// `multiple` times 2**`exponent`.
+  struct Part {
+    Wide multiple;
+    int exponent;
+  };
+
+  void add(Part part);
+
+  std::vector<Part> parts_;  ///< By ascending exponent.
+  bool overflowed_ = false;
+};
+
+/// Orders differences: mismatches first, then by size, then by position.
 struct Severity {
   bool mismatch = false;
   double error = 0;
@@ -23,7 +49,7 @@ struct Severity {
   }
 };
 
-struct Suspect {
+struct RankedError {
   Severity severity;
   Difference::Value actual{};
   Difference::Value expected{};
@@ -32,7 +58,7 @@ struct Suspect {
 /// What has been found in some of an array's blocks. Tallies merge to the same figures in any
 /// order.
 struct Tally {
-  static constexpr std::size_t most_suspects = 10;
+  static constexpr std::size_t most_kept = 10;
 
   struct Counts {
     std::uint64_t finite = 0;
@@ -49,7 +75,7 @@ struct Tally {
   };
 
   /// Keeps it if it outranks `bar`, which then rises once the list is full.
-  void consider(Suspect suspect);
+  void consider(RankedError ranked);
   void merge(const Tally& other);
   void pack(Packer& out) const;
   static Tally unpack(Unpacker& in);
@@ -64,7 +90,7 @@ struct Tally {
   ExactSum actual_squares{};
   ExactSum expected_squares{};
   ExactSum products{};
-  std::vector<Suspect> suspects{};  ///< The worst first.
+  std::vector<RankedError> worst{};  ///< The worst first.
   /// At first, any error above 0 outranks it.
   Severity bar{};
   std::vector<ErrorMap::Cell> cells{};

@@ -13,7 +13,7 @@
 #include "shardwise/views.hpp"
 #include "simd_targets.hpp"
 #include "verbs/compare/arrays.hpp"
-#include "verbs/compare/exact_sum.hpp"
+#include "verbs/compare/tally.hpp"
 
 namespace shardwise::test {
 namespace {

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
@@ -10,12 +14,135 @@
 #include "base/text.hpp"
 #include "base/toml.hpp"
 #include "base/toml_value.hpp"
-#include "tools/sweep/command/sweep_file_template.hpp"
+#include "tools/sweep/cohort.hpp"
 #include "tools/sweep/engine.hpp"
 #include "tools/sweep/runner.hpp"
 
 namespace shardwise::sweep {
 namespace {
+
+constexpr std::string_view escaping = "For a brace itself, write {{ or }}.";
+
+struct Piece {
+  std::string_view text;
+  bool is_placeholder = false;
+};
+
+std::vector<Piece> pieces_of(std::string_view whole, std::string_view key) {
+  std::vector<Piece> pieces;
+  for (std::string_view rest = whole; !rest.empty();) {
+    std::size_t length = std::min(rest.find_first_of("{}"), rest.size());
+    if (length > 0) {
+      pieces.push_back({rest.substr(0, length)});
+    } else if (rest.starts_with("{{") || rest.starts_with("}}")) {
+      pieces.push_back({rest.substr(0, 1)});
+      length = 2;
+    } else {
+      const std::size_t end = rest.find_first_of("{}", 1);
+      if (rest.front() == '}' || end == std::string_view::npos || rest[end] != '}') {
+        fail("'{}' has an unmatched brace, at {}.\n{}", key, excerpt(rest), escaping);
+      }
+      pieces.push_back({rest.substr(1, end - 1), true});
+      length = end + 1;
+    }
+    rest.remove_prefix(length);
+  }
+  return pieces;
+}
+
+std::string without_nul(std::string word, std::string_view key) {
+  if (word.find('\0') != std::string::npos) {
+    fail("'{}' has a NUL character in {}, which no argument or path can.", key, excerpt(word));
+  }
+  return word;
+}
+
+/// Fills in `{name}` placeholders, in one pass: a value is never searched for more of them. `key`
+/// says where in the file a text stands, for errors.
+class Filler {
+ public:
+  /// `params` must outlive it. It throws rather than produce more than `room` bytes in all.
+  Filler(const Json::Object& params, Paths paths, std::uint64_t room)
+      : params_(params), paths_(std::move(paths)), room_(room) {}
+
+  /// One argument, or a path.
+  std::string word(std::string_view text, std::string_view key) {
+    return without_nul(fill(text, key, false), key);
+  }
+
+  /// A list that is a whole argument becomes as many arguments as it has items.
+  Argv words(const Argv& texts, std::string_view key) {
+    Argv all;
+    for (const std::string& text : texts) {
+      const auto pieces = pieces_of(text, key);
+      const Json* value =
+          pieces.size() == 1 && pieces.front().is_placeholder ? find(pieces.front().text) : nullptr;
+      if (const auto* list = value != nullptr ? value->get_if<Json::List>() : nullptr) {
+        for (const Json& item : *list) all.push_back(without_nul(counted(text_of(item)), key));
+      } else {
+        all.push_back(word(text, key));
+      }
+    }
+    return all;
+  }
+
+  /// Of a file, which may hold a list.
+  std::string content(std::string_view text, std::string_view key) { return fill(text, key, true); }
+
+  [[nodiscard]] std::uint64_t room() const { return room_; }
+
+ private:
+  std::string fill(std::string_view text, std::string_view key, bool takes_lists) {
+    std::string filled = counted("");
+    for (const auto& [piece, is_placeholder] : pieces_of(text, key)) {
+      if (!is_placeholder) {
+        filled += counted(std::string(piece));
+      } else if (piece == "dir" || piece == "shared") {
+        filled += counted(piece == "dir" ? paths_.own : paths_.shared);
+      } else if (const Json* value = find(piece)) {
+        if (!takes_lists && value->get_if<Json::List>() != nullptr) {
+          fail("{} is a list, so in '{}' it must be a whole argument, and not part of {}.",
+               excerpt(piece), key, excerpt(text));
+        }
+        filled += counted(text_of(*value));
+      } else {
+        std::vector<std::string_view> known{"dir", "shared"};
+        for (const auto& param : params_) known.emplace_back(param.first);
+        fail("'{}' asks for {}, which is not a parameter of the control. {}\n{}", key,
+             excerpt(piece), suggest(piece, known), escaping);
+      }
+    }
+    return filled;
+  }
+
+  [[nodiscard]] const Json* find(std::string_view name) const {
+    const auto found = std::ranges::find(params_, name, &Json::Object::value_type::first);
+    return found == params_.end() ? nullptr : &found->second;
+  }
+
+  /// Counts the text against the limit, and returns it.
+  std::string counted(std::string text) {
+    const std::uint64_t cost = text.size() + 8;  // An empty argument is not free.
+    if (cost > room_) {
+      fail("its cases are too large once their placeholders are filled in: the limit is 32 MiB.");
+    }
+    room_ -= cost;
+    return text;
+  }
+
+  const Json::Object& params_;
+  Paths paths_;
+  std::uint64_t room_;
+};
+
+/// The parameters that the text asks for, which `dir` and `shared` are not.
+std::set<std::string> placeholders_in(std::string_view text, std::string_view key) {
+  std::set<std::string> names;
+  for (const auto& [name, is_placeholder] : pieces_of(text, key)) {
+    if (is_placeholder && name != "dir" && name != "shared") names.emplace(name);
+  }
+  return names;
+}
 
 constexpr std::size_t most_cases = 4096;
 constexpr std::uint64_t most_filled = 32 * MiB;
@@ -42,7 +169,7 @@ bool is_scalar(const Json& value) {
   return value.get_if<Json::List>() == nullptr && value.get_if<Json::Object>() == nullptr;
 }
 
-/// One table of the file, which has no key that it should not.
+/// One table of the file. Its constructor refuses unknown keys.
 class Section {
  public:
   Section(const Json& table, const std::string& name, std::span<const std::string_view> known)
@@ -182,9 +309,9 @@ std::set<std::string> used_by(const Script& script) {
   return names;
 }
 
-/// Gives the case these parameters. One that nothing uses would have the control measured again
-/// under another name.
-void give(FileCase& one, const Json::Object& params) {
+/// A parameter that no placeholder uses is refused, since the case would only be the control under
+/// another name.
+void set_params(FileCase& one, const Json::Object& params) {
   const std::set<std::string> used = used_by(one.script);
   for (const auto& [name, value] : params) {
     if (name == "dir" || name == "shared") {
@@ -261,7 +388,7 @@ class CaseList {
     if (script.command.empty() || script.command.front().empty()) {
       fail("the command of {} names no program.", excerpt(one.name));
     }
-    // It would pass whatever the case did.
+    // An empty check would pass whatever the case did.
     if (script.check.empty() != one.script.check.empty() ||
         script.marker.empty() != one.script.marker.empty() ||
         script.output.empty() != one.script.output.empty() ||
@@ -289,7 +416,7 @@ class CaseList {
         const Json& value = params.emplace_back(name, list[point / stride % list.size()]).second;
         one.name += fmt::format("{}{}={}", one.name.empty() ? "" : ",", name, label_of(value));
       }
-      give(one, params);
+      set_params(one, params);
       add(std::move(one));
     }
   }
@@ -308,11 +435,11 @@ FileCase read_control(const Section& top, Script script,
   FileCase base{section.text("name").value_or("control"), {}, std::move(script)};
   read_files(section, base.script);
   const Json params = section.members("params");
-  give(base, params.as_object());
+  set_params(base, params.as_object());
   for (const auto& [key, text] : settings) {
     const Json value = setting_value(key, text, params.find(key));
     try {
-      give(base, {{key, value}});
+      set_params(base, {{key, value}});
     } catch (const Error& error) {
       fail("in --set, {}", error.what());
     }
@@ -364,7 +491,7 @@ SweepFile parse_sweep_file(std::string bytes, const std::map<std::string, std::s
       if (!name) fail("a [[case]] has no 'name'.");
       FileCase one{*name, base.params, base.script};
       read_files(section, one.script);
-      give(one, section.members("params"));
+      set_params(one, section.members("params"));
       cases.add(std::move(one));
     }
   }

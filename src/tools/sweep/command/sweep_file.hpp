@@ -1,14 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "shardwise/array_set.hpp"
 #include "shardwise/compare.hpp"
 #include "tools/sweep/cohort.hpp"
 
-// What a sweep file says. Nothing here looks at the disk.
+// The workload of `sweep run`: what a sweep file says, and the cohort that follows from it.
 
 namespace shardwise::sweep {
 
@@ -47,7 +49,19 @@ struct SweepFile {
   std::optional<bool> freeze{};
 };
 
-/// `settings` replace parameters of the control. An error leaves naming the file to the caller.
+/// It reads no file, and its errors name none. `settings` replace parameters of the control.
 SweepFile parse_sweep_file(std::string bytes, const std::map<std::string, std::string>& settings);
+
+struct FileOptions {
+  /// They replace parameters of the control.
+  std::map<std::string, std::string> settings{};
+  /// The cohort is only to be listed, so its programs need not exist.
+  bool only_list = false;
+  /// Opens the arrays that a check compares.
+  std::function<ArraySet(const std::string& source)> open{};
+};
+
+/// The cohort that a sweep file describes.
+Cohort cohort_of_file(const std::string& path, const FileOptions& options);
 
 }  // namespace shardwise::sweep

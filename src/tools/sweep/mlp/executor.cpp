@@ -2,13 +2,18 @@
 
 #include <barrier>
 #include <chrono>
+#include <exception>
+#include <functional>
+#include <future>
 #include <limits>
+#include <thread>
+#include <vector>
 
 #include "base/fail.hpp"
 #include "base/os/workers.hpp"
 #include "simd/gelu.hpp"
 #include "simd/tile_product.hpp"
-#include "tools/sweep/mlp/crew.hpp"
+#include "tools/sweep/mlp/plan.hpp"
 #include "tools/sweep/mlp/program.hpp"
 
 // A worker writes only to its own tiles: every copy is made by its receiver. All workers meet after
@@ -16,6 +21,32 @@
 // A tile multiplies as soon as it has its operands, while they are still in the cache.
 
 namespace shardwise::mlp {
+namespace {
+
+/// Runs `work(0)` to `work(workers - 1)` at once, each on a thread of its own; 0 is on the
+/// caller's. Unlike `os::parallel_for`, it starts all or none, so they may wait for each other.
+/// `work` must not throw.
+void run_together(Index workers, const std::function<void(Index)>& work) {
+  std::vector<std::jthread> helpers;
+  helpers.reserve(static_cast<std::size_t>(workers));
+  std::promise<bool> all_started;
+  const std::shared_future<bool> go = all_started.get_future();
+  try {
+    for (Index worker = 1; worker < workers; ++worker) {
+      helpers.emplace_back([go, &work, worker] {
+        if (go.get()) work(worker);
+      });
+    }
+  } catch (const std::exception& error) {
+    all_started.set_value(false);
+    fail("only {} of {} threads could be started ({}). Ask for fewer.", helpers.size() + 1, workers,
+         error.what());
+  }
+  all_started.set_value(true);
+  work(0);
+}
+
+}  // namespace
 
 /// Which worker has which planned tiles.
 struct Assignment {
@@ -97,11 +128,11 @@ class Shift {
     if (assignment_.worker_of[from.tile] != worker_) moved.across_workers += elements;
   }
 
-  const float* gather(const Stored& matrix, const Landing& landing) {
-    const std::span<float> block = memory_.of(landing.buffer);
-    if (landing.overhangs) std::ranges::fill(block, 0.0F);
-    for (const Buffer& source : matrix.sources[landing.block]) {
-      receive(source, landing.buffer, counters_.operands);
+  const float* gather(const Stored& matrix, const ReceivedBlock& received) {
+    const std::span<float> block = memory_.of(received.buffer);
+    if (received.needs_padding) std::ranges::fill(block, 0.0F);
+    for (const Buffer& source : matrix.sources[received.block]) {
+      receive(source, received.buffer, counters_.operands);
     }
     return block.data();
   }

@@ -3,7 +3,6 @@
 #include <memory>
 #include <vector>
 
-#include "tools/sweep/mlp/operands.hpp"
 #include "tools/sweep/mlp/plan.hpp"
 #include "tools/sweep/mlp/reference.hpp"
 

@@ -1,14 +1,77 @@
 #pragma once
 
+#include <algorithm>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "tools/sweep/mlp/plan.hpp"
-#include "tools/sweep/mlp/tile_memory.hpp"
 
 // A layout, worked out into what each tile holds and from where it copies, so that a timed run
 // does no planning.
 
 namespace shardwise::mlp {
+
+/// A rectangle of a matrix, dense and row-major, in one planned tile's memory.
+struct Buffer {
+  Index tile = 0;
+  Index offset = 0;
+  Span rows, columns;
+
+  [[nodiscard]] Index elements() const { return rows.size() * columns.size(); }
+};
+
+/// Hands out each tile's addresses in order, before there is any memory behind them.
+class Reservations {
+ public:
+  explicit Reservations(Index tiles);
+
+  /// Returns the offset, which is a whole number of cache lines.
+  Index reserve(Index tile, Index elements);
+  Buffer reserve(Index tile, Span rows, Span columns);
+
+  /// What is reserved next lies over everything so far.
+  void rewind();
+  /// What is reserved next lies past everything so far.
+  void skip_to_end();
+
+  /// The most that each tile has had reserved.
+  [[nodiscard]] const std::vector<Index>& ends() const { return ends_; }
+
+ private:
+  std::vector<Index> next_, ends_;
+};
+
+/// Every tile's own memory, side by side in the order of the execution tiles. It is left untouched,
+/// so that each page ends up near the worker that uses it.
+class TileMemory {
+ public:
+  TileMemory(const Reservations& reservations, const Layout& layout);
+
+  [[nodiscard]] float* of(Index tile) const { return starts_[static_cast<std::size_t>(tile)]; }
+  [[nodiscard]] std::span<float> of(const Buffer& buffer) const {
+    return {of(buffer.tile) + buffer.offset, static_cast<std::size_t>(buffer.elements())};
+  }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::vector<float*> starts_;
+};
+
+/// Elements that the caller addresses, as a rectangle of a matrix.
+template <class Float>
+struct Window {
+  Float* data;
+  Span rows, columns;
+};
+
+inline Span overlap(Span a, Span b) {
+  const Index begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+/// Copies the elements that both windows have, and returns how many those are.
+Index copy_overlap(const Window<const float>& from, const Window<float>& to);
 
 /// A matrix as the tiles store it.
 struct Stored {
@@ -19,16 +82,16 @@ struct Stored {
 };
 
 /// Where a tile receives one block of a stored matrix.
-struct Landing {
+struct ReceivedBlock {
   Buffer buffer;
   /// An index into `Stored::sources`.
   Index block = 0;
   /// Whether the block runs past all that is stored, into padding that must be made.
-  bool overhangs = false;
+  bool needs_padding = false;
 };
 
 struct Multiplication {
-  Landing left, right;
+  ReceivedBlock left, right;
   Buffer partial;
 };
 

@@ -3,9 +3,8 @@
 #include <stdexcept>
 
 #include "tools/sweep/mlp/cases.hpp"
+#include "tools/sweep/mlp/cohort.hpp"
 #include "tools/sweep/mlp/model.hpp"
-#include "tools/sweep/mlp/published.hpp"
-#include "tools/sweep/mlp/sample.hpp"
 
 namespace shardwise::mlp {
 namespace {

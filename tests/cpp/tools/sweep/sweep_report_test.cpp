@@ -18,9 +18,9 @@ Report report_with_twin_at(double twin_time) {
       .model_limits = {"It ignores latency."},
       .published_source = "A table upstream."};
   Ledger ledger(2, cohort.protocol);
-  conduct(ledger, {1}, {.measure = [&](std::size_t who) {
-            return Attempt{.value = who == twin ? twin_time : who == control ? 1 : 0.5};
-          }});
+  measure_remaining(ledger, {1}, {.measure = [&](std::size_t who) {
+                      return Attempt{.value = who == twin ? twin_time : who == control ? 1 : 0.5};
+                    }});
   return {std::move(cohort),
           "out",
           {{.status = Status::passed}, {.status = Status::passed, .counters = {{"bytes", 111}}}},

@@ -82,10 +82,10 @@ Outcome simulate(const std::vector<double>& times, const Drift& drift, std::uint
   std::set<std::size_t> selected;
   for (std::size_t who = 1; who < times.size(); ++who) selected.insert(who);
   std::size_t samples = 0;
-  conduct(ledger, selected, {.measure = [&](std::size_t who) {
-            ++samples;
-            return Attempt{.value = times[who == twin ? control : who] * machine.next()};
-          }});
+  measure_remaining(ledger, selected, {.measure = [&](std::size_t who) {
+                      ++samples;
+                      return Attempt{.value = times[who == twin ? control : who] * machine.next()};
+                    }});
   return {conclude(ledger), samples};
 }
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <random>
 
-#include "tools/sweep/statistics.hpp"
+#include "tools/sweep/campaign.hpp"
 
 namespace shardwise::sweep {
 namespace {
