@@ -11,7 +11,7 @@
 #include <random>
 
 #include "base/text.hpp"
-#include "report/table.hpp"
+#include "report/document.hpp"
 #include "tools/sweep/campaign.hpp"
 
 namespace shardwise::sweep {
@@ -82,10 +82,10 @@ Outcome simulate(const std::vector<double>& times, const Drift& drift, std::uint
   std::set<std::size_t> selected;
   for (std::size_t who = 1; who < times.size(); ++who) selected.insert(who);
   std::size_t samples = 0;
-  conduct(ledger, selected, {.measure = [&](std::size_t who) {
-            ++samples;
-            return Attempt{.value = times[who == twin ? control : who] * machine.next()};
-          }});
+  measure_remaining(ledger, selected, {.measure = [&](std::size_t who) {
+                      ++samples;
+                      return Attempt{.value = times[who == twin ? control : who] * machine.next()};
+                    }});
   return {conclude(ledger), samples};
 }
 
@@ -137,7 +137,8 @@ Comparison compare_ways(const Drift& drift, double gain) {
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 TEST(SweepSimulation, WithNoRealGainAtMostOneSweepInTwentyHasAWinner) {
-  Table table{{"false winners", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
+  doc::TextRows table{
+      {"false winners", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
   for (const Drift& drift : drifts) {
     const auto [verdict, shuffled, in_turn] = compare_ways(drift, 0);
     table.push_back({std::string(drift.name), percent(verdict.wrong), percent(shuffled.wrong),
@@ -145,11 +146,11 @@ TEST(SweepSimulation, WithNoRealGainAtMostOneSweepInTwentyHasAWinner) {
     EXPECT_LE(verdict.wrong, 0.05) << drift.name;
     EXPECT_GT(shuffled.wrong, 0.5) << drift.name;
   }
-  fmt::print("{}", format_table(table));
+  fmt::print("{}", doc::align_columns(table));
 }
 
 TEST(SweepSimulation, AGainOfFivePercentIsFoundNineTimesInTen) {
-  Table table{
+  doc::TextRows table{
       {"found (another named)", "verdict", "lowest mean, shuffled", "lowest mean, in turn"}};
   for (const Drift& drift : drifts) {
     const auto [verdict, shuffled, in_turn] = compare_ways(drift, 0.05);
@@ -160,7 +161,7 @@ TEST(SweepSimulation, AGainOfFivePercentIsFoundNineTimesInTen) {
     EXPECT_GE(verdict.right, 0.9) << drift.name;
     EXPECT_LE(verdict.wrong, 0.05) << drift.name;
   }
-  fmt::print("{}", format_table(table));
+  fmt::print("{}", doc::align_columns(table));
 }
 
 TEST(SweepSimulation, ConfirmationRemovesTheFlatteryOfHavingBeenChosen) {
