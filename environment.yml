@@ -21,7 +21,10 @@ dependencies:
   - libhwy
   - nlohmann_json
   - opencl-headers
+  - pugixml
+  - rapidjson
   - tomlplusplus
+  - utfcpp
   - xxhash
 
   # Opened at run time, for remote sources and for the tinycast recipe.

@@ -29,17 +29,29 @@ if(PKG_CONFIG_FOUND)
   pkg_check_modules(highway QUIET IMPORTED_TARGET libhwy)
   pkg_check_modules(isal QUIET IMPORTED_TARGET libisal)
   pkg_check_modules(xxhash QUIET IMPORTED_TARGET libxxhash)
+  pkg_check_modules(pugixml QUIET IMPORTED_TARGET pugixml)
 endif()
 require(highway_FOUND libhwy-dev libhwy)
 require(isal_FOUND libisal-dev isa-l)
 require(xxhash_FOUND libxxhash-dev xxhash)
+require(pugixml_FOUND libpugixml-dev pugixml)
 
-find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h)
-require(TOMLPLUSPLUS_INCLUDE_DIR libtomlplusplus-dev tomlplusplus)
-find_path(OPENCL_INCLUDE_DIR CL/cl.h)
-require(OPENCL_INCLUDE_DIR opencl-c-headers opencl-headers)
-find_path(CURL_INCLUDE_DIR curl/curl.h)
-require(CURL_INCLUDE_DIR libcurl4-openssl-dev libcurl)
+# Makes the target NAME_headers, for a library of which the build needs only the headers.
+macro(require_headers name header debian conda)
+  string(TOUPPER ${name}_INCLUDE_DIR folder)
+  find_path(${folder} ${header} ${ARGN})
+  require(${folder} ${debian} ${conda})
+  add_library(${name}_headers INTERFACE IMPORTED)
+  target_include_directories(${name}_headers INTERFACE ${${folder}})
+endmacro()
+
+require_headers(rapidjson rapidjson/reader.h rapidjson-dev rapidjson)
+require_headers(utfcpp utf8.h libutfcpp-dev utfcpp PATH_SUFFIXES utf8cpp)
+# Debian's own target for toml++ would add a shared library to every user.
+require_headers(tomlplusplus toml++/toml.h libtomlplusplus-dev tomlplusplus)
+# These two libraries are opened on first use.
+require_headers(opencl CL/cl.h opencl-c-headers opencl-headers)
+require_headers(curl curl/curl.h libcurl4-openssl-dev libcurl)
 
 if(SHARDWISE_PYTHON)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
@@ -57,15 +69,3 @@ endif()
 if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 endif()
-
-# toml++ is used as a header alone. Debian's own target would add a shared library to every user.
-add_library(tomlplusplus::headers INTERFACE IMPORTED)
-target_include_directories(tomlplusplus::headers INTERFACE ${TOMLPLUSPLUS_INCLUDE_DIR})
-
-# Only Khronos's headers. The loader is opened at run time.
-add_library(opencl_headers INTERFACE IMPORTED)
-target_include_directories(opencl_headers INTERFACE ${OPENCL_INCLUDE_DIR})
-
-# Only the headers. The library is opened when the first remote source is.
-add_library(curl_headers INTERFACE IMPORTED)
-target_include_directories(curl_headers INTERFACE ${CURL_INCLUDE_DIR})

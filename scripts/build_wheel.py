@@ -23,7 +23,10 @@ THIRD_PARTIES = {
     "highway": "libhwy-dev",
     "isa-l": "libisal-dev",
     "nlohmann-json": "nlohmann-json3-dev",
+    "pugixml": "libpugixml-dev",
+    "rapidjson": "rapidjson-dev",
     "tomlplusplus": "libtomlplusplus-dev",
+    "utfcpp": "libutfcpp-dev",
     "xxhash": "libxxhash-dev",
 }
 

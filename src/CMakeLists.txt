@@ -56,11 +56,11 @@ endfunction()
 # The core. GCC crashes if a precompiled header is less optimised than its user, so base is not COLD.
 add_folder(base
            HEADERS array device device_array dtype error execution open version
-           LIBRARIES nlohmann_json::nlohmann_json tomlplusplus::headers Threads::Threads
-                     ${CMAKE_DL_LIBS})
+           LIBRARIES nlohmann_json::nlohmann_json rapidjson_headers tomlplusplus_headers
+                     utfcpp_headers Threads::Threads ${CMAKE_DL_LIBS})
 add_folder(simd USES base LIBRARIES PkgConfig::highway PkgConfig::xxhash)
 add_folder(random USES simd LIBRARIES PkgConfig::highway)
-add_folder(storage COLD USES base LIBRARIES PkgConfig::isal curl_headers)
+add_folder(storage COLD USES base LIBRARIES PkgConfig::isal PkgConfig::pugixml curl_headers)
 add_folder(array USES simd storage HEADERS array_set views)
 add_folder(formats COLD USES array random)
 add_folder(device COLD USES base LIBRARIES opencl_headers)

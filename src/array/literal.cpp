@@ -1,7 +1,5 @@
 #include "array/literal.hpp"
 
-#include <bit>
-
 #include "base/fail.hpp"
 #include "base/text.hpp"
 
@@ -129,26 +127,10 @@ class LiteralParser {
   Encoding encoding_;
 };
 
-/// Removes the first character of `text`, which is not empty.
-std::uint32_t pop_utf8(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto ones = static_cast<std::size_t>(std::countl_one(lead));
-  const std::size_t length = ones == 0 ? 1 : ones;
-  if (ones == 1 || ones > 4 || length > text.size()) fail("a field's name is not valid UTF-8.");
-  std::uint32_t code = lead & (0x7FU >> ones);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xC0) != 0x80) fail("a field's name is not valid UTF-8.");
-    code = code << 6 | (byte & 0x3FU);
-  }
-  if (code > 0x10FFFF) fail("a field's name is not valid UTF-8.");
-  text.remove_prefix(length);
-  return code;
-}
-
 }  // namespace
 
 Literal parse_literal(std::string_view text, Encoding encoding) {
+  if (encoding != Encoding::latin1 && !is_utf8(text)) fail("it is not valid UTF-8.");
   return LiteralParser(text, encoding).parse();
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.hpp"
+#include "base/json_reader.hpp"
 #include "base/text.hpp"
 
 namespace shardwise {
@@ -29,72 +30,85 @@ void require_few_values(std::string_view text) {
   }
 }
 
-/// Receives the parser's events.
+/// Makes a tree of strict JSON: no NaN or Infinity, and only valid UTF-8.
 class Builder {
  public:
-  bool null() { return add({}); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string& text) {
-    const bool is_integer = text.find_first_not_of("-0123456789") == std::string::npos;
-    return is_integer ? add(Json::Integer{text}) : add(value);
-  }
-  bool string(std::string& value) { return add(std::move(value)); }
-  static bool binary(nlohmann::json::binary_t& /*never in text*/) { return false; }
+  explicit Builder(const std::string& text) : text_(text), reader_(text) {}
 
-  bool start_object(std::size_t /*size*/) { return start(); }
-  bool start_array(std::size_t /*size*/) { return start(); }
-  bool key(std::string& name) {
-    open_.back().members.emplace_back(std::move(name), Json());
-    return true;
+  Json build() && {
+    try {
+      reader_.read([&](const JsonToken& token) {
+        take(token);
+        return true;
+      });
+      // Some writers pad a header with nulls.
+      if (!reader_.at_end() && text_[reader_.offset()] != '\0') {
+        reader_.unexpected("the end of the text");
+      }
+    } catch (const Error& error) {
+      if (open_.size() == Json::max_depth) throw;
+      const std::size_t line_start = text_.substr(0, reader_.offset()).rfind('\n') + 1;
+      fail("it is not valid JSON: at line {}, column {}, {}", reader_.line(),
+           reader_.offset() - line_start + 1, error.what());
+    }
+    return std::move(root_);
   }
-  bool end_object() { return finish(std::move(open_.back().members)); }
-  bool end_array() { return finish(std::move(open_.back().items)); }
-
-  static bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
-                          const nlohmann::json::exception& error) {
-    std::string_view message = error.what();
-    message.remove_prefix(message.find(' ') + 1);  // "[json.exception.parse_error.101] "
-    fail("it is not valid JSON: {}.", printable(message.substr(0, 200)));
-  }
-
-  Json take() { return std::move(root_); }
 
  private:
+  using Type = JsonToken::Type;
+
   struct Container {
-    Json::List items;
-    Json::Object members;
+    bool is_object;
+    Json::List items{};
+    Json::Object members{};
   };
 
-  bool start() {
-    if (open_.size() == Json::max_depth) {
-      fail("it is nested deeper than the limit of {} levels.", Json::max_depth);
+  void take(const JsonToken& token) {
+    if (!is_utf8(token.name) || !is_utf8(token.text)) reader_.unexpected("text in UTF-8");
+    if (token.type == Type::end) {
+      Container last = std::move(open_.back());
+      open_.pop_back();
+      return add(last.is_object ? Json(std::move(last.members)) : Json(std::move(last.items)));
     }
-    open_.emplace_back();
-    return true;
+    if (!open_.empty() && open_.back().is_object) {
+      open_.back().members.emplace_back(token.name, Json());
+    }
+    if (token.type == Type::list || token.type == Type::object) {
+      open_.push_back({token.type == Type::object});
+    } else {
+      add(scalar(token));
+    }
   }
 
-  bool finish(Json container) {
-    open_.pop_back();
-    return add(std::move(container));
+  Json scalar(const JsonToken& token) {
+    if (token.type == Type::null) return {};
+    if (token.type == Type::boolean) return token.text == "true";
+    if (token.type == Type::string) return token.text;
+    if (token.text == "-0") return 0;
+    if (is_integer(token.text)) return Json::Integer{std::string(token.text)};
+    const double value = number_value(token.text);
+    if (!std::isfinite(value)) reader_.unexpected("a finite number");
+    return value;
   }
 
-  bool add(Json value) {
+  void add(Json value) {
     if (open_.empty()) {
       root_ = std::move(value);
-    } else if (open_.back().members.empty()) {
-      open_.back().items.push_back(std::move(value));
-    } else {
+    } else if (open_.back().is_object) {
       open_.back().members.back().second = std::move(value);
+    } else {
+      open_.back().items.push_back(std::move(value));
     }
-    return true;
   }
 
+  std::string_view text_;
+  JsonReader reader_;
   std::vector<Container> open_;
   Json root_;
 };
 
+// nlohmann-json writes strings and reals. Stored recipes are hashed, and other libraries choose
+// other digits for some reals.
 std::string quote(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -118,9 +132,7 @@ Json Json::parse(std::string bytes) {
   const std::string text = decode_text(std::move(bytes));
   require_few_values(text);
   try {
-    Builder builder;
-    nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &builder);
-    return builder.take();
+    return Builder(text).build();
   } catch (const std::bad_alloc&) {
     throw Error(ErrorKind::out_of_memory,
                 fmt::format("there is too little memory to parse its {} of JSON.",

@@ -12,8 +12,8 @@
 
 namespace shardwise {
 
-/// A JSON value. It keeps integers of any size and the order of keys, and it keeps the parser's
-/// heavy header out of every file but one. The `as_` functions throw on another type.
+/// A JSON value. It keeps the order of keys, and integers beyond 64 bits. The `as_` functions throw
+/// if the value has another type.
 class Json {
  public:
   using List = std::vector<Json>;

@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <iterator>
 
 #include "base/fail.hpp"
 
@@ -17,21 +21,26 @@ constexpr char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) fail("its UTF-16 text ends in the middle of a character.");
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (big_endian)
+    std::ranges::transform(units, units.begin(),
+                           [](char16_t unit) { return __builtin_bswap16(unit); });
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    fail("its UTF-16 text has half of a surrogate pair.");
   }
-  return text;
+}
+
+/// Controls, marks of direction, spaces of no width, and the two code points that XML forbids.
+bool is_hidden(std::uint32_t code) {
+  const auto within = [code](std::uint32_t low, std::uint32_t high) {
+    return code >= low && code <= high;
+  };
+  return within(0x80, 0x9F) || code == 0x061C || code == 0x200B || within(0x200E, 0x200F) ||
+         within(0x2028, 0x202E) || within(0x2066, 0x2069) || code == 0xFEFF ||
+         within(0xFFFE, 0xFFFF);
 }
 
 }  // namespace
@@ -120,16 +129,17 @@ bool has_extension(std::string_view name, std::string_view extension) {
          std::ranges::equal(name.substr(name.size() - extension.size()), extension, {}, lower);
 }
 
+bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+
 void append_utf8(std::string& text, char32_t code_point) {
-  if (code_point < 0x80) {
-    text += static_cast<char>(code_point);
-    return;
-  }
-  const int tail = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xFF80U >> tail) | code_point >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80 | (code_point >> (6 * i) & 0x3F));
-  }
+  utf8::unchecked::append(code_point, std::back_inserter(text));
+}
+
+char32_t pop_utf8(std::string_view& text) {
+  const char* next = text.data();
+  const char32_t code_point = utf8::unchecked::next(next);
+  text.remove_prefix(next - text.data());
+  return code_point;
 }
 
 std::string decode_text(std::string bytes) {
@@ -139,6 +149,43 @@ std::string decode_text(std::string bytes) {
   while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   bytes.erase(0, bytes.size() - text.size());
   return bytes;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::string_view head = text.substr(0, 4);
+    const bool is_valid = utf8::find_invalid(head.begin(), head.end()) != head.begin();
+    const std::uint32_t code = is_valid ? pop_utf8(text) : static_cast<unsigned char>(head[0]);
+    if (!is_valid) text.remove_prefix(1);
+    if (!is_valid || code < 0x20 || code == 0x7F) {
+      shown += fmt::format("\\x{:02x}", code);
+    } else if (is_hidden(code)) {
+      shown += fmt::format("\\u{:04x}", code);
+    } else {
+      shown.append(head.data(), text.data());
+    }
+  }
+  return shown;
+}
+
+std::string shell_quote(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+           std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  // What a terminal cannot show goes by number, in the $'...' form.
+  const bool by_number = printable(text) != text;
+  std::string word = by_number ? "$'" : "'";
+  for (const char c : text) {
+    if (by_number && !is_plain(c)) {
+      word += fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    } else {
+      word += c == '\'' ? std::string_view(R"('\'')") : std::string_view(&c, 1);
+    }
+  }
+  return word + '\'';
 }
 
 }  // namespace shardwise

@@ -41,7 +41,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// `extension` is given in lower case, and matches in any.
 bool has_extension(std::string_view name, std::string_view extension);
 
+bool is_utf8(std::string_view text);
+/// Half of a surrogate pair is encoded like any other code point, since Python's strings hold them.
 void append_utf8(std::string& text, char32_t code_point);
+/// Removes the first character, which must be valid UTF-8 or come from `append_utf8`.
+char32_t pop_utf8(std::string_view& text);
 /// A text file's bytes as UTF-8: drops a byte-order mark, and converts UTF-16.
 std::string decode_text(std::string bytes);
 

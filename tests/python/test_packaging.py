@@ -18,7 +18,7 @@ from helpers import mentions, random_array, require
 from mpi_helpers import Rank, report_of, require_mpi
 
 ROOT = Path(__file__).parents[2]
-BUNDLED = re.compile(r"/\S*/lib(?:fmt|hwy|isal|xxhash)[-.][^/\s]*")
+BUNDLED = re.compile(r"/\S*/lib(?:fmt|hwy|isal|pugixml|xxhash)[-.][^/\s]*")
 ARRAY = random_array((3000, 8))
 # In one process, since they share a build.
 pytestmark = pytest.mark.xdist_group("packaging")
@@ -120,7 +120,8 @@ def test_the_wheel_sweeps_with_its_own_command(programs, tmp_path):
 def test_the_wheel_loads_its_own_libraries_and_no_optional_one(programs, command, tmp_path):
     started = libraries_started(programs / command[0], *command[1:], cwd=tmp_path)
     paths = [Path(line).resolve() for line in started.splitlines() if BUNDLED.search(line)]
-    assert {path.name.split("-")[0] for path in paths} == {"libfmt", "libhwy", "libisal"}
+    names = {path.name.split("-")[0] for path in paths}
+    assert names == {"libfmt", "libhwy", "libisal", "libpugixml"}
     assert all(path.is_relative_to(programs.parent) for path in paths)
     assert not re.search(r"/lib(curl|openblas|mpi)\b", started)
 
@@ -182,8 +183,8 @@ def test_pip_names_all_the_missing_libraries_at_once(sdist, tmp_path):
     said = run(pip, "install", sdist, cwd=tmp_path, env=hidden, succeeds=False)
     mentions(
         said,
-        "apt-get install libfmt-dev libhwy-dev libisal-dev libxxhash-dev\n",
-        "cxx-compiler fmt libhwy isa-l xxhash\n",
+        "apt-get install libfmt-dev libhwy-dev libisal-dev libxxhash-dev libpugixml-dev\n",
+        "cxx-compiler fmt libhwy isa-l xxhash pugixml\n",
     )
     assert said.count("CMake Error") == 1
 

@@ -35,6 +35,12 @@ Curl load_curl() {
   library.bind(api.multi_cleanup, "curl_multi_cleanup");
   library.bind(api.slist_append, "curl_slist_append");
   library.bind(api.slist_free_all, "curl_slist_free_all");
+  library.bind(api.url, "curl_url");
+  library.bind(api.url_set, "curl_url_set");
+  library.bind(api.url_get, "curl_url_get");
+  library.bind(api.url_cleanup, "curl_url_cleanup");
+  library.bind(api.easy_unescape, "curl_easy_unescape");
+  library.bind(api.free, "curl_free");
   decltype(&curl_global_init) global_init = nullptr;
   library.bind(global_init, "curl_global_init");
   if (const CURLcode code = global_init(CURL_GLOBAL_DEFAULT); code != CURLE_OK) {

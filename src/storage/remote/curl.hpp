@@ -25,6 +25,12 @@ struct Curl {
   decltype(&curl_multi_cleanup) multi_cleanup;
   decltype(&curl_slist_append) slist_append;
   decltype(&curl_slist_free_all) slist_free_all;
+  decltype(&curl_url) url;
+  decltype(&curl_url_set) url_set;
+  decltype(&curl_url_get) url_get;
+  decltype(&curl_url_cleanup) url_cleanup;
+  decltype(&curl_easy_unescape) easy_unescape;
+  decltype(&curl_free) free;
 };
 
 /// Opens the library on first use.
@@ -37,8 +43,8 @@ struct Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  /// True in the child of a fork, which shares the sockets and so must not even close them: TLS
-  /// would say goodbye on the parent's behalf.
+  /// True in the child of a fork, which shares the sockets. It must not even close them, since that
+  /// would end the parent's TLS session.
   [[nodiscard]] bool is_inherited() const;
 
   const Curl& api;

@@ -1,7 +1,7 @@
 #include "storage/remote/listing.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <pugixml.hpp>
 #include <set>
 
 #include "base/fail.hpp"
@@ -24,59 +24,20 @@ void add_entry(std::vector<Entry>& entries, std::string_view path, std::string_v
   entries.push_back({std::string(path), is_folder});
 }
 
-/// Removes all up to the end of the next such element, and returns what is inside it. S3 nests no
-/// element in another of the same name.
-std::optional<std::string_view> take_element(std::string_view& xml, std::string_view tag) {
-  const std::string opening = fmt::format("<{}", tag);
-  for (std::size_t at = xml.find(opening); at != npos; at = xml.find(opening)) {
-    xml.remove_prefix(at + opening.size());
-    if (xml.substr(0, 1).find_first_of(">/ \t\r\n") == npos) continue;
-    const std::size_t close = xml.find('>');
-    if (close == npos) break;
-    if (close > 0 && xml[close - 1] == '/') return std::string_view();
-    const std::size_t end = xml.find(fmt::format("</{}>", tag), close);
-    if (end == npos) break;
-    const std::string_view inside = xml.substr(close + 1, end - close - 1);
-    xml.remove_prefix(end);
-    return inside;
-  }
-  return std::nullopt;
-}
-
-/// What "&NAME;" stands for.
-std::optional<char32_t> entity(std::string_view name) {
-  if (name == "amp") return '&';
-  if (name == "lt") return '<';
-  if (name == "gt") return '>';
-  if (name == "quot") return '"';
-  if (name == "apos") return '\'';
-  if (!name.starts_with('#')) return std::nullopt;
-  const auto code =
-      name.starts_with("#x") ? parse_unsigned(name.substr(2), 16) : parse_unsigned(name.substr(1));
-  if (!code || *code > 0x10FFFF || (*code >= 0xD800 && *code <= 0xDFFF)) return std::nullopt;
-  return static_cast<char32_t>(*code);
-}
-
-std::string unescaped(std::string_view xml) {
-  constexpr std::size_t longest_entity = 12;
-  std::string text;
-  while (!xml.empty()) {
-    const std::size_t end = xml[0] == '&' ? xml.substr(0, longest_entity).find(';') : npos;
-    const auto code = end == npos ? std::nullopt : entity(xml.substr(1, end - 1));
-    if (code) {
-      append_utf8(text, *code);
-    } else {
-      text += xml[0];
-    }
-    xml.remove_prefix(code ? end + 1 : 1);
-  }
-  return text;
+/// After a fault, `document` holds what came before it.
+bool load_xml(pugi::xml_document& document, std::string_view text) {
+  // A key may hold a carriage return, or be all spaces.
+  constexpr unsigned options =
+      (pugi::parse_default & ~pugi::parse_eol) | pugi::parse_ws_pcdata_single;
+  return document.load_buffer(text.data(), text.size(), options, pugi::encoding_utf8);
 }
 
 }  // namespace
 
 std::string xml_text(std::string_view xml, std::string_view tag) {
-  return unescaped(take_element(xml, tag).value_or(""));
+  pugi::xml_document document;
+  load_xml(document, xml);  // Only the start of an error's body is kept, so it may be cut short.
+  return document.find_node([&](pugi::xml_node node) { return node.name() == tag; }).child_value();
 }
 
 std::vector<Entry> parse_hub_listing(std::string text, std::string_view prefix) {
@@ -94,24 +55,25 @@ std::vector<Entry> parse_hub_listing(std::string text, std::string_view prefix) 
 }
 
 Page parse_s3_listing(std::string_view text, std::string_view prefix) {
-  const auto result = take_element(text, "ListBucketResult");
-  if (!result) {
+  pugi::xml_document document;
+  const bool is_xml = load_xml(document, text);
+  const pugi::xml_node result = document.child("ListBucketResult");
+  if (!is_xml || result.empty()) {
     throw Error(ErrorKind::io, "the reply is not an XML listing of keys.\nCheck AWS_ENDPOINT_URL.");
   }
-  const bool is_encoded = xml_text(*result, "EncodingType") == "url";
+  const bool is_encoded = trim(result.child_value("EncodingType")) == "url";
   Page page;
-  const auto add_each = [&](std::string_view group, std::string_view tag) {
-    std::string_view rest = *result;
-    while (const auto element = take_element(rest, group)) {
-      std::string key = xml_text(*element, tag);
+  const auto add_each = [&](const char* group, const char* tag, bool is_folder) {
+    for (const pugi::xml_node element : result.children(group)) {
+      std::string key = element.child_value(tag);
       if (is_encoded) std::ranges::replace(key, '+', ' ');
-      add_entry(page.entries, is_encoded ? percent_decode(key) : key, prefix, tag == "Prefix");
+      add_entry(page.entries, is_encoded ? percent_decode(key) : key, prefix, is_folder);
     }
   };
-  add_each("Contents", "Key");
-  add_each("CommonPrefixes", "Prefix");
-  if (trim(xml_text(*result, "IsTruncated")) == "true") {
-    page.next = xml_text(*result, "NextContinuationToken");
+  add_each("Contents", "Key", false);
+  add_each("CommonPrefixes", "Prefix", true);
+  if (trim(result.child_value("IsTruncated")) == "true") {
+    page.next = result.child_value("NextContinuationToken");
     if (page.next.empty()) {
       throw Error(ErrorKind::io, "the listing is cut short, and does not say how to go on.");
     }

@@ -1,10 +1,14 @@
 #include "storage/remote/url.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <cstring>
+#include <memory>
+#include <new>
 
 #include "base/fail.hpp"
+#include "base/scheme.hpp"
 #include "base/text.hpp"
+#include "storage/remote/curl.hpp"
 
 namespace shardwise::remote {
 namespace {
@@ -14,48 +18,39 @@ bool is_unreserved(char c) {
          std::string_view("-._~").find(c) != npos;
 }
 
-/// Escapes only what cannot be sent, so that a signed address keeps its signature.
-std::string sendable(std::string_view text) {
-  return percent_encode(text, "!\"$%&'()*+,/:;<=>?@[\\]^`{|}");
+/// Copies and frees a string that libcurl made.
+std::string take_string(char* text, std::size_t size) {
+  const std::unique_ptr<char, decltype(Curl::free)> owner(text, curl().free);
+  if (text == nullptr) throw std::bad_alloc();
+  return {text, size};
 }
 
-std::string without_dot_segments(std::string_view path) {
-  if (path.empty()) return "/";
-  const auto segments = split(path.substr(1), '/');
-  std::vector<std::string_view> kept;
-  for (const std::string_view segment : segments) {
-    if (segment == ".." && !kept.empty()) kept.pop_back();
-    if (segment != ".." && segment != ".") kept.push_back(segment);
+/// Has libcurl read an address that has no user, and then follow a relative `reference` from it.
+Url resolve(std::string_view address, std::string_view reference = {}) {
+  const Curl& api = curl();
+  const std::unique_ptr<CURLU, decltype(Curl::url_cleanup)> handle(api.url(), api.url_cleanup);
+  if (!handle) throw std::bad_alloc();
+  for (std::string_view text : {address, reference}) {
+    text = text.substr(0, text.find('#'));
+    if (text.empty()) continue;
+    // Escape only what cannot be sent, so that a signed address keeps its signature.
+    const std::string escaped = percent_encode(text, "!\"$%&'()*+,/:;<=>?@[\\]^`{|}");
+    const CURLUcode code = api.url_set(handle.get(), CURLUPART_URL, escaped.c_str(), 0);
+    if (code == CURLUE_BAD_PORT_NUMBER) fail("its port is not a number from 1 to 65535.");
+    if (code != CURLUE_OK) fail("its host has a character that no host name has.");
   }
-  if (segments.back() == "." || segments.back() == "..") kept.emplace_back();
-  std::string result;
-  for (const std::string_view segment : kept) result.append("/").append(segment);
-  return result;
-}
-
-void set_path_and_query(Url& url, std::string_view text) {
-  text = text.substr(0, text.find('#'));
-  const std::size_t mark = std::min(text.find('?'), text.size());
-  url.path = sendable(without_dot_segments(text.substr(0, mark)));
-  url.query = sendable(text.substr(mark));
-}
-
-std::string parse_host(std::string_view text, bool secure) {
-  const bool is_ipv6 = text.starts_with('[');
-  const std::size_t colon = text.find(':', is_ipv6 ? text.find(']') : 0);
-  const std::string_view name = text.substr(0, colon);
-  const auto is_allowed = [&](char c) {
-    return is_unreserved(c) || static_cast<unsigned char>(c) >= 0x80 ||
-           (is_ipv6 && std::string_view("[:%]").find(c) != npos);
+  const auto part = [&](CURLUPart which, const char* lead = "") {
+    char* text = nullptr;
+    if (api.url_get(handle.get(), which, &text, CURLU_NO_DEFAULT_PORT) != CURLUE_OK)
+      return std::string();
+    return lead + take_string(text, std::strlen(text));
   };
-  if (name.empty()) fail("it names no host.");
-  if (!std::ranges::all_of(name, is_allowed) || is_ipv6 != name.ends_with(']')) {
-    fail("its host has a character that no host name has.");
-  }
-  if (colon == npos || colon + 1 == text.size()) return to_lower(name);
-  const std::uint64_t port = parse_unsigned(text.substr(colon + 1)).value_or(0);
-  if (port == 0 || port > 65535) fail("its port is not a number from 1 to 65535.");
-  return port == (secure ? 443 : 80) ? to_lower(name) : fmt::format("{}:{}", to_lower(name), port);
+  std::string host = to_lower(part(CURLUPART_HOST));
+  if (host.ends_with(']')) host.insert(host.size() - 1, part(CURLUPART_ZONEID, "%25"));
+  return {.secure = part(CURLUPART_SCHEME) == "https",
+          .host = host + part(CURLUPART_PORT, ":"),
+          .path = part(CURLUPART_PATH),
+          .query = part(CURLUPART_QUERY, "?")};
 }
 
 }  // namespace
@@ -73,30 +68,22 @@ std::string percent_encode(std::string_view text, std::string_view kept) {
 }
 
 std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool may_escape = text[i] == '%' && i + 2 < text.size();
-    const auto byte = may_escape ? parse_unsigned(text.substr(i + 1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text[i];
-    if (byte) i += 2;
-  }
-  return decoded;
+  if (text.empty()) return {};  // To libcurl, a length of 0 means "up to the null".
+  int size = 0;
+  char* decoded = curl().easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size);
+  return take_string(decoded, size);
 }
 
 Url Url::parse(std::string_view text) {
-  const std::size_t mark = text.find("://");
-  const std::string scheme = mark == npos ? "" : to_lower(text.substr(0, mark));
-  if (scheme != "http" && scheme != "https") fail("it does not begin with http:// or https://.");
-  text.remove_prefix(mark + 3);
-
-  Url url{.secure = scheme == "https"};
-  std::string_view authority = text.substr(0, text.find_first_of("/?#"));
-  set_path_and_query(url, text.substr(authority.size()));
-  if (const std::size_t at = authority.rfind('@'); at != npos) {
-    url.user = authority.substr(0, at);
-    authority.remove_prefix(at + 1);
-  }
-  url.host = parse_host(authority, url.secure);
+  const std::string_view scheme = scheme_of(text);
+  if (!scheme.starts_with("http")) fail("it does not begin with http:// or https://.");
+  text.remove_prefix(scheme.size() + 3);
+  // libcurl would end the user at the first @, though a password may hold one.
+  const std::string_view authority = text.substr(0, text.find_first_of("/?#"));
+  const std::size_t host = authority.rfind('@') + 1;
+  if (host == authority.size() || authority[host] == ':') fail("it names no host.");
+  Url url = resolve(fmt::format("{}://{}", scheme, text.substr(host)));
+  if (host > 0) url.user = authority.substr(0, host - 1);
   return url;
 }
 
@@ -104,17 +91,13 @@ std::string Url::origin() const { return (secure ? "https://" : "http://") + hos
 
 Url Url::follow(std::string_view reference) const {
   const std::size_t mark = reference.find_first_of(":/?#");
-  Url next = *this;
+  Url next;
   if (mark != npos && reference[mark] == ':') {
     next = parse(reference);
   } else if (reference.starts_with("//")) {
     next = parse(fmt::format("{}:{}", secure ? "https" : "http", reference));
-  } else if (reference.starts_with('/')) {
-    set_path_and_query(next, reference);
-  } else if (reference.starts_with('?')) {
-    set_path_and_query(next, path + std::string(reference));
-  } else if (!reference.empty() && !reference.starts_with('#')) {
-    set_path_and_query(next, path.substr(0, path.rfind('/') + 1) + std::string(reference));
+  } else {
+    next = resolve(text(), reference);
   }
   if (secure && !next.secure) fail("it leads from https to plain http.");
   if (next.user.empty() && next.origin() == origin()) next.user = user;

@@ -86,6 +86,8 @@ TEST(RemoteUrl, EscapesOnlyWhatCannotBeSent) {
   EXPECT_EQ(Url::parse("HTTP://Host:80/a b/é%2f+?s=a%2Fb+c\r\n#x").text(),
             "http://host/a%20b/%C3%A9%2f+?s=a%2Fb+c%0D%0A");
   EXPECT_EQ(Url::parse("https://[::1]:80?q").text(), "https://[::1]:80/?q");
+  EXPECT_EQ(Url::parse("http://[fe80::1%25lo]/a/../b/.").text(), "http://[fe80::1%25lo]/b/");
+  EXPECT_EQ(Url::parse("http://me:p@ss@host/a@b").user, "me:p@ss");
 }
 
 TEST(RemoteUrl, EveryByteSurvivesEncoding) {

@@ -102,6 +102,16 @@ TEST(RemoteListing, S3KeysKeepEveryCharacter) {
   EXPECT_EQ(encoded.next, "");
 }
 
+TEST(RemoteListing, AnS3KeyMayBeOnlyWhiteSpace) {
+  const char* text = "<ListBucketResult><Contents><Key> \r</Key></Contents></ListBucketResult>";
+  EXPECT_THAT(names_of(parse_s3_listing(text, "").entries), ElementsAre(" \r"));
+}
+
+TEST(RemoteListing, AnErrorThatIsCutShortStillGivesItsCode) {
+  EXPECT_EQ(xml_text("<Error><Code>SlowDown</Code><Message>Plea", "Code"), "SlowDown");
+  EXPECT_EQ(xml_text("Bad Gateway", "Code"), "");
+}
+
 TEST(RemoteListing, AnS3PageThatIsCutShortIsNoListing) {
   EXPECT_THAT([] { parse_s3_listing("<ListBucketResult><Contents><Key>a</Key></Contents>", ""); },
               fails_with("not an XML listing"));

@@ -161,8 +161,8 @@ def test_comparing_nothing_fails_even_if_partial(parity, actual, expected, reaso
         '"probs": [NaN, 0.25]',
         '"probs": [0.75, -Infinity]',
         '"probs": [0.75, null]',
-        '"probs": [1e999, 0.25]',
-        '"probs": [0.75, 1' + "0" * 400 + "e-5]",
+        '"probs": [9e308, 0.25]',
+        '"probs": [0.75, Infinity]',
         '"finite_h_sel": false, "probs": [0.75, 0.25]',
         '"probs": [], "finite_h_sel": false',
     ],
@@ -377,7 +377,7 @@ def test_a_run_against_itself_is_warned_of(parity, command):
 
 
 ROWS = [
-    row("NaN", [0.5, 0.5], rows=[1], text='Infinity, "probs": [NaN] \\ \ud800', huge=10**400),
+    row("NaN", [0.5, 0.5], rows=[1], text='Infinity, "probs": [NaN] \\ \ud800', huge=10**300),
     row("é🙂/\t", [0.125, 0.875], loss=NAN, nested={"rows": [{"key": -INF}]}),
     row(-3, [1, 0]),
 ]
@@ -393,7 +393,7 @@ SAVED = {
     "powershell": WHOLE.replace("\n", "\r\n").encode("utf-16"),
     "big-endian": ("\ufeff" + "\n".join(LINES)).encode("utf-16-be"),
     "unescaped": WHOLE.replace("\\u00e9\\ud83d\\ude42/", "é🙂\\/").encode(),
-    "exponents": WHOLE.replace("0.125", "1.25E-1").replace(": Infinity", ": 1e+999").encode(),
+    "exponents": WHOLE.replace("0.125", "1.25E-1").replace(": Infinity", ": 1e+308").encode(),
 }
 
 
@@ -433,8 +433,11 @@ def test_one_line_alone_is_a_run(parity, only):
         ("{'key': 'b'}", ["double quotes"]),
         ('{"x": ' + "[" * 5000, ["200 levels"]),
         ("[1]", ["an object"]),
+        ('{"key": "b", "probs": [1e999]}', ["range of float64", "1e999"]),
+        ('{"key": "b", "probs": [NaN.5]}', [".5"]),
+        ('{"key": "b", "probs": [-Inf]}', ["a JSON value", "-Inf"]),
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_a_malformed_row_is_named_with_its_file(parity, second, words):
     first = json.dumps(row("a"))
