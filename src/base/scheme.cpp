@@ -33,6 +33,14 @@ bool is_host(std::string_view authority) {
          parse_unsigned(authority.substr(colon + 1)).has_value();
 }
 
+/// "u:123" is a host and a port, but it may also be a user and the start of a password.
+bool may_begin_password(std::string_view authority) {
+  const std::string name = to_lower(authority.substr(0, authority.find(':')));
+  const bool is_numeric = name.starts_with('[') ||
+                          (name.find('.') != npos && name.find_first_not_of("0123456789.") == npos);
+  return name.size() < authority.size() && !is_numeric && name != "localhost";
+}
+
 struct Scheme {
   /// Where the user or the host begins.
   std::size_t end;
@@ -158,7 +166,9 @@ bool resembles_address(std::string_view path) {
 std::size_t user_length(std::string_view rest) {
   const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
   if (const std::size_t at = authority.rfind('@'); at != npos) return at + 1;
-  return is_host(authority) ? 0 : rest.rfind('@') + 1;
+  if (!is_host(authority)) return rest.rfind('@') + 1;
+  return may_begin_password(authority) ? rest.substr(0, rest.find_first_of("?#")).rfind('@') + 1
+                                       : 0;
 }
 
 std::string without_secrets(std::string_view text) {

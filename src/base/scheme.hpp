@@ -17,7 +17,8 @@ inline bool is_address(std::string_view text) { return !scheme_of(text).empty();
 bool resembles_address(std::string_view path);
 
 /// The length of "USER:PASSWORD@" at the start of what follows "://", even if the password holds an
-/// unescaped slash.
+/// unescaped slash. "NAME:123/a@b" can be read both ways, and is taken to hold a password unless
+/// NAME is localhost or an IP address.
 std::size_t user_length(std::string_view rest);
 
 /// Any text, less the passwords and queries of the addresses in it, which may be mistyped.

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/fail.hpp"
+#include "base/scheme.hpp"
 #include "base/text.hpp"
 
 namespace shardwise::remote {
@@ -46,6 +47,12 @@ std::string Service::quote(std::string_view text, const Url& from) const {
   std::vector<std::string> secrets{own.bearer, own.aws.id, own.aws.secret, own.aws.session_token};
   add_secrets_of(file_url(), secrets);
   add_secrets_of(from, secrets);
+  // A password with an unescaped slash may have been taken for a port and a path.
+  const std::string_view rest = std::string_view(address_).substr(address_.find("://") + 3);
+  if (const std::size_t length = user_length(rest)) {
+    const std::string_view user = rest.substr(0, length - 1);
+    for (const auto part : split(user.substr(user.find(':') + 1), '/')) secrets.emplace_back(part);
+  }
   for (std::size_t i = 0, count = secrets.size(); i < count; ++i) {
     secrets.push_back(percent_decode(secrets[i]));
     secrets.push_back(percent_encode(secrets[i]));

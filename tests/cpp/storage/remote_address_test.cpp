@@ -3,6 +3,7 @@
 #include "base/scheme.hpp"
 #include "storage/remote/address.hpp"
 #include "storage/remote/s3.hpp"
+#include "storage/remote/service.hpp"
 #include "storage/remote/store.hpp"
 #include "support.hpp"
 
@@ -28,6 +29,20 @@ TEST(RemoteAddress, IsShownWithoutSecrets) {
   EXPECT_EQ(shown("s3://KEY:sec/ret@bucket/a"), "s3://bucket/a");
   EXPECT_EQ(shown("hf://o/n@v1/a?token=1"), "hf://o/n@v1/a");
   EXPECT_EQ(shown("s3://bucket/shard_?.npy"), "s3://bucket/shard_?.npy");
+}
+
+TEST(RemoteAddress, APasswordThatLooksLikeAPortAndAPathIsHidden) {
+  EXPECT_EQ(shown("https://u:123/SECRET@host"), "https://host");
+  EXPECT_EQ(shown("https://j.doe:123/SE/CRET@host/a?sig=1"), "https://host/a");
+  EXPECT_EQ(without_secrets("see https://u:123/SECRET@host/a."), "see https://host/a.");
+  EXPECT_EQ(shown("https://host:123/a?to=me@b&sig=1"), "https://host:123/a");
+  for (const char* text : {"http://localhost:80/a@b", "http://127.0.0.1:80/a@b",
+                           "http://[::1]:80/a@b", "http://host/a@b"}) {
+    EXPECT_EQ(shown(text), text);
+  }
+  const Service service("https://u:123/SECRET@host", {});
+  EXPECT_EQ(service.quote("u port 123 has no /SECRET@host", service.file_url()),
+            "u port [hidden] has no /[hidden]@host");
 }
 
 TEST(RemoteAddress, LosesItsSecretsInAnyTextAndHoweverItIsMistyped) {

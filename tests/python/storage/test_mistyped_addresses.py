@@ -19,6 +19,7 @@ MISTYPED = [
     f"https//{REST}",
     f"htps://{REST}",
     f" s3://KEY:hunter2/{'x' * 80}@bucket/a.npy",
+    " https://me:123/hunter2@127.0.0.1:1/a.npy",
     REST,
 ]
 COMMANDS = [
