@@ -159,12 +159,12 @@ struct Block {
 /// Some of the stream.
 struct Input {
   /// Reads on if fewer than `margin_bytes` are left. False if the stream itself has so few.
-  bool fill(const Source& compressed) {
+  bool fill(const Source& compressed, const Task& task) {
     if (bits.at < end_bit) return true;
     start += bits.at / 8;
     if (start + margin_bytes + 1 >= compressed.size()) return false;
     bytes.resize(std::min(input_bytes, compressed.size() - start));
-    compressed.read_at(start, bytes);
+    compressed.read_at(start, bytes, task);
     bits = {bytes.data(), bits.at % 8};
     end_bit = 8 * (bytes.size() - margin_bytes);
     return true;
@@ -178,9 +178,10 @@ struct Input {
 
 }  // namespace
 
-std::optional<std::uint64_t> guess_block(const Source& compressed, std::uint64_t from) {
+std::optional<std::uint64_t> guess_block(const Source& compressed, std::uint64_t from,
+                                         const Task& task) {
   Input input{{nullptr, 8 * from}};
-  if (!input.fill(compressed)) return std::nullopt;
+  if (!input.fill(compressed, task)) return std::nullopt;
   Block block;
   for (Bits& bits = input.bits; bits.at < input.end_bit; bits.at += 32) {
     // The bits 0, 0, 1 say that a block is not the last, and is dynamic.
@@ -195,15 +196,15 @@ std::optional<std::uint64_t> guess_block(const Source& compressed, std::uint64_t
 }
 
 Boundary inflate_blocks(const Source& compressed, std::span<std::byte> out, Boundary at,
-                        Boundary stop) {
+                        Boundary stop, const Task& task) {
   Input input{{nullptr, at.bit}};
   Block block;
   std::byte* next = out.data() + at.offset;
   const std::byte* end = out.data() + out.size() - (4 + longest_match);
   while (at.bit < stop.bit && at.offset < stop.offset) {
-    if (!input.fill(compressed) || !block.read_header(input.bits)) return at;
+    if (!input.fill(compressed, task) || !block.read_header(input.bits)) return at;
     while (!block.decode(input.bits, input.end_bit, next, end)) {
-      if (next >= end || !input.fill(compressed)) return at;
+      if (next >= end || !input.fill(compressed, task)) return at;
     }
     at = {8 * input.start + input.bits.at, static_cast<std::size_t>(next - out.data())};
   }

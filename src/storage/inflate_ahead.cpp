@@ -94,45 +94,46 @@ bool InflateAhead::advance(Inflater& inflater, std::uint64_t position, const Tas
   const auto count =
       std::min<std::uint64_t>({task.threads(), most_lanes, total / smallest_lane_bytes});
   if (count < 2) return false;
-  if (!buffer_) return reach_block(inflater);
+  if (!buffer_) return reach_block(inflater, task);
   // Until a round has worked they are as small as can be, so that failing costs little.
   const double input = ratio_ * static_cast<double>(proved_ ? total : count * smallest_lane_bytes);
-  return run_round(inflater, count, static_cast<std::uint64_t>(input) / count);
+  return run_round(inflater, count, static_cast<std::uint64_t>(input) / count, task);
 }
 
-bool InflateAhead::reach_block(Inflater& inflater) {
+bool InflateAhead::reach_block(Inflater& inflater, const Task& task) {
   // Far enough on to see a whole window on the way.
-  const auto bit = guess_block(compressed_, inflater.consumed() + 2 * window_bytes);
+  const auto bit = guess_block(compressed_, inflater.consumed() + 2 * window_bytes, task);
   if (bit) buffer_ = lease_buffer(compressed_.name());
   if (!buffer_) return false;
   Inflater trial = inflater;
   const std::span room(buffer_.get(), smallest_lane_bytes);
-  const std::size_t size = trial.inflate(room, divide_up(*bit, 8)).value_or(0);
+  const std::size_t size = trial.inflate(room, divide_up(*bit, 8), task).value_or(0);
   if (size < window_bytes || size == room.size() || !trial.between_blocks_at(*bit)) return false;
   ready_.emplace_back(room.first(size));
   bit_ = *bit;
   window_ = room.first(size).last(window_bytes);
-  inflater = Inflater(compressed_, bit_, window_);
+  inflater = Inflater(compressed_, bit_, window_, task);
   return true;
 }
 
-bool InflateAhead::run_round(Inflater& inflater, std::size_t count, std::uint64_t lane_input) {
+bool InflateAhead::run_round(Inflater& inflater, std::size_t count, std::uint64_t lane_input,
+                             const Task& task) {
   std::memmove(buffer_.get(), window_.data(), window_bytes);
   std::vector<Lane> lanes(count);
-  os::parallel_for(
-      count, {static_cast<unsigned>(count)}, {}, [&](std::size_t i, const Task& /*lane*/) {
-        Lane& lane = lanes[i];
-        lane.room = {buffer_.get() + i * (buffer_bytes / count), buffer_bytes / count};
-        const std::uint64_t from = bit_ / 8 + i * lane_input;
-        const auto bit = i == 0 ? bit_ : guess_block(compressed_, from);
-        if (!bit) return;
-        if (i > 0) std::memset(lane.room.data(), 0, window_bytes);
-        lane.begin.bit = *bit;
-        lane.join =
-            inflate_blocks(compressed_, lane.room, lane.begin, {8 * (from + lane_input), max_size});
-        lane.end = inflate_blocks(compressed_, lane.room, lane.join,
-                                  {max_size, lane.join.offset + overlap_bytes});
-      });
+  const auto run_lane = [&](std::size_t i, const Task& part) {
+    Lane& lane = lanes[i];
+    lane.room = {buffer_.get() + i * (buffer_bytes / count), buffer_bytes / count};
+    const std::uint64_t from = bit_ / 8 + i * lane_input;
+    const auto bit = i == 0 ? bit_ : guess_block(compressed_, from, part);
+    if (!bit) return;
+    if (i > 0) std::memset(lane.room.data(), 0, window_bytes);
+    lane.begin.bit = *bit;
+    lane.join = inflate_blocks(compressed_, lane.room, lane.begin,
+                               {8 * (from + lane_input), max_size}, part);
+    lane.end = inflate_blocks(compressed_, lane.room, lane.join,
+                              {max_size, lane.join.offset + overlap_bytes}, part);
+  };
+  os::parallel_for(count, {static_cast<unsigned>(count)}, {}, run_lane, task);
 
   std::size_t last = 0;
   std::size_t skip = window_bytes;
@@ -145,7 +146,7 @@ bool InflateAhead::run_round(Inflater& inflater, std::size_t count, std::uint64_
   if (written.size() > skip) ready_.emplace_back(written.subspan(skip));
   bit_ = lanes[last].end.bit;
   window_ = written.last(window_bytes);
-  inflater = Inflater(compressed_, bit_, window_);
+  inflater = Inflater(compressed_, bit_, window_, task);
   proved_ = last > 0;
   if (proved_) pause_ = 0;
   return proved_;

@@ -22,8 +22,8 @@ class InflateAhead {
  private:
   /// These return false if it is not worth trying again at once.
   bool advance(Inflater& inflater, std::uint64_t position, const Task& task);
-  bool reach_block(Inflater& inflater);
-  bool run_round(Inflater& inflater, std::size_t count, std::uint64_t lane_input);
+  bool reach_block(Inflater& inflater, const Task& task);
+  bool run_round(Inflater& inflater, std::size_t count, std::uint64_t lane_input, const Task& task);
 
   const Source& compressed_;
   std::uint64_t size_;

@@ -8,11 +8,12 @@ Inflater::Inflater(const Source& compressed) : compressed_(&compressed) {
   isal_inflate_init(&state_);
 }
 
-Inflater::Inflater(const Source& compressed, std::uint64_t bit, std::span<std::byte> window)
+Inflater::Inflater(const Source& compressed, std::uint64_t bit, std::span<std::byte> window,
+                   const Task& task)
     : Inflater(compressed) {
   isal_inflate_set_dict(&state_, reinterpret_cast<std::uint8_t*>(window.data()), window.size());
   std::byte first{};
-  compressed.read_at(bit / 8, {&first, 1});
+  compressed.read_at(bit / 8, {&first, 1}, task);
   state_.read_in = std::to_integer<std::uint64_t>(first) >> (bit % 8);
   state_.read_in_length = static_cast<std::int32_t>(8 - bit % 8);
   consumed_ = input_end_ = bit / 8 + 1;

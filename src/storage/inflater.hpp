@@ -18,12 +18,13 @@ class Inflater {
 
   explicit Inflater(const Source& compressed);
   /// Starts at the block whose header is at `bit`, and which follows the output `window`.
-  Inflater(const Source& compressed, std::uint64_t bit, std::span<std::byte> window);
+  Inflater(const Source& compressed, std::uint64_t bit, std::span<std::byte> window,
+           const Task& task);
 
   /// Fills `out`, or as much of it as the input before byte `limit` gives. Returns the number of
   /// bytes, or nothing if the stream is not valid.
-  std::optional<std::size_t> inflate(std::span<std::byte> out, std::uint64_t limit = max_size,
-                                     const Task& task = {});
+  std::optional<std::size_t> inflate(std::span<std::byte> out, std::uint64_t limit,
+                                     const Task& task);
 
   /// After `inflate` has run out of input: whether a block ended exactly at `bit`.
   [[nodiscard]] bool between_blocks_at(std::uint64_t bit) const;

@@ -43,11 +43,11 @@ std::string inflated_by_zlib(std::string_view stream, std::uint64_t bit, std::si
 /// As a thread that inflates ahead does, it takes whatever looks like a block for one.
 void check_blocks(std::string_view input) {
   const auto source = source_of(input);
-  const auto bit = guess_block(*source, 0);
+  const auto bit = guess_block(*source, 0, {});
   if (!bit) return;
   std::string out(2 * history_bytes, '\0');
   const Boundary end = inflate_blocks(*source, std::as_writable_bytes(std::span(out)),
-                                      {*bit, history_bytes}, {UINT64_MAX, SIZE_MAX});
+                                      {*bit, history_bytes}, {UINT64_MAX, SIZE_MAX}, {});
   const std::size_t size = end.offset - history_bytes;
   require(out.substr(history_bytes, size) == inflated_by_zlib(input, *bit, size));
 }

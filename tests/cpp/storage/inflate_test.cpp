@@ -128,7 +128,8 @@ TEST(Inflate, DecodesMatchesOfEveryLengthAndDistanceAndCodesOfEveryLength) {
   // Output of the exact size, so that ASan would see a block that does not fit.
   for (const std::size_t room : {data.size(), data.size() / 2}) {
     Bytes out(window + room);
-    const Boundary end = inflate_blocks(Watched(stream), out, {0, window}, {max_size, max_size});
+    const Boundary end =
+        inflate_blocks(Watched(stream), out, {0, window}, {max_size, max_size}, {});
     EXPECT_GT(end.offset, room * 9 / 10);
     EXPECT_EQ(std::memcmp(&out[window], data.data(), end.offset - window), 0);
   }
@@ -138,7 +139,7 @@ TEST(Inflate, KeepsEveryLaneOfNoisyData) {
   const Watched source(deflated_floats());
   Inflater inflater(source);
   Bytes front(data_bytes - 9 * MiB / 4);
-  ASSERT_EQ(inflater.inflate(front), front.size());
+  ASSERT_EQ(inflater.inflate(front, max_size, {}), front.size());
   InflateAhead ahead(source, data_bytes);
   os::as_task({4}, "", [&](const Task& task) {
     const std::size_t to_block = ahead.next(inflater, front.size(), data_bytes, task).size();
@@ -177,13 +178,46 @@ TEST(Inflate, TreatsDamageAlikeOnAnyNumberOfThreads) {
     EXPECT_TRUE(outcome(stream, 3) == outcome(stream, 1)) << at;
 
     stream = deflated_floats();
-    const std::uint64_t bit = *guess_block(Watched(stream), at) + 1;
+    const std::uint64_t bit = *guess_block(Watched(stream), at, {}) + 1;
     stream[bit / 8] |= std::byte{1} << (bit % 8);  // There is no block of type 3.
     EXPECT_THAT(outcome(stream, 3).second, testing::HasSubstr("not a valid deflate stream"));
 
     stream.resize(at - 100);
     EXPECT_THAT(outcome(stream, 3).second, testing::HasSubstr("it expands to"));
     EXPECT_EQ(outcome(stream, 3).second, outcome(stream, 1).second);
+  }
+}
+
+/// One of its reads waits, as for a silent server, until its task is cancelled.
+struct Stalling final : Source {
+  explicit Stalling(int read_to_stall) : reads_left(read_to_stall) {}
+  [[nodiscard]] std::string name() const override { return memory.name(); }
+  [[nodiscard]] std::uint64_t size() const override { return memory.size(); }
+  void read(std::span<const ByteRequest> requests, const Task& task) const override {
+    if (reads_left-- == 0) {
+      for (int waits = 0; waits < 1000; ++waits) {
+        task.checkpoint();
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      }
+      fail("a read was not stopped.");
+    }
+    memory.read(requests, task);
+  }
+
+  MemorySource memory{"member", deflated_floats()};
+  mutable std::atomic<int> reads_left;
+};
+
+TEST(Inflate, CanBeCancelledDuringAnyRead) {
+  Bytes out(3 * MiB);
+  // These reach past the search for a block, and into the first round.
+  for (int read = 0; read < 18; ++read) {
+    const auto source = std::make_shared<Stalling>(read);
+    const Execution execution{2, [&](const Progress&) {
+                                if (source->reads_left < 0) fail("cancelled.");
+                              }};
+    const auto work = [&](const Task& task) { inflate(source, data_bytes)->read_at(0, out, task); };
+    EXPECT_THAT([&] { os::as_task(execution, "", work); }, fails_with("cancelled")) << read;
   }
 }
 
