@@ -15,10 +15,6 @@ constexpr std::string_view punctuation = ".,:;')";
 /// How far a password is looked for, so that a long text takes linear time.
 constexpr std::size_t longest_user = 4096;
 
-bool is_alphanumeric(char c) {
-  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
 std::string_view first_word(std::string_view text) {
   return text.substr(0, text.find_first_of(word_ends));
 }
@@ -49,7 +45,8 @@ struct Scheme {
   bool has_wildcards;
 };
 
-/// The first at or after `from`. Any name counts before "://", and ours with less.
+/// The first scheme at or after `from`. Any name counts if "://" follows. One of ours also counts
+/// if those marks are mistyped, as in "https:/" or "s3//".
 std::optional<Scheme> find_scheme(std::string_view text, std::size_t from) {
   for (std::size_t mark = text.find_first_of(":;/", from); mark != npos;
        mark = text.find_first_of(":;/", mark + 1)) {

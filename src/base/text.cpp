@@ -171,8 +171,7 @@ std::string printable(std::string_view text) {
 
 std::string shell_quote(std::string_view text) {
   const auto is_plain = [](char c) {
-    return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-           std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+    return is_alphanumeric(c) || std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   // What a terminal cannot show goes by number, in the $'...' form.

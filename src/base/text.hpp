@@ -28,6 +28,9 @@ std::string shell_quote(std::string_view text);
 std::string list_excerpts(const std::vector<std::string>& texts, std::size_t most);
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_alphanumeric(char c) {
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
 /// Empty unless the whole text is decimal digits that fit.
 std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base = 10);
 /// The same as people type it, and as Python's `int` takes it: " +4_000_000".

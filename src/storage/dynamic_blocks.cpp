@@ -5,13 +5,12 @@
 // literal and distance codes. Compressors write complete codes, in which the sum of 2^-length is 1.
 // Random bits almost never do so three times, which is how a block is recognised.
 
-#include "storage/dynamic_blocks.hpp"
-
 #include <array>
 #include <vector>
 
 #include "base/arithmetic.hpp"
 #include "base/little_endian.hpp"
+#include "storage/inflater.hpp"
 
 namespace shardwise {
 namespace {

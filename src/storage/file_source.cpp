@@ -3,7 +3,6 @@
 #include "base/arithmetic.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
-#include "base/os/stage.hpp"
 #include "storage/read_method.hpp"
 
 namespace shardwise {

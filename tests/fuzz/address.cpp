@@ -6,8 +6,8 @@
 
 #include "base/scheme.hpp"
 #include "harness.hpp"
-#include "storage/remote/listing.hpp"
-#include "storage/remote/reply.hpp"
+#include "storage/remote/exchange.hpp"
+#include "storage/remote/service.hpp"
 
 namespace shardwise::fuzz {
 namespace {

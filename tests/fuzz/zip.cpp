@@ -9,7 +9,7 @@
 #include "base/arithmetic.hpp"
 #include "formats/archive.hpp"
 #include "harness.hpp"
-#include "storage/dynamic_blocks.hpp"
+#include "storage/inflater.hpp"
 
 namespace shardwise::fuzz {
 namespace {

@@ -31,7 +31,7 @@ void require_local(const std::string& path) {
   }
 }
 
-void outlast(const std::vector<std::string>& going, const std::string& fresh) {
+void wait_for_new_timestamp(const std::vector<std::string>& going, const std::string& fresh) {
   using namespace std::chrono_literals;
   std::set<Time> times;
   for (const std::string& path : going) {

@@ -13,10 +13,10 @@ namespace shardwise::os {
 /// Taken as a path, "s3://bucket/x" would make a folder called "s3:".
 void require_local(const std::string& path);
 
-/// Waits, touching `fresh`, until the file system's clock has moved on from the times of the files
-/// that are about to go. Where it ticks in seconds, as on Lustre, a later file could otherwise get
-/// the inode, the size and the time of one of them, and a reader would take it for the same file.
-void outlast(const std::vector<std::string>& going, const std::string& fresh);
+/// Touches `fresh` until its time differs from those of the files in `going`, which are about to be
+/// removed. Where times are in whole seconds, as on Lustre, a new file could otherwise get the
+/// inode, the size and the time of an old one, and a reader would take it for the same file.
+void wait_for_new_timestamp(const std::vector<std::string>& going, const std::string& fresh);
 
 /// The last chance to cancel. Short work may have reported no progress at all until now.
 void announce_commit(const Execution& execution);

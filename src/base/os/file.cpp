@@ -9,6 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -27,16 +28,6 @@
 namespace shardwise::os {
 namespace {
 
-[[noreturn]] void fail_call(std::string_view action, const std::string& path, int number = errno) {
-  const ErrorKind kind = number == ENOENT   ? ErrorKind::not_found
-                         : number == EEXIST ? ErrorKind::exists
-                                            : ErrorKind::io;
-  const std::string cause = std::generic_category().message(number);
-  const char* advice = number == ESTALE ? "\nAnother machine may have replaced it." : "";
-  const std::string name = without_secrets(path);  // It may have been meant as an address.
-  throw Error(kind, fmt::format("cannot {} {}: {}.{}", action, name, cause, advice), name, number);
-}
-
 template <class Call>
 auto retry(const Call& call) {
   auto result = call();
@@ -44,10 +35,28 @@ auto retry(const Call& call) {
   return result;
 }
 
+bool errno_is(std::initializer_list<int> numbers) {
+  return std::ranges::find(numbers, errno) != numbers.end();
+}
+
 /// The system would stop at a NUL, and so act on another path than the one given.
 const char* c_path(const std::string& path) {
   if (path.find('\0') != std::string::npos) fail("a path holds a NUL character.");
   return path.c_str();
+}
+
+struct stat stat_of(const File& file) {
+  struct stat raw {};
+  if (retry([&] { return ::fstat(file.descriptor(), &raw); }) == 0) return raw;
+  fail_call("examine", file.path());
+}
+
+/// Empty if there is nothing at the path.
+std::optional<struct stat> stat_of(const std::string& path) {
+  struct stat raw {};
+  if (retry([&] { return ::stat(c_path(path), &raw); }) == 0) return raw;
+  if (!errno_is({ENOENT, ENOTDIR, ENAMETOOLONG})) fail_call("examine", path);
+  return std::nullopt;
 }
 
 Status to_status(const struct stat& raw) {
@@ -83,8 +92,8 @@ void for_each_entry(const std::string& folder, const Visit& visit) {
   if (errno != 0) fail_call("list", folder);
 }
 
-/// glob takes a failure to read a folder for its end, and one to examine a name for its absence.
-/// These stand in for its calls, and keep the error.
+/// glob treats a failed readdir as the end of the folder, and a failed stat as a missing file.
+/// These replace its calls, and keep the error.
 struct GlobCalls {
   static inline thread_local int error = 0;
 
@@ -102,15 +111,12 @@ struct GlobCalls {
   template <int (*Call)(const char*, struct stat*)>
   static int examine(const char* path, struct stat* raw) {
     if (retry([&] { return Call(path, raw); }) == 0) return 0;
-    for (const int absent : {ENOENT, ENOTDIR, ENAMETOOLONG, ELOOP}) {
-      if (errno == absent) return -1;
-    }
-    error = errno;
+    if (!errno_is({ENOENT, ENOTDIR, ENAMETOOLONG, ELOOP})) error = errno;
     return -1;
   }
 };
 
-/// What we may not read, we cannot sync.
+/// A file that we may not read cannot be synced, and is skipped.
 template <class Sync>
 void if_readable(const Sync& sync) {
   try {
@@ -146,9 +152,7 @@ Permissions to_permissions(const struct stat& raw, const std::string& path, cons
     list.resize(static_cast<std::size_t>(size));
     size = retry([&] { return get(list.data(), list.size()); });
   }
-  if (size == -1 && errno != ENODATA && errno != EOPNOTSUPP && errno != ENOSYS) {
-    fail_call("examine", path);
-  }
+  if (size == -1 && !errno_is({ENODATA, EOPNOTSUPP, ENOSYS})) fail_call("examine", path);
   list.resize(size == -1 ? 0 : static_cast<std::size_t>(size));
   return {raw.st_mode & 07777, raw.st_uid, raw.st_gid, std::move(list)};
 }
@@ -157,9 +161,7 @@ template <class Call>
 bool try_change(const File& file, const Call& call) {
   if (retry(call) == 0) return true;
   // EINVAL is for a user or a group that a container does not map.
-  for (const int refused : {EPERM, EACCES, EINVAL, EOPNOTSUPP, ENOSYS}) {
-    if (errno == refused) return false;
-  }
+  if (errno_is({EPERM, EACCES, EINVAL, EOPNOTSUPP, ENOSYS})) return false;
   fail_call("set the permissions of", file.path());
 }
 
@@ -167,6 +169,16 @@ bool try_change(const File& file, const Call& call) {
 constexpr int reading = O_RDONLY | O_NONBLOCK;
 
 }  // namespace
+
+void fail_call(std::string_view action, const std::string& path, int number) {
+  const ErrorKind kind = number == ENOENT   ? ErrorKind::not_found
+                         : number == EEXIST ? ErrorKind::exists
+                                            : ErrorKind::io;
+  const std::string cause = std::generic_category().message(number);
+  const char* advice = number == ESTALE ? "\nAnother machine may have replaced it." : "";
+  const std::string name = without_secrets(path);  // It may have been meant as an address.
+  throw Error(kind, fmt::format("cannot {} {}: {}.{}", action, name, cause, advice), name, number);
+}
 
 std::optional<File> File::try_open_with(std::string path, int flags, std::string_view action) {
   const mode_t mode = path.ends_with(private_suffix) ? 0600 : 0666;
@@ -245,11 +257,7 @@ void File::close() {
   if (::close(std::exchange(descriptor_, -1)) == -1 && errno != EINTR) fail_call("write to", path_);
 }
 
-Status File::status() const {
-  struct stat raw {};
-  if (retry([&] { return ::fstat(descriptor_, &raw); }) == -1) fail_call("examine", path_);
-  return to_status(raw);
-}
+Status File::status() const { return to_status(stat_of(*this)); }
 
 std::size_t File::read_at(std::uint64_t offset, std::span<std::byte> out) const {
   std::size_t done = 0;
@@ -301,28 +309,20 @@ bool File::try_lock() const {
 void File::unlock() const noexcept { ::flock(descriptor_, LOCK_UN); }
 
 std::optional<Status> status(const std::string& path) {
-  struct stat raw {};
-  if (retry([&] { return ::stat(c_path(path), &raw); }) == 0) return to_status(raw);
-  if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail_call("examine", path);
-  return std::nullopt;
+  const auto raw = stat_of(path);
+  return raw ? std::optional(to_status(*raw)) : std::nullopt;
 }
 
 std::optional<Permissions> permissions_of(const std::string& path) {
-  struct stat raw {};
-  if (retry([&] { return ::stat(c_path(path), &raw); }) == -1) {
-    if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail_call("examine", path);
-    return std::nullopt;
-  }
-  return to_permissions(raw, path, [&](char* out, std::size_t size) {
+  const auto raw = stat_of(path);
+  if (!raw) return std::nullopt;
+  return to_permissions(*raw, path, [&](char* out, std::size_t size) {
     return ::getxattr(path.c_str(), access_list_name, out, size);
   });
 }
 
 Permissions permissions_of(const File& file) {
-  struct stat raw {};
-  if (retry([&] { return ::fstat(file.descriptor(), &raw); }) == -1)
-    fail_call("examine", file.path());
-  return to_permissions(raw, file.path(), [&](char* out, std::size_t size) {
+  return to_permissions(stat_of(file), file.path(), [&](char* out, std::size_t size) {
     return ::fgetxattr(file.descriptor(), access_list_name, out, size);
   });
 }
@@ -490,9 +490,7 @@ bool try_link(const std::string& from, const std::string& to) {
 
 bool try_symlink(const std::string& target, const std::string& path) {
   if (retry([&] { return ::symlink(c_path(target), c_path(path)); }) == 0) return true;
-  if (errno != EEXIST && errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) {
-    fail_call("create", path);
-  }
+  if (!errno_is({EEXIST, EPERM, EOPNOTSUPP, ENOSYS})) fail_call("create", path);
   return false;
 }
 
@@ -523,9 +521,7 @@ void remove_file(const std::string& path) {
 bool remove_folder_if_empty(const std::string& folder) {
   if (retry([&] { return ::rmdir(c_path(folder)); }) == 0) return true;
   // It is in use, already gone, a link, a mount point, ".", or in a folder that is not ours.
-  for (const int kept : {ENOTEMPTY, EEXIST, ENOENT, ENOTDIR, EBUSY, EINVAL, EACCES, EPERM}) {
-    if (errno == kept) return false;
-  }
+  if (errno_is({ENOTEMPTY, EEXIST, ENOENT, ENOTDIR, EBUSY, EINVAL, EACCES, EPERM})) return false;
   fail_call("remove", folder);
 }
 

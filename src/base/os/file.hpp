@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -30,6 +31,9 @@ struct Status {
   FileType type = FileType::other;
   Identity identity;
 };
+
+/// Throws "cannot ACTION PATH: CAUSE."
+[[noreturn]] void fail_call(std::string_view action, const std::string& path, int number = errno);
 
 class File {
  public:

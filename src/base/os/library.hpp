@@ -14,10 +14,14 @@ class Library {
   /// file of that name in the working directory is never opened. `advice` ends any error's message.
   Library(std::string name, std::string_view advice);
 
-  /// Points `function` at the symbol, or throws.
+  /// The symbol as a pointer of that type. Throws if it is missing.
+  template <class Pointer>
+  [[nodiscard]] Pointer find(const char* symbol) const {
+    return reinterpret_cast<Pointer>(address_of(symbol));
+  }
   template <class Function>
   void bind(Function*& function, const char* symbol) const {
-    function = reinterpret_cast<Function*>(address_of(symbol));
+    function = find<Function*>(symbol);
   }
 
  private:

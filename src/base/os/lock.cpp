@@ -31,10 +31,7 @@ namespace {
 constexpr char separator = '@';
 
 std::string plain(std::string text) {
-  std::erase_if(text, [](char c) {
-    return (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && c != '-' &&
-           c != '.';
-  });
+  std::erase_if(text, [](char c) { return !is_alphanumeric(c) && c != '-' && c != '.'; });
   return text;
 }
 
@@ -106,7 +103,7 @@ Lock::Outcome Lock::lock(const File& file) const {
   try {
     if (!file.try_lock()) return Outcome::refused;
     if (locks_only_this_machine(file)) return Outcome::unsupported;
-    // The last holder may have removed the file. A lock on one with no name excludes nobody.
+    // The last holder may have removed the file. A lock on a removed file excludes nobody.
     const auto named = status(path_);
     return named && named->identity.inode == file.status().identity.inode ? Outcome::taken
                                                                           : Outcome::moved;

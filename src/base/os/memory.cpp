@@ -6,7 +6,6 @@
 #include <array>
 #include <cerrno>
 #include <new>
-#include <system_error>
 
 #include "base/arithmetic.hpp"
 #include "base/os/resources.hpp"
@@ -26,13 +25,6 @@ constexpr std::size_t largest_pooled_block = 16 * MiB;
           "needs {} of memory, but {}.\nLoad some of its rows (rows=, --rows), read rows on demand "
           "(open), map it (mmap=True), or spread it over machines (--mpi).",
           format_bytes(bytes), cause);
-}
-
-[[noreturn]] void fail_to_map(const std::string& object) {
-  const int number = errno;
-  throw Error(ErrorKind::io,
-              fmt::format("cannot map {}: {}.", object, std::generic_category().message(number)),
-              object, number);
 }
 
 /// Null if the system refuses.
@@ -98,23 +90,23 @@ Scratch::~Scratch() {
 AddressRange::AddressRange(std::uint64_t bytes, const std::string& object)
     : size_(round_up(bytes, page_size())), object_(object) {
   start_ = map_anonymous(size_, PROT_NONE);
-  if (!start_) fail_to_map(object);
+  if (!start_) fail_call("map", object);
 }
 
 void AddressRange::map_file(std::uint64_t at, const File& file, std::uint64_t offset,
                             std::uint64_t size) const {
   if (::mmap(start_.get() + at, size, PROT_READ, MAP_SHARED | MAP_FIXED, file.descriptor(),
              static_cast<off_t>(offset)) == MAP_FAILED) {
-    fail_to_map(file.path());
+    fail_call("map", file.path());
   }
 }
 
 void AddressRange::make_writable(std::uint64_t at, std::uint64_t size) const {
-  if (::mprotect(start_.get() + at, size, PROT_READ | PROT_WRITE) == -1) fail_to_map(object_);
+  if (::mprotect(start_.get() + at, size, PROT_READ | PROT_WRITE) == -1) fail_call("map", object_);
 }
 
 void AddressRange::make_all_read_only() const {
-  if (::mprotect(start_.get(), size_, PROT_READ) == -1) fail_to_map(object_);
+  if (::mprotect(start_.get(), size_, PROT_READ) == -1) fail_call("map", object_);
 }
 
 }  // namespace shardwise::os

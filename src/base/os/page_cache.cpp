@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <system_error>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -22,13 +21,6 @@ namespace {
 
 /// MADV_POPULATE_READ, which headers before Linux 5.14 lack, and which those kernels refuse.
 constexpr int populate_for_reading = 22;
-
-[[noreturn]] void fail_cache_call(std::string_view action, const File& file) {
-  const int number = errno;
-  const std::string cause = std::generic_category().message(number);
-  throw Error(ErrorKind::io, fmt::format("cannot {} {}: {}.", action, file.path(), cause),
-              file.path(), number);
-}
 
 /// To anyone else, mincore says that every page is cached.
 bool may_see_cache(const File& file) {
@@ -46,7 +38,7 @@ std::size_t read_uncached(const File& file, std::uint64_t offset, std::span<std:
     const ssize_t count = ::pread(file.descriptor(), &out[done], out.size() - done,
                                   static_cast<off_t>(offset + done));
     if (count == -1 && errno == EINTR) continue;
-    if (count == -1) fail_cache_call("make an uncached read of", file);
+    if (count == -1) fail_call("make an uncached read of", file.path());
     if (count == 0) break;
     done += static_cast<std::size_t>(count);
   }
@@ -83,7 +75,7 @@ Mapping::Mapping(const File& file, std::uint64_t offset, std::uint64_t size)
       size_(offset + size - offset_),
       start_(static_cast<std::byte*>(::mmap(nullptr, size_, PROT_READ, MAP_SHARED,
                                             file.descriptor(), static_cast<off_t>(offset_)))) {
-  if (start_ == MAP_FAILED) fail_cache_call("map", file);
+  if (start_ == MAP_FAILED) fail_call("map", file.path());
 }
 
 Mapping::~Mapping() { ::munmap(start_, size_); }

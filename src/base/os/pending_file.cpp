@@ -74,7 +74,7 @@ void PendingFile::clear_leftovers(const std::string& folder) noexcept {
 
 void PendingFile::finish() {
   if (!is_finished_) {
-    outlast({path_}, staged_);
+    wait_for_new_timestamp({path_}, staged_);
     if (auto now = permissions_of(path_)) replaced_ = std::move(now);
     const File file = File::open_for_writing(staged_);
     if (replaced_ && if_exists_ == IfExists::replace) give(file, *replaced_);

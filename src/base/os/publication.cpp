@@ -24,7 +24,6 @@
 #include "base/os/committing.hpp"
 #include "base/os/path.hpp"
 #include "base/os/quietly.hpp"
-#include "base/os/stage.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 
@@ -177,7 +176,7 @@ void Publication::commit(const Change& change, const Execution& execution) {
   std::vector<std::string> going;
   going.reserve(change.remove.size());
   for (const std::string& name : change.remove) going.push_back(join(folder_, name));
-  outlast(going, staged(record_name));
+  wait_for_new_timestamp(going, staged(record_name));
   File::open_for_writing(staged(record_name)).sync();
   sync_folder(stage_);
   announce_commit(execution);

@@ -8,6 +8,7 @@
 
 #include "base/os/file.hpp"
 #include "base/os/lock.hpp"
+#include "base/os/path.hpp"
 #include "base/os/permissions.hpp"
 #include "shardwise/execution.hpp"
 
@@ -15,6 +16,16 @@
 // of publication.cpp.
 
 namespace shardwise::os {
+
+/// The folder in which a `Publication` keeps new files until they are installed.
+inline constexpr std::string_view stage_name = ".shardwise-stage";
+
+/// Where a staged file is to go. Empty for a path that is not in a stage.
+inline std::optional<std::string> installed_path(std::string_view path) {
+  const std::string folder = parent(path);
+  if (file_name(folder) != stage_name) return std::nullopt;
+  return join(parent(folder), file_name(path));
+}
 
 struct Change {
   /// Staged files, installed in this order. Put the key file last.

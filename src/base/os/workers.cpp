@@ -25,8 +25,8 @@ struct Abandoned {};
 
 }  // namespace
 
-/// Hands each worker a run of consecutive tasks, since the kernel reads ahead only for those who
-/// read on. One that runs out takes the far half of the longest run that is left.
+/// Gives each worker a run of consecutive tasks, since the kernel reads ahead only for sequential
+/// reads. A worker that runs out takes the far half of the longest run that is left.
 class Shares {
  public:
   Shares(std::size_t tasks, std::size_t workers) : shares_(workers) {
@@ -65,12 +65,12 @@ class Job {
         threads_(threads),
         shares_(count, threads),
         limit_(count) {
-    if (speaks_for_parent()) parent_.job_->speaker_ = this;
+    if (reports_for_parent()) parent_.job_->inner_reporter_ = this;
   }
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() {
-    if (speaks_for_parent()) parent_.job_->speaker_ = nullptr;
+    if (reports_for_parent()) parent_.job_->inner_reporter_ = nullptr;
   }
 
   void run() {
@@ -104,7 +104,7 @@ class Job {
   }
 
  private:
-  [[nodiscard]] bool speaks_for_parent() const {
+  [[nodiscard]] bool reports_for_parent() const {
     return execution_.on_progress && parent_.job_ != nullptr && parent_.job_->caller_ == caller_;
   }
 
@@ -145,7 +145,7 @@ class Job {
            job->parent_.job_->caller_ == caller_) {
       job = job->parent_.job_;
     }
-    while (job->speaker_ != nullptr) job = job->speaker_;
+    while (job->inner_reporter_ != nullptr) job = job->inner_reporter_;
     job->run_callback();
   }
 
@@ -184,7 +184,7 @@ class Job {
   Clock::time_point next_report_ = Clock::now() + report_interval;
   bool cancelled_ = false;
   /// A job within this one, whose progress is reported in its place.
-  Job* speaker_ = nullptr;
+  Job* inner_reporter_ = nullptr;
 };
 
 unsigned thread_count(const Execution& execution) {

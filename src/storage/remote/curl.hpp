@@ -1,65 +1,60 @@
 #pragma once
 
 #include <curl/curl.h>
-#include <sys/types.h>
 
 #include <memory>
-#include <string>
+
+#include "base/fail.hpp"
+#include "base/os/fork_safe_mutex.hpp"
+#include "base/os/library.hpp"
 
 namespace shardwise::remote {
 
 /// The calls that we make. Linking libcurl would load some thirty libraries at every start.
 struct Curl {
-  decltype(&curl_easy_init) easy_init;
-  decltype(&curl_easy_setopt) easy_setopt;
-  decltype(&curl_easy_reset) easy_reset;
-  decltype(&curl_easy_cleanup) easy_cleanup;
-  decltype(&curl_easy_pause) easy_pause;
-  decltype(&curl_easy_strerror) easy_strerror;
-  decltype(&curl_multi_init) multi_init;
-  decltype(&curl_multi_add_handle) multi_add_handle;
-  decltype(&curl_multi_remove_handle) multi_remove_handle;
-  decltype(&curl_multi_perform) multi_perform;
-  decltype(&curl_multi_poll) multi_poll;
-  decltype(&curl_multi_info_read) multi_info_read;
-  decltype(&curl_multi_cleanup) multi_cleanup;
-  decltype(&curl_slist_append) slist_append;
-  decltype(&curl_slist_free_all) slist_free_all;
-  decltype(&curl_url) url;
-  decltype(&curl_url_set) url_set;
-  decltype(&curl_url_get) url_get;
-  decltype(&curl_url_cleanup) url_cleanup;
-  decltype(&curl_easy_unescape) easy_unescape;
-  decltype(&curl_free) free;
+  os::Library library{
+      "libcurl.so.4",
+      "Remote sources need libcurl 7.75 or later (Debian: libcurl4; conda: libcurl)."};
+
+#define SHARDWISE_BIND(name) \
+  decltype(&curl_##name) name = library.find<decltype(name)>("curl_" #name)
+  SHARDWISE_BIND(global_init);
+  SHARDWISE_BIND(easy_init);
+  SHARDWISE_BIND(easy_setopt);
+  SHARDWISE_BIND(easy_reset);
+  SHARDWISE_BIND(easy_cleanup);
+  SHARDWISE_BIND(easy_pause);
+  SHARDWISE_BIND(easy_strerror);
+  SHARDWISE_BIND(multi_init);
+  SHARDWISE_BIND(multi_add_handle);
+  SHARDWISE_BIND(multi_remove_handle);
+  SHARDWISE_BIND(multi_perform);
+  SHARDWISE_BIND(multi_poll);
+  SHARDWISE_BIND(multi_info_read);
+  SHARDWISE_BIND(multi_cleanup);
+  SHARDWISE_BIND(slist_append);
+  SHARDWISE_BIND(slist_free_all);
+  SHARDWISE_BIND(url);
+  SHARDWISE_BIND(url_set);
+  SHARDWISE_BIND(url_get);
+  SHARDWISE_BIND(url_cleanup);
+  SHARDWISE_BIND(easy_unescape);
+  SHARDWISE_BIND(free);
+#undef SHARDWISE_BIND
 };
 
 /// Opens the library on first use.
-const Curl& curl();
-
-/// The handles for one request at a time, with the sockets that they keep open between requests.
-struct Connection {
-  Connection();
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  ~Connection();
-
-  /// True in the child of a fork, which shares the sockets. It must not even close them, since that
-  /// would end the parent's TLS session.
-  [[nodiscard]] bool is_inherited() const;
-
-  const Curl& api;
-  pid_t process;
-  CURLM* multi;
-  CURL* easy;
-  std::string origin;
-};
-
-struct ReturnToPool {
-  void operator()(Connection* connection) const noexcept;
-};
-using Lease = std::unique_ptr<Connection, ReturnToPool>;
-
-/// An idle connection, to that origin if there is one. The pool outlives calls and threads.
-Lease lease_connection(const std::string& origin);
+inline const Curl& curl() {
+  // Not a static's own guard, which a fork could leave locked.
+  static constinit const Curl* api = nullptr;
+  const std::lock_guard lock(os::fork_safe_mutex<Curl>());
+  if (api != nullptr) return *api;
+  auto opened = std::make_unique<const Curl>();
+  if (const CURLcode code = opened->global_init(CURL_GLOBAL_DEFAULT); code != CURLE_OK) {
+    fail_on(ErrorKind::io, "libcurl", "cannot start: {}.", opened->easy_strerror(code));
+  }
+  api = opened.release();
+  return *api;
+}
 
 }  // namespace shardwise::remote

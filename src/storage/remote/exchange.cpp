@@ -1,8 +1,10 @@
 #include "storage/remote/exchange.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <new>
@@ -10,6 +12,7 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "base/os/fork_safe_mutex.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "shardwise/version.hpp"
@@ -17,6 +20,70 @@
 
 namespace shardwise::remote {
 namespace {
+
+/// The handles for one request at a time, with the sockets that they keep open between requests.
+struct Connection {
+  Connection() : api(curl()), process(::getpid()), multi(api.multi_init()), easy(api.easy_init()) {
+    if (multi != nullptr && easy != nullptr) return;
+    api.easy_cleanup(easy);
+    api.multi_cleanup(multi);
+    throw std::bad_alloc();
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() {
+    if (is_inherited()) return;
+    api.easy_cleanup(easy);
+    api.multi_cleanup(multi);
+  }
+
+  /// True in the child of a fork, which shares the sockets. It must not even close them, since that
+  /// would end the parent's TLS session.
+  [[nodiscard]] bool is_inherited() const { return process != ::getpid(); }
+
+  const Curl& api;
+  pid_t process;
+  CURLM* multi;
+  CURL* easy;
+  std::string origin;
+};
+
+/// The most recently used come first, and nulls last. Nothing is closed at exit, when the TLS
+/// library may be gone already. Each holds about four descriptors, of the usual 1,024.
+std::array<Connection*, 48> idle{};
+
+Connection* take_idle(const std::string& origin) {
+  const std::lock_guard lock(os::fork_safe_mutex<Connection>());
+  auto* slot = std::ranges::find_if(idle, [&](const Connection* connection) {
+    return connection != nullptr && connection->origin == origin;
+  });
+  if (slot == idle.end()) return nullptr;
+  std::rotate(slot, slot + 1, idle.end());
+  return std::exchange(idle.back(), nullptr);
+}
+
+void return_to_pool(Connection* connection) noexcept {
+  std::unique_ptr<Connection> surplus(connection);
+  if (connection->is_inherited()) return;
+  // This closes the socket if the reply was not read to its end.
+  connection->api.multi_remove_handle(connection->multi, connection->easy);
+  connection->api.easy_reset(connection->easy);
+  const std::lock_guard lock(os::fork_safe_mutex<Connection>());
+  std::rotate(idle.begin(), idle.end() - 1, idle.end());
+  surplus.reset(std::exchange(idle.front(), surplus.release()));
+}
+
+using Lease = std::unique_ptr<Connection, decltype(&return_to_pool)>;
+
+/// An idle connection to that origin, or else a new one. The pool outlives calls and threads.
+Lease lease_connection(const std::string& origin) {
+  while (Lease lease{take_idle(origin), return_to_pool}) {
+    if (!lease->is_inherited()) return lease;
+  }
+  Lease lease(new Connection, return_to_pool);
+  lease->origin = origin;
+  return lease;
+}
 
 using Clock = std::chrono::steady_clock;
 
@@ -56,17 +123,15 @@ NetworkFailure failure_of(CURLcode code, std::string detail) {
   }
 }
 
-}  // namespace
-
-class Exchange::Transfer {
+class Transfer final : public Exchange {
  public:
   Transfer(const Url& url, double timeout)
       : timeout_(timeout),
         headers_(nullptr, api_.slist_free_all),
         connection_(lease_connection(url.origin())) {}
 
-  void start(const Url& url, const Login& login, std::vector<std::string> headers,
-             const Settings& settings, const Task& task) {
+  void send(const Url& url, const Login& login, std::vector<std::string> headers,
+            const Settings& settings, const Task& task) {
     set(CURLOPT_URL, url.text().c_str());
     // Only where it matters, since recent versions of libcurl refuse to sign with it.
     const std::string path = url.path + '/';
@@ -104,7 +169,7 @@ class Exchange::Transfer {
     if (!has_headers_) throw NetworkFailure{"the reply ended within its headers"};
   }
 
-  std::size_t read_some(std::span<std::byte> out, const Task& task) {
+  std::size_t read_some(std::span<std::byte> out, const Task& task) override {
     if (early_taken_ < early_.size()) {
       const std::size_t count = std::min(out.size(), early_.size() - early_taken_);
       std::memcpy(out.data(), early_.data() + early_taken_, count);
@@ -119,8 +184,8 @@ class Exchange::Transfer {
     return out.size() - std::exchange(out_, {}).size();
   }
 
-  [[nodiscard]] const Reply& reply() const { return reply_; }
-  [[nodiscard]] bool is_inherited() const { return connection_->is_inherited(); }
+  [[nodiscard]] const Reply& reply() const override { return reply_; }
+  [[nodiscard]] bool is_inherited() const override { return connection_->is_inherited(); }
 
  private:
   template <class Value>
@@ -246,19 +311,30 @@ class Exchange::Transfer {
   Lease connection_;
 };
 
-Exchange::Exchange(const Url& url, const Login& login, std::vector<std::string> headers,
-                   const Settings& settings, const Task& task)
-    : transfer_(std::make_unique<Transfer>(url, settings.timeout)) {
-  transfer_->start(url, login, std::move(headers), settings, task);
+/// The `t` of `"resolvers";r=0;t=SECONDS`. Of several quotas, the one that is spent counts.
+std::optional<std::uint64_t> seconds_until_reset(std::string_view rate_limit) {
+  std::optional<std::uint64_t> result;
+  for (const std::string_view quota : split(rate_limit, ',')) {
+    std::optional<std::uint64_t> seconds;
+    bool is_spent = false;
+    for (const std::string_view part : split(quota, ';')) {
+      if (trim(part).starts_with("t=")) seconds = parse_unsigned(trim(part).substr(2));
+      is_spent |= trim(part) == "r=0";
+    }
+    if (seconds && (is_spent || !result)) result = seconds;
+  }
+  return result;
 }
 
-Exchange::~Exchange() = default;
+}  // namespace
 
-const Reply& Exchange::reply() const { return transfer_->reply(); }
-std::size_t Exchange::read_some(std::span<std::byte> out, const Task& task) {
-  return transfer_->read_some(out, task);
+std::unique_ptr<Exchange> Exchange::start(const Url& url, const Login& login,
+                                          std::vector<std::string> headers,
+                                          const Settings& settings, const Task& task) {
+  auto transfer = std::make_unique<Transfer>(url, settings.timeout);
+  transfer->send(url, login, std::move(headers), settings, task);
+  return transfer;
 }
-bool Exchange::is_inherited() const { return transfer_->is_inherited(); }
 
 std::string Exchange::read_text(std::size_t most, const Task& task) {
   std::string text;
@@ -270,6 +346,96 @@ std::string Exchange::read_text(std::size_t most, const Task& task) {
     text.append(block, 0, count);
   }
   return text;
+}
+
+std::string_view Reply::header(std::string_view name) const {
+  for (const auto& [key, value] : headers) {
+    if (key == name) return value;
+  }
+  return {};
+}
+
+std::string_view Reply::next_link() const {
+  for (const auto& [key, value] : headers) {
+    if (key != "link") continue;
+    for (const std::string_view link : split(value, '<')) {
+      const std::size_t close = link.find('>');
+      if (close == npos) continue;
+      std::string parameters = to_lower(link.substr(close + 1));
+      std::erase_if(parameters, [](char c) { return c == '"' || c == ' ' || c == ','; });
+      const auto parts = split(parameters, ';');
+      if (std::ranges::find(parts, "rel=next") != parts.end()) return link.substr(0, close);
+    }
+  }
+  return {};
+}
+
+std::string Reply::status_text() const {
+  static constexpr auto names =
+      std::to_array<std::pair<int, std::string_view>>({{400, "Bad Request"},
+                                                       {401, "Unauthorized"},
+                                                       {403, "Forbidden"},
+                                                       {404, "Not Found"},
+                                                       {407, "Proxy Authentication Required"},
+                                                       {408, "Request Timeout"},
+                                                       {429, "Too Many Requests"},
+                                                       {500, "Internal Server Error"},
+                                                       {502, "Bad Gateway"},
+                                                       {503, "Service Unavailable"},
+                                                       {504, "Gateway Timeout"}});
+  for (const auto& [code, name] : names) {
+    if (code == status) return fmt::format("HTTP {} ({})", status, name);
+  }
+  return fmt::format("HTTP {}", status);
+}
+
+bool Reply::is_transient() const {
+  // 501 and 505 say that the server will never do this.
+  return status == 408 || status == 429 || (status / 100 == 5 && status != 501 && status != 505);
+}
+
+double wait_before_retry(std::uint64_t earlier_failures, const Reply& reply) {
+  constexpr std::uint64_t longest = 300;  // The Hub counts its quotas in windows of five minutes.
+  auto asked = reply.status == 429 ? seconds_until_reset(reply.header("ratelimit")) : std::nullopt;
+  if (!asked) asked = parse_unsigned(reply.header("retry-after"));
+  if (asked) return static_cast<double>(std::min(*asked, longest) + 1);
+  return 1 << std::min<std::uint64_t>(earlier_failures, 3);
+}
+
+std::optional<ContentRange> parse_content_range(std::string_view text) {
+  constexpr std::string_view unit = "bytes ";
+  if (to_lower(text.substr(0, unit.size())) != unit) return std::nullopt;
+  const auto halves = split(trim(text.substr(unit.size())), '/');
+  const auto ends = split(halves[0], '-');
+  if (halves.size() != 2 || ends.size() != 2) return std::nullopt;
+  const auto first = parse_unsigned(ends[0]);
+  const auto last = parse_unsigned(ends[1]);
+  const auto total = parse_unsigned(halves[1]);
+  if (!first || !last || (!total && halves[1] != "*")) return std::nullopt;
+  if (*first > *last || *last >= total.value_or(max_size) || total > max_size) return std::nullopt;
+  return ContentRange{*first, *last + 1, total};
+}
+
+std::string scrubbed(std::string_view text, const std::vector<std::string>& secrets) {
+  constexpr std::size_t longest = 240;
+  std::string clean;
+  while (!text.empty() && clean.size() < longest) {
+    std::size_t hidden = 0;
+    for (const std::string& secret : secrets) {
+      if (text.starts_with(secret)) hidden = std::max(hidden, secret.size());
+    }
+    for (const std::string_view mark : {"Bearer ", "Basic ", "Signature=", "?"}) {
+      if (!text.starts_with(mark)) continue;
+      const std::size_t end = std::min(text.find(' ', mark.size()), text.size());
+      if (end > mark.size()) hidden = std::max(hidden, end);
+    }
+    clean += hidden > 0 ? "[hidden]" : text.substr(0, 1);
+    text.remove_prefix(std::max<std::size_t>(hidden, 1));
+  }
+  // Bytes that are not ASCII may not be text at all, and a message must be.
+  std::ranges::replace_if(
+      clean, [](char c) { return static_cast<unsigned char>(c) >= 0x80; }, '?');
+  return printable(clean) + (text.empty() ? "" : "...");
 }
 
 }  // namespace shardwise::remote

@@ -1,7 +1,6 @@
+#include "base/fail.hpp"
 #include "base/json.hpp"
 #include "base/os/fork_safe_mutex.hpp"
-#include "storage/remote/listing.hpp"
-#include "storage/remote/request.hpp"
 #include "storage/remote/service.hpp"
 
 namespace shardwise::remote {
@@ -76,7 +75,7 @@ class Hub final : public Service {
   }
 
   [[nodiscard]] std::vector<Entry> list(const Task& task) const override {
-    // With no one to share the commit, there is no use in asking for it.
+    // The commit is worth a request only if other addresses will share it.
     if (commit_.use_count() > 1 && commit().empty()) pin_newest(task);
     const std::string prefix = address_.path.empty() ? "" : address_.path + "/";
     Route later;
@@ -126,7 +125,7 @@ class Hub final : public Service {
     if (!answer.reply.ok()) return;
     try {
       pin(Json::parse(std::move(answer.reply.body)).at("sha").as_string());
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as if the call were lacking
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as for a mirror that lacks the call
     }
   }
 
@@ -137,6 +136,20 @@ class Hub final : public Service {
 };
 
 }  // namespace
+
+std::vector<Entry> parse_hub_listing(std::string text, std::string_view prefix) {
+  std::vector<Entry> entries;
+  try {
+    const Json page = Json::parse(std::move(text));
+    for (const Json& entry : page.as_list()) {
+      add_entry(entries, entry.at("path").as_string(), prefix,
+                entry.at("type").as_string() != "file");
+    }
+  } catch (const Error&) {
+    throw Error(ErrorKind::io, "the reply is not a JSON listing of files.\nCheck HF_ENDPOINT.");
+  }
+  return entries;
+}
 
 std::unique_ptr<Service> hub_service(std::string text, HubAddress address,
                                      std::shared_ptr<std::string> commit) {

@@ -1,12 +1,10 @@
-#include "storage/remote/s3.hpp"
-
 #include <algorithm>
 #include <map>
+#include <pugixml.hpp>
 
+#include "base/fail.hpp"
 #include "base/os/fork_safe_mutex.hpp"
 #include "base/text.hpp"
-#include "storage/remote/listing.hpp"
-#include "storage/remote/request.hpp"
 #include "storage/remote/service.hpp"
 
 namespace shardwise::remote {
@@ -20,6 +18,14 @@ bool is_host_label(std::string_view text) {
 
 /// A region becomes part of a host's name, so it must not be able to name another host.
 bool is_region(std::string_view text) { return is_host_label(to_lower(text)); }
+
+/// After a fault, `document` holds what came before it.
+bool load_xml(pugi::xml_document& document, std::string_view text) {
+  // A key may hold a carriage return, or be all spaces.
+  constexpr unsigned options =
+      (pugi::parse_default & ~pugi::parse_eol) | pugi::parse_ws_pcdata_single;
+  return document.load_buffer(text.data(), text.size(), options, pugi::encoding_utf8);
+}
 
 class S3 final : public Service {
  public:
@@ -140,6 +146,39 @@ std::string listing_query(std::string_view prefix, std::string_view continuation
       "?{}delimiter=%2F&list-type=2&prefix={}",
       continuation.empty() ? "" : "continuation-token=" + percent_encode(continuation) + "&",
       percent_encode(prefix));
+}
+
+std::string xml_text(std::string_view xml, std::string_view tag) {
+  pugi::xml_document document;
+  load_xml(document, xml);  // Only the start of an error's body is kept, so it may be cut short.
+  return document.find_node([&](pugi::xml_node node) { return node.name() == tag; }).child_value();
+}
+
+Page parse_s3_listing(std::string_view text, std::string_view prefix) {
+  pugi::xml_document document;
+  const bool is_xml = load_xml(document, text);
+  const pugi::xml_node result = document.child("ListBucketResult");
+  if (!is_xml || result.empty()) {
+    throw Error(ErrorKind::io, "the reply is not an XML listing of keys.\nCheck AWS_ENDPOINT_URL.");
+  }
+  const bool is_encoded = trim(result.child_value("EncodingType")) == "url";
+  Page page;
+  const auto add_each = [&](const char* group, const char* tag, bool is_folder) {
+    for (const pugi::xml_node element : result.children(group)) {
+      std::string key = element.child_value(tag);
+      if (is_encoded) std::ranges::replace(key, '+', ' ');
+      add_entry(page.entries, is_encoded ? percent_decode(key) : key, prefix, is_folder);
+    }
+  };
+  add_each("Contents", "Key", false);
+  add_each("CommonPrefixes", "Prefix", true);
+  if (trim(result.child_value("IsTruncated")) == "true") {
+    page.next = result.child_value("NextContinuationToken");
+    if (page.next.empty()) {
+      throw Error(ErrorKind::io, "the listing is cut short, and does not say how to go on.");
+    }
+  }
+  return page;
 }
 
 std::unique_ptr<Service> s3_service(std::string text, S3Address address) {

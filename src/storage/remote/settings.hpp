@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <string>
+
+// What the environment and the user's files say: timeouts, certificates and credentials.
 
 namespace shardwise::remote {
 
@@ -22,5 +26,31 @@ struct Settings {
   /// A service's own `ca_bundle`, if it has one, comes before the general variables.
   static Settings from_environment(std::string ca_bundle = {});
 };
+
+/// The token that the Hub's own client would send, or empty.
+std::string hub_token();
+
+struct AwsKeys {
+  /// Empty if requests go unsigned.
+  std::string id{};
+  std::string secret{};
+  std::string session_token{};
+};
+
+struct AwsAccount {
+  AwsKeys keys;
+  std::string region;
+  /// Empty for Amazon's own.
+  std::string endpoint;
+  std::string ca_bundle;
+};
+
+/// From the environment, and then the credentials and config files. It asks no service.
+AwsAccount aws_account();
+
+using IniSection = std::map<std::string, std::string, std::less<>>;
+/// The sections of one of AWS's files. A key indented under "s3 =" is named "s3.KEY". A malformed
+/// line is skipped, since an error could quote a secret.
+std::map<std::string, IniSection, std::less<>> parse_ini(std::string bytes);
 
 }  // namespace shardwise::remote

@@ -14,8 +14,7 @@ namespace shardwise::remote {
 namespace {
 
 bool is_unreserved(char c) {
-  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-         std::string_view("-._~").find(c) != npos;
+  return is_alphanumeric(c) || std::string_view("-._~").find(c) != npos;
 }
 
 /// Copies and frees a string that libcurl made.

@@ -7,8 +7,7 @@
 #include <thread>
 
 #include "base/os/workers.hpp"
-#include "storage/dynamic_blocks.hpp"
-#include "storage/inflate_ahead.hpp"
+#include "storage/inflater.hpp"
 #include "storage/memory_source.hpp"
 #include "support.hpp"
 

@@ -2,7 +2,6 @@
 
 #include "base/scheme.hpp"
 #include "storage/remote/address.hpp"
-#include "storage/remote/s3.hpp"
 #include "storage/remote/service.hpp"
 #include "storage/remote/store.hpp"
 #include "support.hpp"

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "base/os/file.hpp"
-#include "storage/remote/credentials.hpp"
 #include "storage/remote/settings.hpp"
 #include "support.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "storage/remote/listing.hpp"
-#include "storage/remote/reply.hpp"
+#include "storage/remote/exchange.hpp"
+#include "storage/remote/service.hpp"
 #include "storage/runs.hpp"
 #include "support.hpp"
 
