@@ -1,5 +1,5 @@
 #include "base/fail.hpp"
-#include "base/os/origin.hpp"
+#include "base/os/library.hpp"
 #include "base/os/process.hpp"
 #include "base/os/resources.hpp"
 #include "sweep.hpp"

@@ -6,13 +6,12 @@
 #include "array/checked.hpp"
 #include "array/concatenate.hpp"
 #include "shardwise/views.hpp"
+#include "storage/buffered.hpp"
 #include "storage/crc_checked.hpp"
 #include "storage/file_source.hpp"
-#include "storage/held_whole.hpp"
 #include "storage/inflate.hpp"
-#include "storage/read_ahead.hpp"
 #include "storage/remote/store.hpp"
-#include "storage/window.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise {
 namespace {

@@ -8,7 +8,7 @@
 #include "array/strided.hpp"
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
-#include "storage/held_whole.hpp"
+#include "storage/buffered.hpp"
 
 namespace shardwise {
 namespace {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "base/fail.hpp"
@@ -39,6 +41,15 @@ template <class Tag>
 constexpr Range<Tag> intersect(Range<Tag> a, Range<Tag> b) {
   const std::uint64_t begin = std::max(a.begin, b.begin);
   return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+static_assert(std::endian::native == std::endian::little, "only little-endian hosts are supported");
+
+template <class Integer>
+Integer load_little_endian(const void* bytes) {
+  Integer value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
 }
 
 }  // namespace shardwise

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,5 +52,9 @@ void append_utf8(std::string& text, char32_t code_point);
 char32_t pop_utf8(std::string_view& text);
 /// A text file's bytes as UTF-8: drops a byte-order mark, and converts UTF-16.
 std::string decode_text(std::string bytes);
+
+/// What to say after "... is unknown.": the nearest of the names that are `known`, and all of them.
+/// "Did you mean 'length'? The choices are: name, seed, length."
+std::string suggest(std::string_view word, std::span<const std::string_view> known);
 
 }  // namespace shardwise

@@ -4,7 +4,6 @@
 
 #include "array/literal.hpp"
 #include "base/arithmetic.hpp"
-#include "base/little_endian.hpp"
 #include "base/text.hpp"
 #include "formats/sniff.hpp"
 

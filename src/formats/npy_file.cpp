@@ -1,7 +1,7 @@
 #include "base/fail.hpp"
 #include "formats/archive.hpp"
 #include "formats/npy.hpp"
-#include "storage/window.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise {
 namespace {

@@ -13,8 +13,8 @@
 #include "formats/model_index.hpp"
 #include "formats/shard_names.hpp"
 #include "formats/sniff.hpp"
+#include "storage/remote/address.hpp"
 #include "storage/remote/store.hpp"
-#include "storage/remote/url.hpp"
 
 namespace shardwise {
 namespace {

@@ -6,11 +6,10 @@
 
 #include "base/arithmetic.hpp"
 #include "base/json.hpp"
-#include "base/little_endian.hpp"
 #include "base/text.hpp"
 #include "formats/archive.hpp"
 #include "formats/sniff.hpp"
-#include "storage/window.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise {
 namespace {

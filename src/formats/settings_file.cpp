@@ -6,7 +6,6 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/file.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 
 namespace shardwise {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/little_endian.hpp"
 #include "base/text.hpp"
 #include "formats/npy.hpp"
 

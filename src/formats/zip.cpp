@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
-#include "base/little_endian.hpp"
 #include "base/text.hpp"
 #include "formats/sniff.hpp"
+#include "storage/buffered.hpp"
 #include "storage/inflate.hpp"
-#include "storage/read_ahead.hpp"
-#include "storage/window.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise {
 namespace {

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
-#include "base/little_endian.hpp"
 #include "storage/inflater.hpp"
 
 namespace shardwise {

@@ -1,12 +1,112 @@
 #include "storage/file_source.hpp"
 
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
 #include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+#include "base/os/memory.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
-#include "storage/read_method.hpp"
+#include "storage/runs.hpp"
 
 namespace shardwise {
 namespace {
+
+using Bytes = Range<struct FileByteTag>;
+
+/// The kernel does not read ahead of an uncached read, so each must be long by itself.
+constexpr std::uint64_t largest_buffer = 4 * MiB;
+/// Below this, the copy costs less than the separate reads of the two ends would.
+constexpr std::uint64_t smallest_read_in_place = 256 * KiB;
+/// Reading over a gap of this size costs less than another trip to the storage.
+constexpr std::uint64_t largest_gap = 64 * KiB;
+
+Bytes extent_of(std::span<const ByteRequest> requests) {
+  Bytes extent{max_size, 0};
+  for (const ByteRequest& request : requests) {
+    extent = {std::min(extent.begin, request.offset), std::max(extent.end, request.past())};
+  }
+  return extent;
+}
+
+std::uint64_t address_of(const std::byte* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+/// Serves reads of any alignment from a buffer of whole pages.
+class UncachedReader {
+ public:
+  UncachedReader(const os::File& file, std::uint64_t extent)
+      : file_(file),
+        room_(std::min(largest_buffer, round_up(extent, page_) + page_)),
+        scratch_(room_ + page_),
+        buffer_(scratch_.data() + (page_ - address_of(scratch_.data()) % page_)) {}
+
+  /// The bytes up to `wanted_end` will be asked for next.
+  bool read(const ByteRequest& request, std::uint64_t wanted_end) {
+    const auto& [offset, out] = request;
+    if (out.size() < std::max(smallest_read_in_place, 2 * page_) ||
+        address_of(out.data()) % page_ != offset % page_) {
+      return copy(offset, out, wanted_end);
+    }
+    const std::uint64_t head = round_up(offset, page_) - offset;
+    const std::uint64_t body = round_down(out.size() - head, page_);
+    return copy(offset, out.first(head), offset + head) &&
+           os::read_uncached(file_, offset + head, out.subspan(head, body)) == body &&
+           copy(offset + head + body, out.subspan(head + body), request.past());
+  }
+
+ private:
+  bool copy(std::uint64_t at, std::span<std::byte> out, std::uint64_t wanted_end) {
+    while (!out.empty()) {
+      if (at < held_.begin || at >= held_.end) {
+        const std::uint64_t begin = round_down(at, page_);
+        const std::uint64_t size = std::min(room_, round_up(wanted_end, page_) - begin);
+        held_ = {begin, begin + os::read_uncached(file_, begin, {buffer_, size})};
+        if (at >= held_.end) return false;
+      }
+      const std::uint64_t size = std::min<std::uint64_t>(out.size(), held_.end - at);
+      std::memcpy(out.data(), buffer_ + (at - held_.begin), size);
+      at += size;
+      out = out.subspan(size);
+    }
+    return true;
+  }
+
+  const os::File& file_;
+  std::uint64_t page_ = os::page_size();
+  std::uint64_t room_;
+  os::Scratch scratch_;
+  std::byte* buffer_;
+  Bytes held_;
+};
+
+/// This and `read_mapped` are false if the file does not have all the bytes.
+bool read_uncached(const os::File& file, std::span<const ByteRequest> requests) {
+  const Bytes extent = extent_of(requests);
+  if (extent.empty()) return true;
+  UncachedReader reader(file, extent.size());
+  while (!requests.empty()) {
+    const auto run = first_run(requests, {largest_gap, max_size});
+    for (const ByteRequest& request : run.reads) {
+      if (!reader.read(request, run.end)) return false;
+    }
+    requests = requests.subspan(run.reads.size());
+  }
+  return true;
+}
+
+bool read_mapped(const os::File& file, std::span<const ByteRequest> requests) {
+  const Bytes extent = extent_of(requests);
+  if (extent.empty()) return true;
+  const os::Mapping mapping(file, extent.begin, extent.size());
+  return std::ranges::all_of(requests, [&](const ByteRequest& request) {
+    return mapping.copy(request.offset, request.out);
+  });
+}
 
 os::File open_existing(const std::string& path) {
   auto file = os::open_published(path);
@@ -14,6 +114,19 @@ os::File open_existing(const std::string& path) {
 }
 
 }  // namespace
+
+os::File open_for_uncached_reads(const std::string& path, const std::string& name) {
+  try {
+    os::File file = os::File::open_uncached(path);
+    // Since Linux 6.6, tmpfs takes the flag and carries on as before.
+    if (!os::lives_in_memory(file)) return file;
+  } catch (const Error& error) {
+    if (error.error_number() != EINVAL) throw;
+  }
+  fail_on(name,
+          "cannot be read by the method 'uncached': its file system has no direct reads "
+          "(O_DIRECT).\nSet read_method to 'pread'.");
+}
 
 os::File FileSource::open_any_version() const {
   auto file = os::open_published(path_);

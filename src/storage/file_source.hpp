@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/os/file.hpp"
@@ -56,5 +57,8 @@ class OpenFile final : public Source {
   os::File file_;
   std::shared_ptr<const FileSource> lasting_;
 };
+
+/// Throws if the file system has no such reads. `name` is for that message.
+os::File open_for_uncached_reads(const std::string& path, const std::string& name);
 
 }  // namespace shardwise

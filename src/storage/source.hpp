@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 #include "base/task.hpp"
@@ -92,6 +94,49 @@ class ReadsOfTask final : public Source {
  private:
   std::shared_ptr<const Source> source_;
   Task task_;
+};
+
+/// A named part of another source: a member of an archive.
+class Window final : public Source {
+ public:
+  /// Throws if `whole` ends before the part does.
+  Window(std::shared_ptr<const Source> whole, std::string name, std::uint64_t offset,
+         std::uint64_t size);
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+  [[nodiscard]] Latency latency() const override { return whole_->latency(); }
+  void pack(Packer& out) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
+
+  [[nodiscard]] const Source& whole() const { return *whole_; }
+  [[nodiscard]] std::uint64_t offset() const { return offset_; }
+
+ private:
+  std::shared_ptr<const Source> whole_;
+  std::string name_;
+  std::uint64_t offset_;
+  std::uint64_t size_;
+};
+
+class MemorySource final : public Source {
+ public:
+  MemorySource(std::string name, std::span<const std::byte> bytes,
+               std::shared_ptr<const void> owner = {})
+      : name_(std::move(name)), bytes_(bytes), owner_(std::move(owner)) {}
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
+  void read(std::span<const ByteRequest> requests, const Task& /*task*/) const override {
+    for (const auto& [offset, out] : requests) {
+      if (!out.empty()) std::memcpy(out.data(), &bytes_[offset], out.size());
+    }
+  }
+
+ private:
+  std::string name_;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
 };
 
 }  // namespace shardwise

@@ -10,7 +10,7 @@
 #include "base/os/workers.hpp"
 #include "shardwise/load.hpp"
 #include "storage/file_source.hpp"
-#include "storage/window.hpp"
+#include "storage/source.hpp"
 #include "verbs/shard_writer.hpp"
 
 namespace shardwise {

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise::fuzz {
 

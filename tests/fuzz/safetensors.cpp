@@ -1,8 +1,8 @@
 // A safetensors file. Each tensor must be the bytes that its offsets name, and no two may share
 // any.
 
+#include "base/arithmetic.hpp"
 #include "base/json.hpp"
-#include "base/little_endian.hpp"
 #include "formats/archive.hpp"
 #include "harness.hpp"
 

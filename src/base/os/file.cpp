@@ -20,8 +20,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/os/path.hpp"
-#include "base/os/permissions.hpp"
-#include "base/os/quietly.hpp"
 #include "base/scheme.hpp"
 #include "base/text.hpp"
 

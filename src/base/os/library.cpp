@@ -1,10 +1,12 @@
 #include "base/os/library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <string_view>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -38,6 +40,24 @@ void* open_from_conda(const std::string& name) {
   return ::dlopen(fmt::format("{}/lib/{}", prefix, name).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
+bool searches_origin(const link_map& module) {
+  ElfW(Addr) strings = 0;
+  for (const ElfW(Dyn)* entry = module.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+  }
+  // The loader has made it an address, except where it keeps this table read-only.
+  if (strings < module.l_addr) strings += module.l_addr;
+
+  for (const ElfW(Dyn)* entry = module.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != DT_RPATH && entry->d_tag != DT_RUNPATH) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): ELF keeps addresses as numbers
+    const std::string_view folders = reinterpret_cast<const char*>(strings + entry->d_un.d_val);
+    if (folders.find("$ORIGIN") != std::string_view::npos) return true;
+    if (folders.find("${ORIGIN}") != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Library::Library(std::string name, std::string_view advice)
@@ -63,6 +83,12 @@ void* Library::address_of(const char* symbol) const {
     fail_on(ErrorKind::not_found, name_, "has no function {}.\n{}", symbol, advice_);
   }
   return address;
+}
+
+bool needs_own_folder() {
+  // The loader's list begins with the program, which has no table if it is static.
+  const link_map* program = _r_debug.r_map;
+  return program != nullptr && program->l_ld != nullptr && searches_origin(*program);
 }
 
 }  // namespace shardwise::os

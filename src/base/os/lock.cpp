@@ -21,8 +21,8 @@
 #include <random>
 
 #include "base/fail.hpp"
+#include "base/os/file.hpp"
 #include "base/os/path.hpp"
-#include "base/os/quietly.hpp"
 #include "base/text.hpp"
 
 namespace shardwise::os {

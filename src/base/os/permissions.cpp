@@ -1,7 +1,6 @@
-#include "base/os/permissions.hpp"
-
 #include <algorithm>
 
+#include "base/os/file.hpp"
 #include "base/os/path.hpp"
 #include "shardwise/error.hpp"
 

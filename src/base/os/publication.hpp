@@ -9,7 +9,6 @@
 #include "base/os/file.hpp"
 #include "base/os/lock.hpp"
 #include "base/os/path.hpp"
-#include "base/os/permissions.hpp"
 #include "shardwise/execution.hpp"
 
 // Replacing a set of files in a folder, whole or not at all. The protocol is explained at the top
@@ -127,5 +126,11 @@ class PendingFile {
   std::optional<Permissions> replaced_;
   bool is_finished_ = false;
 };
+
+/// Taken as a path, "s3://bucket/x" would make a folder called "s3:".
+void require_local(const std::string& path);
+
+/// The last chance to cancel. Short work may have reported no progress at all until now.
+void announce_commit(const Execution& execution);
 
 }  // namespace shardwise::os

@@ -14,7 +14,7 @@
 #include "formats/npy.hpp"
 #include "formats/sniff.hpp"
 #include "shardwise/views.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 
 namespace shardwise::corpus {
 namespace {

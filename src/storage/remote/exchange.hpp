@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/task.hpp"
+#include "storage/remote/address.hpp"
 #include "storage/remote/settings.hpp"
-#include "storage/remote/url.hpp"
 
 namespace shardwise::remote {
 

@@ -11,7 +11,7 @@
 #include "base/os/workers.hpp"
 #include "base/scheme.hpp"
 #include "base/text.hpp"
-#include "storage/remote/url.hpp"
+#include "storage/remote/address.hpp"
 
 namespace shardwise::remote {
 namespace {

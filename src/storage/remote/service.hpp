@@ -12,7 +12,6 @@
 #include "storage/remote/address.hpp"
 #include "storage/remote/exchange.hpp"
 #include "storage/remote/store.hpp"
-#include "storage/remote/url.hpp"
 
 namespace shardwise::remote {
 

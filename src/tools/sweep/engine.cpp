@@ -5,11 +5,9 @@
 #include <mutex>
 
 #include "base/fail.hpp"
-#include "base/os/committing.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
 #include "base/os/workers.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "tools/sweep/journal.hpp"
 #include "tools/sweep/runner.hpp"

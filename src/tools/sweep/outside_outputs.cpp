@@ -2,9 +2,9 @@
 
 #include "base/fail.hpp"
 #include "base/json.hpp"
+#include "base/os/file.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
-#include "base/os/quietly.hpp"
 
 namespace shardwise::sweep {
 namespace {

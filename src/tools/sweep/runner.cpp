@@ -7,7 +7,6 @@
 #include "base/arithmetic.hpp"
 #include "base/os/file.hpp"
 #include "base/os/path.hpp"
-#include "base/os/permissions.hpp"
 #include "base/text.hpp"
 
 namespace shardwise::sweep {

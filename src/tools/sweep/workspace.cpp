@@ -9,7 +9,6 @@
 #include "array/stored.hpp"
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/os/committing.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
 #include "shardwise/digest.hpp"

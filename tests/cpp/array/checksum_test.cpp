@@ -4,7 +4,7 @@
 #include "base/os/workers.hpp"
 #include "simd/xxh3.hpp"
 #include "storage/crc_checked.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 #include "support.hpp"
 #include "verbs/digester.hpp"
 

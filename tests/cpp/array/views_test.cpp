@@ -4,7 +4,7 @@
 #include "array/stored.hpp"
 #include "array/strided.hpp"
 #include "base/text.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 #include "support.hpp"
 
 namespace shardwise::test {

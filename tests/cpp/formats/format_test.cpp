@@ -1,7 +1,7 @@
 #include "base/json.hpp"
 #include "formats/archive.hpp"
 #include "formats/npy.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 #include "support.hpp"
 
 namespace shardwise::test {

@@ -8,7 +8,7 @@
 
 #include "base/os/workers.hpp"
 #include "storage/inflater.hpp"
-#include "storage/memory_source.hpp"
+#include "storage/source.hpp"
 #include "support.hpp"
 
 namespace shardwise::test {

@@ -6,10 +6,8 @@
 #include "base/fail.hpp"
 #include "base/os/file.hpp"
 #include "base/os/path.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "base/toml.hpp"
-#include "base/toml_file.hpp"
 #include "tools/corpus/synth/recipe_table.hpp"
 
 namespace shardwise::corpus {

@@ -10,9 +10,8 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
-#include "base/toml_value.hpp"
+#include "base/toml.hpp"
 #include "tools/corpus/synth/composition.hpp"
 
 // The `list_` functions name each key once, with its limits, for a `Reader` or a `Writer`. The

@@ -6,10 +6,8 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "base/toml.hpp"
-#include "base/toml_value.hpp"
 #include "tools/sweep/command/sweep_file_template.hpp"
 #include "tools/sweep/engine.hpp"
 #include "tools/sweep/runner.hpp"

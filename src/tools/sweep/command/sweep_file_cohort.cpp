@@ -9,7 +9,7 @@
 #include "base/os/path.hpp"
 #include "base/os/process.hpp"
 #include "base/text.hpp"
-#include "base/toml_file.hpp"
+#include "base/toml.hpp"
 #include "tools/sweep/command/sweep_file.hpp"
 #include "tools/sweep/command/sweep_file_programs.hpp"
 #include "verbs/compare/wording.hpp"

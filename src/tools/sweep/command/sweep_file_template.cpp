@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
-#include "base/toml_value.hpp"
+#include "base/toml.hpp"
 
 namespace shardwise::sweep {
 namespace {

@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "base/fail.hpp"
-#include "base/os/page_cache.hpp"
+#include "base/os/memory.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "formats/open/resolve.hpp"

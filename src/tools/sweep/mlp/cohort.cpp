@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/os/path.hpp"
-#include "base/toml_value.hpp"
+#include "base/toml.hpp"
 #include "tools/sweep/mlp/model.hpp"
 #include "tools/sweep/mlp/published.hpp"
 #include "tools/sweep/mlp/sample.hpp"

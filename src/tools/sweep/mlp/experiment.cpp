@@ -6,11 +6,8 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/path.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "base/toml.hpp"
-#include "base/toml_file.hpp"
-#include "base/toml_value.hpp"
 
 namespace shardwise::mlp {
 namespace {

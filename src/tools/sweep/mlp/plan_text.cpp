@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "tools/sweep/mlp/plan.hpp"
 

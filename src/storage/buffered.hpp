@@ -10,4 +10,9 @@ namespace shardwise {
 /// the next several steps. Any other source is returned as it is.
 std::shared_ptr<const Source> read_ahead(std::shared_ptr<const Source> source);
 
+/// For a reader that jumps all over a source. If seeking is not cheap, the first read copies all of
+/// it into memory, where it stays until the thread moves on to another such source. Any other
+/// source is returned as it is.
+std::shared_ptr<const Source> held_whole(std::shared_ptr<const Source> source);
+
 }  // namespace shardwise
