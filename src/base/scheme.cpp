@@ -15,10 +15,6 @@ constexpr std::string_view punctuation = ".,:;')";
 /// How far a password is looked for, so that a long text takes linear time.
 constexpr std::size_t longest_user = 4096;
 
-bool is_alphanumeric(char c) {
-  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
 std::string_view first_word(std::string_view text) {
   return text.substr(0, text.find_first_of(word_ends));
 }
@@ -33,6 +29,14 @@ bool is_host(std::string_view authority) {
          parse_unsigned(authority.substr(colon + 1)).has_value();
 }
 
+/// "u:123" is a host and a port, but it may also be a user and the start of a password.
+bool may_begin_password(std::string_view authority) {
+  const std::string name = to_lower(authority.substr(0, authority.find(':')));
+  const bool is_numeric = name.starts_with('[') ||
+                          (name.find('.') != npos && name.find_first_not_of("0123456789.") == npos);
+  return name.size() < authority.size() && !is_numeric && name != "localhost";
+}
+
 struct Scheme {
   /// Where the user or the host begins.
   std::size_t end;
@@ -41,7 +45,8 @@ struct Scheme {
   bool has_wildcards;
 };
 
-/// The first at or after `from`. Any name counts before "://", and ours with less.
+/// The first scheme at or after `from`. Any name counts if "://" follows. One of ours also counts
+/// if those marks are mistyped, as in "https:/" or "s3//".
 std::optional<Scheme> find_scheme(std::string_view text, std::size_t from) {
   for (std::size_t mark = text.find_first_of(":;/", from); mark != npos;
        mark = text.find_first_of(":;/", mark + 1)) {
@@ -158,7 +163,9 @@ bool resembles_address(std::string_view path) {
 std::size_t user_length(std::string_view rest) {
   const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
   if (const std::size_t at = authority.rfind('@'); at != npos) return at + 1;
-  return is_host(authority) ? 0 : rest.rfind('@') + 1;
+  if (!is_host(authority)) return rest.rfind('@') + 1;
+  return may_begin_password(authority) ? rest.substr(0, rest.find_first_of("?#")).rfind('@') + 1
+                                       : 0;
 }
 
 std::string without_secrets(std::string_view text) {

@@ -2,11 +2,18 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <iterator>
+#include <numeric>
+#include <utility>
+#include <vector>
 
 #include "base/fail.hpp"
 
@@ -17,21 +24,40 @@ constexpr char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) fail("its UTF-16 text ends in the middle of a character.");
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (big_endian)
+    std::ranges::transform(units, units.begin(),
+                           [](char16_t unit) { return __builtin_bswap16(unit); });
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    fail("its UTF-16 text has half of a surrogate pair.");
   }
-  return text;
+}
+
+/// Controls, marks of direction, spaces of no width, and the two code points that XML forbids.
+bool is_hidden(std::uint32_t code) {
+  const auto within = [code](std::uint32_t low, std::uint32_t high) {
+    return code >= low && code <= high;
+  };
+  return within(0x80, 0x9F) || code == 0x061C || code == 0x200B || within(0x200E, 0x200F) ||
+         within(0x2028, 0x202E) || within(0x2066, 0x2069) || code == 0xFEFF ||
+         within(0xFFFE, 0xFFFF);
+}
+
+/// The fewest letters to insert, remove or replace to turn one into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 }  // namespace
@@ -120,16 +146,17 @@ bool has_extension(std::string_view name, std::string_view extension) {
          std::ranges::equal(name.substr(name.size() - extension.size()), extension, {}, lower);
 }
 
+bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+
 void append_utf8(std::string& text, char32_t code_point) {
-  if (code_point < 0x80) {
-    text += static_cast<char>(code_point);
-    return;
-  }
-  const int tail = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xFF80U >> tail) | code_point >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80 | (code_point >> (6 * i) & 0x3F));
-  }
+  utf8::unchecked::append(code_point, std::back_inserter(text));
+}
+
+char32_t pop_utf8(std::string_view& text) {
+  const char* next = text.data();
+  const char32_t code_point = utf8::unchecked::next(next);
+  text.remove_prefix(next - text.data());
+  return code_point;
 }
 
 std::string decode_text(std::string bytes) {
@@ -139,6 +166,57 @@ std::string decode_text(std::string bytes) {
   while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   bytes.erase(0, bytes.size() - text.size());
   return bytes;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::string_view head = text.substr(0, 4);
+    const bool is_valid = utf8::find_invalid(head.begin(), head.end()) != head.begin();
+    const std::uint32_t code = is_valid ? pop_utf8(text) : static_cast<unsigned char>(head[0]);
+    if (!is_valid) text.remove_prefix(1);
+    if (!is_valid || code < 0x20 || code == 0x7F) {
+      shown += fmt::format("\\x{:02x}", code);
+    } else if (is_hidden(code)) {
+      shown += fmt::format("\\u{:04x}", code);
+    } else {
+      shown.append(head.data(), text.data());
+    }
+  }
+  return shown;
+}
+
+std::string shell_quote(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_alphanumeric(c) || std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  // What a terminal cannot show goes by number, in the $'...' form.
+  const bool by_number = printable(text) != text;
+  std::string word = by_number ? "$'" : "'";
+  for (const char c : text) {
+    if (by_number && !is_plain(c)) {
+      word += fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    } else {
+      word += c == '\'' ? std::string_view(R"('\'')") : std::string_view(&c, 1);
+    }
+  }
+  return word + '\'';
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> known) {
+  if (known.empty()) return "There are no choices.";
+  const std::string typed = to_lower(word);
+  // A name that was shortened or lengthened ("num_series") counts as three slips at most.
+  const auto distance = [&](std::string_view name) {
+    const bool nested = typed.find(name) != std::string::npos ||
+                        (typed.size() > 2 && name.find(typed) != std::string_view::npos);
+    const std::size_t edits = edit_distance(typed, name);
+    return std::pair(nested ? std::min<std::size_t>(edits, 3) : edits, !nested);
+  };
+  return printable(fmt::format("Did you mean '{}'? The choices are: {}.",
+                               *std::ranges::min_element(known, {}, distance),
+                               fmt::join(known, ", ")));
 }
 
 }  // namespace shardwise

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,9 @@ std::string shell_quote(std::string_view text);
 std::string list_excerpts(const std::vector<std::string>& texts, std::size_t most);
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_alphanumeric(char c) {
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
 /// Empty unless the whole text is decimal digits that fit.
 std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base = 10);
 /// The same as people type it, and as Python's `int` takes it: " +4_000_000".
@@ -41,8 +45,16 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// `extension` is given in lower case, and matches in any.
 bool has_extension(std::string_view name, std::string_view extension);
 
+bool is_utf8(std::string_view text);
+/// Half of a surrogate pair is encoded like any other code point, since Python's strings hold them.
 void append_utf8(std::string& text, char32_t code_point);
+/// Removes the first character, which must be valid UTF-8 or come from `append_utf8`.
+char32_t pop_utf8(std::string_view& text);
 /// A text file's bytes as UTF-8: drops a byte-order mark, and converts UTF-16.
 std::string decode_text(std::string bytes);
+
+/// What to say after "... is unknown.": the nearest of the names that are `known`, and all of them.
+/// "Did you mean 'length'? The choices are: name, seed, length."
+std::string suggest(std::string_view word, std::span<const std::string_view> known);
 
 }  // namespace shardwise

@@ -1,15 +1,47 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
+#include "base/arithmetic.hpp"
 #include "base/task.hpp"
-#include "storage/latency.hpp"
+#include "shardwise/execution.hpp"
 
 namespace shardwise {
+
+/// What each read costs besides its bytes, put as the sizes that follow from that. The defaults are
+/// those of a system call.
+struct Latency {
+  /// A read, or a batch of scattered ones, should be at least this large.
+  std::uint64_t read_bytes = 256 * KiB;
+  /// Up to this many unwanted bytes cost less than another read. It is 0 for a source that joins
+  /// neighbouring reads itself.
+  std::uint64_t gap_bytes = 2 * KiB;
+  /// If reads wait and take no processor: how many should be under way at once. Otherwise 0.
+  unsigned waiting_reads = 0;
+
+  /// What suits both.
+  [[nodiscard]] Latency with(const Latency& other) const {
+    return {std::max(read_bytes, other.read_bytes), std::min(gap_bytes, other.gap_bytes),
+            std::max(waiting_reads, other.waiting_reads)};
+  }
+
+  /// A number of threads that the user chose is kept.
+  [[nodiscard]] Execution with_threads(Execution execution) const {
+    if (execution.threads == 0) execution.threads = waiting_reads;
+    return execution;
+  }
+};
+
+/// Large enough for the transfer to take longer than the round trip, and for a quota of requests to
+/// go far.
+inline constexpr Latency network_latency{4 * MiB, 0, 16};
 
 class Packer;
 
@@ -62,6 +94,49 @@ class ReadsOfTask final : public Source {
  private:
   std::shared_ptr<const Source> source_;
   Task task_;
+};
+
+/// A named part of another source: a member of an archive.
+class Window final : public Source {
+ public:
+  /// Throws if `whole` ends before the part does.
+  Window(std::shared_ptr<const Source> whole, std::string name, std::uint64_t offset,
+         std::uint64_t size);
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+  [[nodiscard]] Latency latency() const override { return whole_->latency(); }
+  void pack(Packer& out) const override;
+  void read(std::span<const ByteRequest> requests, const Task& task) const override;
+
+  [[nodiscard]] const Source& whole() const { return *whole_; }
+  [[nodiscard]] std::uint64_t offset() const { return offset_; }
+
+ private:
+  std::shared_ptr<const Source> whole_;
+  std::string name_;
+  std::uint64_t offset_;
+  std::uint64_t size_;
+};
+
+class MemorySource final : public Source {
+ public:
+  MemorySource(std::string name, std::span<const std::byte> bytes,
+               std::shared_ptr<const void> owner = {})
+      : name_(std::move(name)), bytes_(bytes), owner_(std::move(owner)) {}
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
+  void read(std::span<const ByteRequest> requests, const Task& /*task*/) const override {
+    for (const auto& [offset, out] : requests) {
+      if (!out.empty()) std::memcpy(out.data(), &bytes_[offset], out.size());
+    }
+  }
+
+ private:
+  std::string name_;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
 };
 
 }  // namespace shardwise

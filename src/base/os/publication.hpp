@@ -8,13 +8,23 @@
 
 #include "base/os/file.hpp"
 #include "base/os/lock.hpp"
-#include "base/os/permissions.hpp"
+#include "base/os/path.hpp"
 #include "shardwise/execution.hpp"
 
 // Replacing a set of files in a folder, whole or not at all. The protocol is explained at the top
 // of publication.cpp.
 
 namespace shardwise::os {
+
+/// The folder in which a `Publication` keeps new files until they are installed.
+inline constexpr std::string_view stage_name = ".shardwise-stage";
+
+/// Where a staged file is to go. Empty for a path that is not in a stage.
+inline std::optional<std::string> installed_path(std::string_view path) {
+  const std::string folder = parent(path);
+  if (file_name(folder) != stage_name) return std::nullopt;
+  return join(parent(folder), file_name(path));
+}
 
 struct Change {
   /// Staged files, installed in this order. Put the key file last.
@@ -116,5 +126,11 @@ class PendingFile {
   std::optional<Permissions> replaced_;
   bool is_finished_ = false;
 };
+
+/// Taken as a path, "s3://bucket/x" would make a folder called "s3:".
+void require_local(const std::string& path);
+
+/// The last chance to cancel. Short work may have reported no progress at all until now.
+void announce_commit(const Execution& execution);
 
 }  // namespace shardwise::os

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "storage/remote/listing.hpp"
-#include "storage/remote/reply.hpp"
+#include "storage/remote/exchange.hpp"
+#include "storage/remote/service.hpp"
 #include "storage/runs.hpp"
 #include "support.hpp"
 
@@ -100,6 +100,16 @@ TEST(RemoteListing, S3KeysKeepEveryCharacter) {
       "");
   EXPECT_THAT(names_of(encoded.entries), ElementsAre("a b+"));
   EXPECT_EQ(encoded.next, "");
+}
+
+TEST(RemoteListing, AnS3KeyMayBeOnlyWhiteSpace) {
+  const char* text = "<ListBucketResult><Contents><Key> \r</Key></Contents></ListBucketResult>";
+  EXPECT_THAT(names_of(parse_s3_listing(text, "").entries), ElementsAre(" \r"));
+}
+
+TEST(RemoteListing, AnErrorThatIsCutShortStillGivesItsCode) {
+  EXPECT_EQ(xml_text("<Error><Code>SlowDown</Code><Message>Plea", "Code"), "SlowDown");
+  EXPECT_EQ(xml_text("Bad Gateway", "Code"), "");
 }
 
 TEST(RemoteListing, AnS3PageThatIsCutShortIsNoListing) {

@@ -10,10 +10,8 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "base/toml.hpp"
-#include "base/toml_value.hpp"
 #include "tools/sweep/cohort.hpp"
 #include "tools/sweep/engine.hpp"
 #include "tools/sweep/runner.hpp"

@@ -14,7 +14,7 @@
 #include "base/os/path.hpp"
 #include "base/os/process.hpp"
 #include "base/text.hpp"
-#include "base/toml_file.hpp"
+#include "base/toml.hpp"
 #include "shardwise/error.hpp"
 #include "tools/sweep/cohort.hpp"
 #include "tools/sweep/command/sweep_file.hpp"

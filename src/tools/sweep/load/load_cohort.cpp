@@ -5,20 +5,19 @@
 #include <chrono>
 
 #include "base/fail.hpp"
-#include "base/os/origin.hpp"
-#include "base/os/page_cache.hpp"
+#include "base/os/library.hpp"
+#include "base/os/memory.hpp"
 #include "base/os/path.hpp"
 #include "base/os/process.hpp"
 #include "base/os/publication.hpp"
 #include "base/os/workers.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "formats/open/resolve.hpp"
 #include "formats/settings_file.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/views.hpp"
-#include "storage/read_method.hpp"
+#include "storage/file_source.hpp"
 #include "tools/sweep/workspace.hpp"
 #include "verbs/tiles.hpp"
 

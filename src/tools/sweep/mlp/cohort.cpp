@@ -8,7 +8,7 @@
 #include "base/os/file.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
-#include "base/toml_value.hpp"
+#include "base/toml.hpp"
 #include "tools/sweep/mlp/cases.hpp"
 #include "tools/sweep/mlp/executor.hpp"
 #include "tools/sweep/mlp/model.hpp"

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
 #include "base/text.hpp"
 
 namespace shardwise::mlp {
