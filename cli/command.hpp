@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/json.hpp"
@@ -96,25 +98,20 @@ struct Command {
 };
 
 Command demo_command();
-Command write_command();
-Command read_command();
-Command clean_command();
-Command info_command();
-Command digest_command();
-Command reshard_command();
-Command compare_command();
-Command parity_command();
-Command devices_command();
-Command probe_command();
-Command corpus_build_command();
-Command corpus_verify_command();
-Command corpus_plot_command();
-Command corpus_export_command();
-Command sweep_run_command();
-Command sweep_mlp_command();
-Command mlp_reference_command();
-Command mlp_sample_command();
-Command sweep_load_command();
-Command sweep_load_sample_command();
+void add_array_commands(std::vector<Command>& commands);
+void add_sample_commands(std::vector<Command>& commands);
+void add_corpus_commands(std::vector<Command>& commands);
+void add_device_commands(std::vector<Command>& commands);
+void add_compare_commands(std::vector<Command>& commands);
+void add_sweep_commands(std::vector<Command>& commands);
+
+struct Invocation {
+  const Command* command;
+  Arguments arguments;
+};
+
+/// The command to run, or the help or version to print. Throws on bad usage.
+std::variant<Invocation, std::string> parse(std::span<const Command> commands, int argc,
+                                            const char* const* argv);
 
 }  // namespace shardwise::cli

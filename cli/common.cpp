@@ -9,8 +9,66 @@
 #include "base/fail.hpp"
 #include "base/os/path.hpp"
 #include "base/text.hpp"
+#include "formats/place.hpp"
 
 namespace shardwise::cli {
+
+std::string Arguments::summary() const {
+  std::string text;
+  for (const auto& [name, values] : values_) {
+    if (name == "--threads" || name == "--backend") continue;
+    text += text.empty() ? name : " " + name;
+    for (const std::string& value : values) {
+      if (!value.empty()) text += " " + shown(value);
+    }
+  }
+  return text;
+}
+
+std::optional<std::string> Arguments::text(const std::string& name) const {
+  return has(name) ? std::optional(at(name)) : std::nullopt;
+}
+
+std::optional<std::uint64_t> Arguments::number(const std::string& name, std::uint64_t least) const {
+  if (!has(name)) return std::nullopt;
+  const auto value = parse_typed_number(at(name));
+  if (!value || *value < least) {
+    fail("{} must be a whole number of at least {}, not {}.", name, least, excerpt(at(name)));
+  }
+  return value;
+}
+
+std::vector<std::string> Arguments::all(const std::string& name) const {
+  if (!has(name)) return {};
+  for (const std::string& value : values_.at(name)) {
+    if (value.starts_with("--")) fail("{} lacks a value before {}.", name, printable(value));
+  }
+  return values_.at(name);
+}
+
+std::optional<double> Arguments::real(const std::string& name) const {
+  if (!has(name)) return std::nullopt;
+  const auto value = parse_real(at(name));
+  if (!value || *value < 0) {
+    fail("{} must be a finite number of at least 0, such as 1e-5, not {}.", name,
+         excerpt(at(name)));
+  }
+  return value;
+}
+
+std::vector<std::uint64_t> Arguments::numbers(const std::string& name) const {
+  std::vector<std::uint64_t> values;
+  const std::string list = text(name).value_or("");
+  for (const std::string_view spaced : split(list, ',')) {
+    const std::string_view part = trim(spaced);
+    if (part.empty()) continue;
+    const auto value = parse_typed_number(part);
+    if (!value)
+      fail("{} must be positive whole numbers with commas between, not {}.", name, excerpt(list));
+    values.push_back(*value);
+  }
+  return values;
+}
 
 std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind source) {
   others.insert(
@@ -48,13 +106,6 @@ OpenOptions open_options(const Arguments& arguments, const Execution& execution)
     options.stored_as = type.dtype;
   }
   return options;
-}
-
-std::vector<Parameter> report_parameters(std::vector<Parameter> others) {
-  others.push_back({Kind::option, "--out", "Also write the JSON report, to this file", "F.json"});
-  others.push_back({Kind::option, "--html", "Also write a page, to this file", "F.html"});
-  others.push_back({Kind::flag, "--overwrite", "Replace those files if they exist"});
-  return others;
 }
 
 Parameter shard_dir_parameter() {

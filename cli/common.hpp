@@ -8,7 +8,6 @@
 #include "shardwise/corpus.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/sample.hpp"
-#include "verbs/compare/report_files.hpp"
 
 // Parameters and reports that several commands share.
 
@@ -16,7 +15,7 @@ namespace shardwise::cli {
 
 /// SOURCE, then `others`, then the flags that say how to open a source.
 std::vector<Parameter> source_parameters(std::vector<Parameter> others = {},
-                                         Parameter::Kind source = Parameter::Kind::positional);
+                                         Kind source = Kind::positional);
 Parameter stored_as_parameter();
 Parameter allow_gaps_parameter();
 Parameter no_verify_parameter();
@@ -40,19 +39,6 @@ void add_hidden(const std::vector<std::string>& hidden, Outcome& outcome);
 /// "(4000000, 8) float32, 128.0 MB"
 std::string describe(const ArraySpec& spec);
 
-/// --out and --html, for a command that reports a comparison.
-std::vector<Parameter> report_parameters(std::vector<Parameter> others);
-
-/// Writes a comparison's files, and words it in the form that was asked for.
-template <class Report>
-Outcome report_outcome(const Report& report, const Arguments& arguments, ReportFiles& files) {
-  files.write(report);
-  if (arguments.has("--json")) return {{}, {}, report.passed, {}, {}, to_json(report)};
-  return {{}, to_text(report), report.passed};
-}
-
-Outcome write_outcome(const std::string& folder, const WriteOptions& options,
-                      const WriteReport& report);
 Outcome read_outcome(const ReadReport& report, const Execution& execution);
 
 Outcome build_outcome(const corpus::Recipe& recipe, const corpus::BuildReport& report);

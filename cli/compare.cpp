@@ -5,10 +5,27 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "common.hpp"
+#include "shardwise/parity.hpp"
+#include "verbs/compare/report_files.hpp"
 #include "verbs/spread.hpp"
 
 namespace shardwise::cli {
 namespace {
+
+std::vector<Parameter> report_parameters(std::vector<Parameter> others) {
+  others.push_back({Kind::option, "--out", "Also write the JSON report, to this file", "F.json"});
+  others.push_back({Kind::option, "--html", "Also write a page, to this file", "F.html"});
+  others.push_back({Kind::flag, "--overwrite", "Replace those files if they exist"});
+  return others;
+}
+
+/// Writes a comparison's files, and words it in the form that was asked for.
+template <class Report>
+Outcome report_outcome(const Report& report, const Arguments& arguments, ReportFiles& files) {
+  files.write(report);
+  if (arguments.has("--json")) return {{}, {}, report.passed, {}, {}, to_json(report)};
+  return {{}, to_text(report), report.passed};
+}
 
 std::vector<Parameter> tolerance_parameters() {
   return {
@@ -94,9 +111,51 @@ Outcome run_compare(const Arguments& arguments, const Execution& execution) {
   return outcome;
 }
 
+Outcome run_parity(const Arguments& arguments, const Execution& execution) {
+  const ParityOptions defaults;
+  const ParityOptions options{.max_dp = arguments.real("--max-dp").value_or(defaults.max_dp),
+                              .max_h_sel = arguments.real("--max-h-sel"),
+                              .near_tie = arguments.real("--near-tie").value_or(defaults.near_tie),
+                              .partial = arguments.has("--partial"),
+                              .require_backend = arguments.text("--require-backend"),
+                              .execution = execution};
+  RunFiles actual{arguments.at("ACTUAL")};
+  RunFiles expected{arguments.at("EXPECTED")};
+  if (const auto arrays = arguments.all("--arrays"); !arrays.empty()) {
+    actual.arrays = arrays.at(0);
+    expected.arrays = arrays.at(1);
+  }
+  ReportFiles files(arguments.text("--out"), arguments.text("--html"), arguments.has("--overwrite"),
+                    {actual.rows, expected.rows});
+  const ParityReport report = parity(actual, expected, options);
+  Outcome outcome = report_outcome(report, arguments, files);
+  outcome.warnings = report.warnings;
+  return outcome;
+}
+
 }  // namespace
 
-Command compare_command() {
+void add_compare_commands(std::vector<Command>& commands) {
+  commands.push_back(
+      {"parity",
+       "Compare two runs of a model on the same questions",
+       {"shardwise parity gpu.json cpu.json",
+        "shardwise parity gpu.json cpu.json --arrays gpu.npz cpu.npz --require-backend cuda"},
+       report_parameters({
+           {Kind::positional, "ACTUAL", "The rows of the run under test, as JSON or JSON Lines"},
+           {Kind::positional, "EXPECTED", "The rows of the run that is trusted"},
+           {Kind::pair, "--arrays", "Each run's hidden states, named by key", "A.npz E.npz"},
+           {Kind::flag, "--partial", "Let a key be in one run alone"},
+           {Kind::option, "--max-dp",
+            "The limit on a probability's error (default: 0.02); a row's sum may be 5 times it",
+            "X"},
+           {Kind::option, "--max-h-sel",
+            "The limit on a hidden state's error (default: by its scale)", "X"},
+           {Kind::option, "--near-tie",
+            "Let an answer change to one this close to the best (default: 0.02)", "X"},
+           {Kind::option, "--require-backend", "Fail unless ACTUAL records this back end", "NAME"},
+       }),
+       run_parity});
   std::vector<Parameter> parameters{
       {Kind::positional, "ACTUAL", "A source, an archive of arrays, or a model's folder"},
       {Kind::positional, "EXPECTED", "The same for the reference"}};
@@ -109,15 +168,16 @@ Command compare_command() {
        stored_as_parameter(),
        allow_gaps_parameter(),
        no_verify_parameter()});
-  return {"compare",
-          "Say whether two sets of arrays agree and, if not, where",
-          {"shardwise compare gpu_out/ cpu_out.npy",
-           "shardwise compare new.npz old.npz --atol 1e-4 --tolerance 'logits:atol=0.01' --html "
-           "diff.html"},
-          report_parameters(std::move(parameters)),
-          run_compare,
-          false,
-          Spread::all_ranks};
+  commands.push_back(
+      {"compare",
+       "Say whether two sets of arrays agree and, if not, where",
+       {"shardwise compare gpu_out/ cpu_out.npy",
+        "shardwise compare new.npz old.npz --atol 1e-4 --tolerance 'logits:atol=0.01' --html "
+        "diff.html"},
+       report_parameters(std::move(parameters)),
+       run_compare,
+       false,
+       Spread::all_ranks});
 }
 
 }  // namespace shardwise::cli

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <new>
@@ -10,7 +9,6 @@
 #include "base/text.hpp"
 #include "common.hpp"
 #include "formats/place.hpp"
-#include "parser.hpp"
 #include "ranks/collective.hpp"
 #include "ranks/launcher.hpp"
 
@@ -145,14 +143,11 @@ Ranks join_ranks(const Arguments& arguments) {
 }
 
 int run(int argc, const char* const* argv) {
-  const std::array commands{
-      demo_command(),        read_command(),          info_command(),
-      digest_command(),      reshard_command(),       write_command(),
-      clean_command(),       corpus_build_command(),  corpus_verify_command(),
-      corpus_plot_command(), corpus_export_command(), devices_command(),
-      probe_command(),       parity_command(),        compare_command(),
-      sweep_run_command(),   sweep_mlp_command(),     mlp_reference_command(),
-      mlp_sample_command(),  sweep_load_command(),    sweep_load_sample_command()};
+  std::vector commands{demo_command()};
+  for (const auto add : {add_array_commands, add_sample_commands, add_corpus_commands,
+                         add_device_commands, add_compare_commands, add_sweep_commands}) {
+    add(commands);
+  }
   auto parsed = parse(commands, argc, argv);
   if (const auto* help = std::get_if<std::string>(&parsed)) {
     print(*help);

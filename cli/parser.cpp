@@ -1,8 +1,7 @@
-#include "parser.hpp"
-
 #include <CLI/CLI.hpp>
 
 #include "base/fail.hpp"
+#include "command.hpp"
 #include "shardwise/version.hpp"
 
 namespace shardwise::cli {

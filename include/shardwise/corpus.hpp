@@ -119,6 +119,10 @@ class Corpus {
   std::shared_ptr<const State> state_;
 };
 
+/// The source's `array`, to be saved in `folder`. A folder that is itself a shard is refused first.
+Array rows_to_export(const std::string& source, const std::string& folder,
+                     const CorpusOptions& options = {});
+
 struct PlotOptions {
   /// By default, a dozen that show every family.
   std::vector<std::uint64_t> rows{};

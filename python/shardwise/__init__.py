@@ -13,8 +13,7 @@ from ._array import Array, Shard
 from ._capture import capture
 from ._compare import Comparison, assert_close, compare
 from ._device_array import DeviceArray
-from ._device_reports import BackendInfo, DeviceInfo, ProbeReport
-from ._devices import devices, probe
+from ._devices import BackendInfo, DeviceInfo, ProbeReport, devices, probe
 from ._errors import BackendUnavailable, Error
 from ._parity import Parity, parity
 from ._recorder import Recorder

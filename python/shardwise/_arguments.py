@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
-from ._errors import InvalidError, WrongTypeError
+from ._errors import BadIndexError, InvalidError, WrongTypeError
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
+RowNumbers: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
-_LARGEST_COUNT = 2**31 - 1
+LARGEST_COUNT = 2**31 - 1
+LARGEST = 2**64 - 1
 
 
 def type_name(value: object) -> str:
@@ -28,22 +31,8 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def count(name: str, value: Any) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise WrongTypeError(f"{name} must be an integer or None, not {value!r}.")
-    if not 1 <= value <= _LARGEST_COUNT:
-        raise InvalidError(f"{name} must be between 1 and {_LARGEST_COUNT}, not {value}.")
-    return operator.index(value)
-
-
-def natural(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise WrongTypeError(f"{name} must be an integer, not {value!r}.")
-    if not 0 <= value < 2**64:
-        raise InvalidError(f"{name} must be between 0 and 2**64 - 1, not {value}.")
-    return operator.index(value)
+def count(name: str, value: object) -> int | None:
+    return optional_integer(name, value, 1, LARGEST_COUNT)
 
 
 def limit(name: str, value: Any) -> float:
@@ -121,3 +110,47 @@ def paths(source: object) -> list[bytes]:
     if not source:
         raise InvalidError("source is an empty list. It must name at least one file.")
     return [path(f"source[{position}]", item) for position, item in enumerate(source)]
+
+
+def _exact(name: str, value: Any) -> int:
+    try:
+        if not isinstance(value, bool | np.bool_):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise WrongTypeError(f"{name} must be an integer, not {value!r}.")
+
+
+def integer(name: str, value: object, lowest: int = 0, highest: int = LARGEST) -> int:
+    number = _exact(name, value)
+    if number < lowest:
+        raise InvalidError(f"{name} must be at least {lowest}, not {number}.")
+    if number > highest:
+        raise InvalidError(f"{name} must be at most {highest}, not {number}.")
+    return number
+
+
+def optional_integer(
+    name: str, value: object, lowest: int = 0, highest: int = LARGEST
+) -> int | None:
+    return None if value is None else integer(name, value, lowest, highest)
+
+
+def position(name: str, value: object, size: int) -> int:
+    """An index into `size` things, counted from the end if it is negative."""
+    number = _exact(name, value)
+    if not -size <= number < size:
+        raise BadIndexError(f"{name.capitalize()} {number} is out of range: there are {size}.")
+    return number % size
+
+
+def row_numbers(rows: Any) -> list[int]:
+    # One by one, because NumPy makes floats of a list that has both 5 and 2**63.
+    if getattr(rows, "ndim", None) == 1:
+        rows = rows.tolist()
+    if not isinstance(rows, Sequence) or isinstance(rows, str | bytes):
+        raise WrongTypeError(
+            f"rows must be a range or a 1-D sequence of integers, not {type_name(rows)}. "
+            "For the first n rows, pass range(n)."
+        )
+    return [_exact("A row number", row) for row in rows]

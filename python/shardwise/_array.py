@@ -5,14 +5,13 @@ import math
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _arguments, _dask, _dtypes, _indexing, _native, _packing, _rows
+from . import _arguments, _dask, _dtypes, _native, _rows
 from ._errors import InvalidError, WrongTypeError
-from ._properties import Shaped
 
 # Enough for a parallel read, and little enough that the first row comes at once.
 _ITERATION_BYTES = 8 << 20
@@ -49,8 +48,7 @@ class Provider(abc.ABC):
     def _native_array(self) -> _native.Array: ...
 
     def _as_array(self) -> "Array":
-        origin = Origin((), provider=self)
-        return Array._make(self._native_array(), origin, self._threads)
+        return Array._make(_native.OpenedArray(self._native_array()), self, self._threads)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,68 +65,65 @@ class Provider(abc.ABC):
     def dtype(self) -> np.dtype[np.float32]:
         return np.dtype(np.float32)
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InvalidError(
+                f"A {type(self).__name__} is not in memory, so copy=False cannot be honoured."
+            )
+        return self._as_array().__array__(dtype)
+
     def __dask_tokenize__(self) -> str:
         folders = [shard.name for shard in getattr(self, "shards", ())]
         return _dask.token(pickle.dumps(self), _dask.stamps(folders))
 
 
-class Reading(NamedTuple):
-    """The arguments of `open` that say how files are read. Types go by their names."""
-
-    dtype: str | None = None
-    stored_as: str | None = None
-    allow_gaps: bool = False
-    verify: bool = True
-    allow_overflow: bool = False
-
-    @classmethod
-    def parse(
-        cls,
-        dtype: object = None,
-        stored_as: object = None,
-        allow_gaps: object = False,
-        verify: object = True,
-        allow_overflow: object = False,
-    ) -> "Reading":
-        cast, stored = _dtypes.parse("dtype", dtype), _dtypes.parse_stored_as(stored_as)
-        return cls(
-            cast.name if cast else None,
-            stored.name if stored else None,
-            _arguments.flag("allow_gaps", allow_gaps),
-            _arguments.flag("verify", verify),
-            _arguments.flag("allow_overflow", allow_overflow),
-        )
-
-    def native(self) -> _native.OpenOptions:
-        dtype = _native.DType.parse(self.dtype) if self.dtype else None
-        stored_as = _native.DType.parse(self.stored_as) if self.stored_as else None
-        return _native.OpenOptions(
-            dtype, stored_as, self.allow_gaps, self.verify, self.allow_overflow
-        )
+def open_options(
+    dtype: object = None,
+    stored_as: object = None,
+    allow_gaps: object = False,
+    verify: object = True,
+    allow_overflow: object = False,
+) -> _native.OpenOptions:
+    return _native.OpenOptions(
+        _dtypes.parse("dtype", dtype),
+        _dtypes.parse_stored_as(stored_as),
+        _arguments.flag("allow_gaps", allow_gaps),
+        _arguments.flag("verify", verify),
+        _arguments.flag("allow_overflow", allow_overflow),
+    )
 
 
-class Origin(NamedTuple):
-    """All that another process needs to open the same array."""
+class _HasShape(Protocol):
+    @property
+    def _handle(self) -> _native.Array | _native.DeviceArray: ...
 
-    sources: tuple[bytes, ...]
-    reading: Reading = Reading()
-    later_casts: tuple[tuple[str, bool], ...] = ()
-    """Each one's type, and whether it allows overflow."""
-    provider: Provider | None = None
 
-    def open(self, threads: int, progress: bool = False) -> _native.Array:
-        if self.provider is not None:
-            array = self.provider._native_array()
-        else:
-            array = _native.open(self.sources, self.reading.native(), threads, progress)
-        for name, allow_overflow in self.later_casts:
-            array = array.cast(_native.DType.parse(name), allow_overflow)
-        return array
+class Shaped:
+    """What NumPy's arrays say about themselves."""
 
-    def __str__(self) -> str:
-        if self.provider is not None:
-            return repr(self.provider)
-        return describe(self.sources)
+    __slots__ = ()
+
+    @property
+    def shape(self: _HasShape) -> tuple[int, ...]:
+        return tuple(self._handle.shape)
+
+    @property
+    def dtype(self: _HasShape) -> np.dtype[Any]:
+        return _dtypes.to_numpy(self._handle.dtype.name)
+
+    @property
+    def ndim(self: _HasShape) -> int:
+        return len(self._handle.shape)
+
+    @property
+    def nbytes(self: _HasShape) -> int:
+        """The memory that all of it takes once it is loaded."""
+        return math.prod(self._handle.shape) * self._handle.dtype.itemsize
+
+    def __len__(self: _HasShape) -> int:
+        if not self._handle.shape:
+            raise WrongTypeError("A 0-d array has no length.")
+        return self._handle.shape[0]
 
 
 class Array(Shaped):
@@ -138,19 +133,24 @@ class Array(Shaped):
     open, and may be shared by threads, inherited through a fork, and pickled.
     """
 
-    __slots__ = ("__weakref__", "_handle", "_origin", "_threads")
+    __slots__ = ("__weakref__", "_handle", "_opened", "_provider", "_threads")
     _handle: _native.Array
-    _origin: Origin
+    _opened: _native.OpenedArray
+    _provider: Provider | None
     _threads: int
 
     def __init__(self, *_args: object, **_kwargs: object) -> None:
         raise WrongTypeError("An Array is made by shardwise.open(source).")
 
     @classmethod
-    def _make(cls, handle: _native.Array, origin: Origin, threads: int) -> "Array":
+    def _make(cls, opened: _native.OpenedArray, provider: Provider | None, threads: int) -> "Array":
         self = cls.__new__(cls)
-        self._handle, self._origin, self._threads = handle, origin, threads
+        self._opened, self._provider, self._threads = opened, provider, threads
+        self._handle = opened.array()
         return self
+
+    def _name(self) -> str:
+        return describe(self._opened.sources()) if self._provider is None else repr(self._provider)
 
     @property
     def size(self) -> int:
@@ -159,14 +159,14 @@ class Array(Shaped):
     @property
     def shards(self) -> tuple[Shard, ...]:
         """The files, in order."""
-        if _dask.is_calling():
+        if _dask.is_asking():
             return None  # type: ignore[return-value]  # Dask would take them for Zarr's.
         return to_shards(self._handle.shards())
 
     chunks = _dask.WholeRows()
 
     def __getitem__(self, key: Any) -> Any:
-        return _indexing.index(self._handle, key, self._threads)
+        return _rows.index(self._handle, key, self._threads)
 
     def __getitems__(self, keys: Sequence[Any]) -> list[Any]:
         """PyTorch's DataLoader asks for a batch here, which is then one read and not one a row."""
@@ -175,11 +175,11 @@ class Array(Shaped):
         return [self[key] for key in keys]
 
     def __iter__(self) -> Iterator[Any]:
-        step = _indexing.rows_per_block(self._handle, _ITERATION_BYTES)
+        step = _rows.rows_per_block(self._handle, _ITERATION_BYTES)
         return (row for begin in range(0, len(self), step) for row in self[begin : begin + step])
 
     def __contains__(self, value: object) -> bool:
-        step = _indexing.rows_per_block(self._handle, _ITERATION_BYTES)
+        step = _rows.rows_per_block(self._handle, _ITERATION_BYTES)
         return any(value in self[begin : begin + step] for begin in range(0, len(self), step))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -192,7 +192,7 @@ class Array(Shaped):
 
     def __repr__(self) -> str:
         return (
-            f"<shardwise.Array {self._origin}: shape={self.shape}, "
+            f"<shardwise.Array {self._name()}: shape={self.shape}, "
             f"dtype={self._handle.dtype.name}, shards={len(self._handle.shards())}>"
         )
 
@@ -203,25 +203,32 @@ class Array(Shaped):
         return self
 
     def __dask_tokenize__(self) -> str:
-        if (provider := self._origin.provider) is not None:
-            return _dask.token(provider.__dask_tokenize__(), self._origin.later_casts)
         # The packed form has each file's path, size and time, and what is done to its values.
-        return _dask.token(_packing.pack(self._handle))
+        provided = None if self._provider is None else self._provider.__dask_tokenize__()
+        return _dask.token(self._opened.pack(), provided)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        packed = None if self._origin.provider is not None else _packing.pack(self._handle)
-        return tuple(self._origin), self._threads, self.shape, self._handle.dtype.name, packed
+        return self._opened.pack(), self._provider, self._threads
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        origin, self._threads, shape, dtype, packed = state
-        if len(origin) == 6:  # Release 0.1.0 pickled it.
-            sources, cast, stored_as, allow_gaps, casts, provider = origin
-            reading = Reading(cast, stored_as, allow_gaps)
-            origin = sources, reading, tuple((name, False) for name in casts), provider
-        self._origin = Origin(*origin)
-        self._handle = _packing.unpack(packed) or self._origin.open(self._threads)
-        if (self.shape, self._handle.dtype.name) != (shape, dtype):
-            raise InvalidError(
-                f"{self._origin} has changed since it was opened: it was {dtype} of shape {shape}, "
-                f"and is now {self._handle.dtype.name} of shape {self.shape}. Open it again."
-            )
+        if isinstance(state[0], bytes):
+            packed, self._provider, self._threads = state
+            base = None if self._provider is None else self._provider._native_array()
+            self._opened = _native.OpenedArray.unpack(packed, base, self._threads)
+        else:
+            self._open_as_first_release(state)
+        self._handle = self._opened.array()
+
+    def _open_as_first_release(self, state: tuple[Any, ...]) -> None:
+        """From what release 0.1.0 pickled."""
+        (sources, *options, casts, self._provider), self._threads, shape, dtype, _ = state
+        types = [name and _native.DType.parse(name) for name in (*options[:2], *casts)]
+        if self._provider is None:
+            first = _native.OpenOptions(types[0], types[1], options[2], True, False)
+            self._opened = _native.open(sources, first, self._threads, False)
+        else:
+            self._opened = _native.OpenedArray(self._provider._native_array())
+        for cast in types[2:]:
+            later = _native.OpenOptions(cast, None, False, True, False)
+            self._opened = self._opened.with_options(later, self._threads)
+        self._opened.require_spec(_native.DType.parse(dtype), shape)

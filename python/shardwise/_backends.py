@@ -1,7 +1,7 @@
 """The argument `backend`: "NAME" or "NAME:INDEX"."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from . import _native
 from ._arguments import type_name
@@ -46,3 +46,29 @@ def optional(value: object) -> Request | None:
 
 def open(value: object) -> _native.Device:
     return (optional(value) or CPU).open()
+
+
+class _HasDevice(Protocol):
+    @property
+    def _handle(self) -> _native.DeviceArray | _native.Recipe: ...
+
+
+class Placed:
+    """Where an array's memory is, or where a recipe's recursions run."""
+
+    __slots__ = ()
+
+    @property
+    def backend(self: _HasDevice) -> str:
+        """The back end that was asked for."""
+        return self._handle.device.backend
+
+    @property
+    def actual_device(self: _HasDevice) -> str:
+        """The back end that has the memory or does the work, as its runtime says."""
+        return self._handle.owner().backend
+
+    @property
+    def device_name(self: _HasDevice) -> str:
+        """What the runtime calls that device."""
+        return self._handle.owner().name

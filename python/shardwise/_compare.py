@@ -2,16 +2,150 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import re
+import zipfile
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from . import _arguments, _dtypes, _native
+import numpy as np
+
+from . import _arguments, _dtypes, _memory, _native, _verbs
+from ._array import Array, Provider, describe
+from ._device_array import DeviceArray
 from ._errors import InvalidError, NotCloseError, WrongTypeError
-from ._sides import Opener, paths_in
-from ._verbs import Data, Type
 from ._verdict import Verdict
 
-Side: TypeAlias = "Data | Mapping[Any, Data]"
+_VOID = re.compile(r"\|?V[0-9]+")
+
+
+def _contents(archive: zipfile.ZipFile) -> list[tuple[str, int, int, int]]:
+    return [(one.filename, one.header_offset, one.file_size, one.CRC) for one in archive.infolist()]
+
+
+def _require_unchanged(archive: zipfile.ZipFile, path: str) -> None:
+    """`np.savez` writes over a file in place, so an archive that is open reads the new bytes."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as now:
+        if _contents(now) == _contents(archive):
+            return
+    raise InvalidError(
+        f"{path!r} has been rewritten since np.load opened it, so the arrays that it had are gone. "
+        "To keep them, read them before it is written: dict(np.load(path))."
+    )
+
+
+def _file_behind(archive: np.lib.npyio.NpzFile) -> str | None:
+    """The path of what `np.load` opened, if that still names the same .npz file."""
+    if archive.zip is None or archive.zip.fp is None:
+        raise InvalidError("The NpzFile is closed. Compare it while it is open, or pass its path.")
+    path = archive.zip.filename
+    if not isinstance(path, str):
+        return None
+    try:
+        if not os.path.samestat(os.stat(path), os.fstat(archive.zip.fp.fileno())):
+            return None
+    except (AttributeError, OSError):
+        return None
+    _require_unchanged(archive.zip, path)
+    return path if path.endswith(".npz") else None
+
+
+def paths_in(data: object) -> list[bytes]:
+    """The paths that a side names. Another mapping than a dict may read a value to give it."""
+    values = data.values() if isinstance(data, dict) else [data]
+    paths = [value.filename if isinstance(value, np.memmap) else value for value in values]
+    return [os.fsencode(path) for path in paths if isinstance(path, str | bytes | os.PathLike)]
+
+
+def _label(data: object) -> bytes:
+    if isinstance(data, Array):
+        label = data._name()
+    elif isinstance(data, Provider):
+        label = repr(data)
+    elif _arguments.names_files(data):
+        label = describe(_arguments.paths(data))
+    else:
+        label = f"<{_arguments.type_name(data)}>"
+    return label.encode(errors="backslashreplace")
+
+
+def _placed(error: InvalidError, place: str) -> InvalidError:
+    return type(error)(f"{place}: {error}")
+
+
+class Opener(NamedTuple):
+    """Opens one side of a comparison. `stored_as` applies to void data alone."""
+
+    stored_as: _native.DType | None
+    allow_gaps: bool
+    verify: bool
+    threads: int
+
+    def side(self, role: str, data: Any) -> _native.ArraySet:
+        try:
+            if isinstance(data, np.lib.npyio.NpzFile):
+                # NumPy would read each member whole, and all of them would be held at once.
+                data = _file_behind(data) or data
+            if _arguments.names_files(data):
+                return _native.ArraySet.open(_arguments.paths(data), *self)
+            if _memory.is_data_frame(data):  # As a matrix, its columns would lose their names.
+                if not data.columns.is_unique:
+                    raise InvalidError("The DataFrame has two columns of one name.")
+                data = dict(data.items())
+            if not isinstance(data, Mapping):
+                return _native.ArraySet.of_one(self._array(data), _label(data))
+        except InvalidError as error:
+            raise _placed(error, role) from None
+        return _native.ArraySet.of_named(self._named(role, data), _label(data))
+
+    def _named(self, role: str, arrays: Mapping[Any, Any]) -> list[tuple[bytes, _native.Array]]:
+        keys: dict[bytes, object] = {}
+        for key in arrays:
+            name = _arguments.text(f"In {role}, the key", key if isinstance(key, str) else str(key))
+            if name in keys:
+                raise InvalidError(
+                    f"{role} has the keys {keys[name]!r} and {key!r}, which are the same as text. "
+                    "Rename one of them."
+                )
+            keys[name] = key
+        named = []
+        for name, key in keys.items():
+            try:
+                named.append((name, self._array(arrays[key])))
+            except InvalidError as error:
+                raise _placed(error, f"{role}[{key!r}]") from None
+            except zipfile.BadZipFile as error:
+                raise InvalidError(
+                    f"{role}[{key!r}]: The archive is damaged, or has been rewritten since it was "
+                    f"opened: {error}"
+                ) from None
+            except FileNotFoundError as error:
+                raise error from InvalidError(f"{role}[{key!r}] is taken for a path.")
+        return named
+
+    def _open(self, source: object, stored_as: _native.DType | None) -> _native.Array:
+        options = _native.OpenOptions(None, stored_as, self.allow_gaps, self.verify, False)
+        return _native.open(_arguments.paths(source), options, self.threads, False).array()
+
+    def _array(self, data: object) -> _native.Array:
+        if isinstance(data, Array | Provider | DeviceArray):
+            return _verbs.resolve(data, None, False)[0]
+        if _arguments.names_files(data):
+            array = self._open(data, None)
+            if self.stored_as and _VOID.fullmatch(array.dtype.name):
+                return self._open(data, self.stored_as)
+            return array
+        if self.stored_as and isinstance(data, np.ndarray) and _is_void(data.dtype):
+            return _memory.view_as(data, self.stored_as)
+        return _memory.view_or_fetch(data)
+
+
+def _is_void(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" and dtype.names is None and not _dtypes.is_from_ml_dtypes(dtype)
+
+
+Side: TypeAlias = "_verbs.Data | Mapping[Any, _verbs.Data]"
 
 # These four make one rule, so an entry of `tolerances` inherits either all of them or none.
 _NO_RULE = {"rtol": None, "atol": None, "ulps": None, "exact": False}
@@ -34,10 +168,10 @@ def _tolerance(options: Mapping[str, Any], place: str = "") -> _native.Tolerance
     return _native.Tolerance(
         None if rtol is None else _arguments.limit(place + "rtol", rtol),
         None if atol is None else _arguments.limit(place + "atol", atol),
-        None if ulps is None else _arguments.natural(place + "ulps", ulps),
+        None if ulps is None else _arguments.integer(place + "ulps", ulps),
         _arguments.flag(place + "exact", options["exact"]),
         _arguments.flag(place + "equal_nan", options["equal_nan"]),
-        _arguments.natural(place + "outliers", options["outliers"]),
+        _arguments.integer(place + "outliers", options["outliers"]),
         _arguments.limit(place + "outlier_fraction", options["outlier_fraction"]),
     )
 
@@ -73,7 +207,7 @@ def compare(
     outlier_fraction: float = 0.0,
     tolerances: Mapping[str, Mapping[str, Any]] | None = None,
     partial: bool = False,
-    stored_as: Type = None,
+    stored_as: _verbs.Type = None,
     allow_gaps: bool = False,
     verify: bool = True,
     out: _arguments.PathLike | None = None,

@@ -7,7 +7,6 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
-from types import FrameType
 from typing import Any
 
 from . import _native
@@ -16,38 +15,32 @@ from . import _native
 _BLOCKS_IN_A_CHUNK = 8
 
 
-def is_calling() -> bool:
-    """Whether the nearest caller outside this package is Dask.
+def is_asking() -> bool:
+    """Whether the caller's caller is Dask.
 
-    Dask has no protocol for saying so. Its thread pools carry no mark, and it reads any `shards`
-    beside a `chunks` as Zarr's, which ours are not. A wrong "no" costs only speed.
+    `from_array` keeps rows whole only if there is a `chunks`, and then takes any `shards` for
+    Zarr's and fails on ours. It reads both as plain attributes, and has no protocol to tell its
+    reads from a user's. So nothing but the stack can give it `chunks` while users keep `shards`.
     """
-    if "dask" not in sys.modules:
-        return False
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package != __package__:
-            return package == "dask"
-        frame = frame.f_back
-    return False
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "dask"
 
 
-def default_threads() -> int:
-    """One in a task of a parallel scheduler, which already runs a task a core. Otherwise all."""
-    if not is_calling():
+def default_threads(key: object) -> int:
+    """One in what looks like a task of a parallel scheduler, which runs a task a core already.
+
+    Otherwise 0, for every CPU. Dask's keys are always tuples. A wrong guess costs only speed.
+    """
+    if not isinstance(key, tuple) or "dask.array" not in sys.modules:
         return 0
     in_a_pool = threading.current_thread() is not threading.main_thread()
     return 1 if in_a_pool or multiprocessing.parent_process() is not None else 0
 
 
 class WholeRows:
-    """A `chunks` attribute, for Dask alone. Without it, Dask cuts cubes out of wide rows, and each
-    row is then read or generated once for every cube that it crosses.
-    """
+    """A `chunks` attribute, for Dask alone. Without it, Dask cuts wide rows into cubes."""
 
     def __get__(self, array: Any, owner: type | None = None) -> tuple[int, ...]:
-        if array is None or not is_calling() or not array.shape or 0 in array.shape:
+        if array is None or not is_asking() or not array.shape or 0 in array.shape:
             raise AttributeError("chunks")
         dask = sys.modules["dask"]
         limit = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))

@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from . import _arguments, _backends, _dlpack, _native, _rows
+from ._array import Shaped
 from ._errors import ExportError, WrongTypeError
-from ._properties import Placed, Shaped
 
 
-class DeviceArray(Shaped, Placed):
+class DeviceArray(Shaped, _backends.Placed):
     """A whole array in a device's memory, in C order. `shardwise.load(backend=)` makes one.
 
     `torch.from_dlpack` and `cupy.from_dlpack` take it without a copy. The memory is freed once it
@@ -56,9 +56,9 @@ class DeviceArray(Shaped, Placed):
                 raise ExportError(
                     f"The array is on {handle.device.label}, so the CPU can only have a copy."
                 )
-            handle = _native.load_onto(handle.array(), _backends.CPU.open(), 0, False)
+            handle = _native.load_onto(handle.array(), _backends.CPU.open(), 0, False, None)
         elif copy:
-            handle = _native.load_onto(handle.array(), handle.device, 0, False)
+            handle = _native.load_onto(handle.array(), handle.device, 0, False, None)
         export = _native.versioned_capsule if versioned else _native.legacy_capsule
         device_type = _dlpack.DEVICE_TYPES[handle.device.backend]
         return export(handle, device_type, code, handle is not self._handle)

@@ -86,6 +86,10 @@ def from_native(kind: str, message: bytes, path: bytes, error_number: int) -> Er
     match kind:
         case "invalid":
             return InvalidError(text)
+        case "index":
+            return BadIndexError(text)
+        case "type":
+            return WrongTypeError(text)
         case "out_of_memory":
             return OutOfMemoryError(text)
         case "backend_unavailable":

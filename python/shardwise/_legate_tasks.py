@@ -17,7 +17,7 @@ import legate.core as lg
 import numpy as np
 from legate.core.task import OutputStore, task
 
-from . import _native, _tile
+from . import _native, _out
 from ._errors import Error, FileError, InvalidError
 
 T = TypeVar("T")
@@ -148,7 +148,7 @@ def filler(array: _native.Array, threads: int) -> Callable[[Any, Any], None]:
     def fill(context: Any, tile: Any) -> None:
         variant, domain = context.get_variant_kind(), tile.domain
         rows = array.slice(domain.lo[0], domain.hi[0] + 1)
-        into = _tile.fill_on_device if variant == lg.VariantCode.GPU else _tile.fill_on_host
+        into = _out.fill_on_device if variant == lg.VariantCode.GPU else _out.fill_on_host
         into(rows, tile, counts[variant])
         if is_divided:  # No node reads all of a shard that lies across two of them.
             array.finish_checks(domain.lo[0], domain.hi[0] + 1)

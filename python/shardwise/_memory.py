@@ -1,4 +1,4 @@
-"""The caller's own memory: arrays and tensors to read from, and `out=` to write to."""
+"""The caller's own arrays and tensors, as arrays that the library can read."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,9 +7,74 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _dtypes, _native, _tensors
+from . import _dlpack, _dtypes, _native
 from ._arguments import type_name
 from ._errors import InvalidError, WrongTypeError
+
+
+def _refuse_subclass(tensor: Any) -> None:
+    torch = sys.modules["torch"]
+    if torch.nn.parameter.is_lazy(tensor):
+        raise InvalidError(f"The {type_name(tensor)} has no values yet. Run its module once first.")
+    # A subclass that takes over the operators decides for itself what its values are.
+    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        return
+    if hasattr(tensor, "full_tensor") and hasattr(tensor, "to_local"):
+        raise InvalidError(
+            f"A {type_name(tensor)} is spread over ranks. Pass its .to_local() for this rank's "
+            "part or, to read all of it, call its .full_tensor() on every rank."
+        )
+    raise InvalidError(
+        f"A {type_name(tensor)} does not keep its values in memory as a plain tensor does. "
+        "Pass a plain torch.Tensor."
+    )
+
+
+def _refuse_layout(tensor: Any) -> None:
+    if tensor.is_nested:
+        kind, remedy = "nested", "torch.nested.to_padded_tensor(tensor, value)"
+    elif tensor.is_quantized:
+        kind, remedy = "quantized", "its .dequantize()"
+    elif str(tensor.layout) != "torch.strided":
+        kind, remedy = f"laid out as {tensor.layout}", "its .to_dense()"
+    else:
+        return
+    raise InvalidError(f"The tensor is {kind}. It must be a dense one, such as {remedy}.")
+
+
+def _stored_bytes(tensor: Any) -> int:
+    try:
+        storage = tensor.untyped_storage()
+        return storage.nbytes() if storage.device == tensor.device and storage.data_ptr() else 0
+    except RuntimeError:  # It has no storage at all.
+        return 0
+
+
+def require_memory(tensor: Any) -> None:
+    """Refuses a tensor whose values are not the bytes at its address.
+
+    Many have a shape, a type and even an address, with no memory behind them. PyTorch exports them
+    through DLPack all the same.
+    """
+    if not tensor.is_nested:  # For these, of whatever class, there is better advice.
+        _refuse_subclass(tensor)
+    _refuse_layout(tensor)
+    if not tensor.numel():
+        return
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((size - 1) * stride for size, stride in axes)
+    if _stored_bytes(tensor) < (last + 1) * tensor.element_size():
+        raise InvalidError(
+            f"The {type_name(tensor)} of shape {tuple(tensor.shape)} has no storage for its "
+            "values. It may have been freed, as FSDP does, or be a stand-in, as in torch.vmap."
+        )
+
+
+def resolved(tensor: Any) -> Any:
+    """A tensor that `require_memory` has passed, without the flags that DLPack cannot carry."""
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    require_memory(plain)  # Under a mode such as FakeTensorMode, even that gives a stand-in.
+    return plain
 
 
 class SupportsDLPack(Protocol):
@@ -54,7 +119,7 @@ def _instances_in(value: object, module_name: str, class_name: str) -> Iterator[
                     pending.append(item)
 
 
-def _refuse_masked(value: object) -> None:
+def refuse_masked(value: object) -> None:
     if _is_instance(value, "torch.masked", "MaskedTensor"):
         raise InvalidError(
             "A masked tensor cannot be used, because its mask would be lost. "
@@ -115,7 +180,7 @@ def _is_on_device(value: Any) -> bool:
 
 def view(value: Any) -> _native.Array:
     """The library's view of an array, a tensor, or anything that `np.asarray` takes."""
-    _refuse_masked(value)
+    refuse_masked(value)
     if isinstance(value, Mapping):  # np.asarray would make an array of its keys.
         raise WrongTypeError(
             f"Expected one array, not {type_name(value)}. Of several arrays, pass just one."
@@ -123,9 +188,9 @@ def view(value: Any) -> _native.Array:
     for tensor in _instances_in(value, "torch", "Tensor"):
         if tensor.device.type != "cpu":
             raise InvalidError(f"The tensor is on {tensor.device}. It must be on the CPU.")
-        _tensors.require_memory(tensor)
+        require_memory(tensor)
     if is_torch_tensor(value):
-        return _view_dlpack(_tensors.resolved(value))
+        return _view_dlpack(resolved(value))
     if _is_dlpack_producer(value):
         if _is_on_device(value):
             raise InvalidError(f"The {type_name(value)} is on a device. It must be on the CPU.")
@@ -144,8 +209,8 @@ def view(value: Any) -> _native.Array:
 def view_or_fetch(value: Any) -> _native.Array:
     """As `view`, but what is on a device is copied to the host by the library that owns it."""
     if is_torch_tensor(value) and value.device.type == "cuda":
-        _refuse_masked(value)
-        _tensors.require_memory(value)  # To copy freed memory would end CUDA for the process.
+        refuse_masked(value)
+        require_memory(value)  # To copy freed memory would end CUDA for the process.
     try:
         if is_torch_tensor(value):
             if value.device.type != "cpu":
@@ -162,58 +227,10 @@ def view_or_fetch(value: Any) -> _native.Array:
 
 def view_as(array: NDArray[np.void], dtype: _native.DType) -> _native.Array:
     """Void data as what it really is."""
-    _refuse_masked(array)
+    refuse_masked(array)
     if array.itemsize != dtype.itemsize:
         raise InvalidError(
             f"The array's elements have {array.itemsize} bytes, but stored_as is {dtype.name}, "
             f"which has {dtype.itemsize}."
         )
     return _native.view(array.ctypes.data, dtype.name, array.shape, array.strides, array)
-
-
-def check_out(
-    array: _native.Array, shape: tuple[int, ...], dtype: str, *, contiguous: bool
-) -> None:
-    if shape != tuple(array.shape):
-        raise InvalidError(f"out has shape {shape}, but the result has {tuple(array.shape)}.")
-    if dtype != array.dtype.name:
-        raise InvalidError(
-            f"out has dtype {dtype}, but the result has {array.dtype.name}. "
-            "To convert while loading, pass dtype= as well."
-        )
-    if not contiguous:
-        raise InvalidError("out must be contiguous in C order.")
-
-
-def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.uint8]:
-    name = _native.DType.parse(_dtypes.describe(out.dtype)).name
-    check_out(array, out.shape, name, contiguous=out.flags.c_contiguous)
-    if not out.flags.writeable:
-        raise InvalidError("out is read-only.")
-    if out.dtype != out.dtype.newbyteorder("="):
-        raise InvalidError(f"out must be in native byte order, but its dtype is {out.dtype}.")
-    return np.ndarray(out.nbytes, np.uint8, buffer=out)
-
-
-def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
-    torch = sys.modules["torch"]
-    _tensors.require_writable(out)
-    name = _dtypes.torch_name(out.dtype)
-    check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
-    # Not view(-1): an axis of length 1 may have any stride, and would keep it.
-    as_bytes = out.as_strided((out.numel(),), (1,)).view(torch.uint8)
-    flat: NDArray[np.uint8] = _tensors.resolved(as_bytes).numpy()
-    return flat
-
-
-def destination(out: object, array: _native.Array) -> NDArray[np.uint8]:
-    """The bytes of an `out` on the host, once it is known to be fit to take `array`."""
-    _refuse_masked(out)
-    if isinstance(out, np.ndarray):
-        return _numpy_destination(out, array)
-    if is_torch_tensor(out):
-        return _torch_destination(out, array)
-    raise WrongTypeError(
-        "out must be a NumPy array, a PyTorch tensor or an array on a CUDA or ROCm device, "
-        f"not {type_name(out)}."
-    )

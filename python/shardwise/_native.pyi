@@ -1,6 +1,7 @@
 """The extension built from python/src. `threads` is 0 for every CPU."""
 
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ class DType:
     @property
     def itemsize(self) -> int: ...
 
+_Key = tuple[int | slice | EllipsisType | None, ...]
+
 class Array:
     @property
     def dtype(self) -> DType: ...
@@ -25,6 +28,9 @@ class Array:
     @staticmethod
     def unpack(packed: bytes, /) -> Array: ...
     def strided(self, offset: int, shape: Sequence[int], strides: Sequence[int], /) -> Array: ...
+    def index(self, key: _Key, /) -> tuple[Array, list[int]]:
+        """The elements, with every axis kept, and the shape that NumPy gives them."""
+
     def cast(self, dtype: DType, allow_overflow: bool, /) -> Array: ...
     def finish_checks(self, begin: int, end: int, /) -> None:
         """Tests the saved shards that end within these rows, reading whatever that takes."""
@@ -40,7 +46,24 @@ class OpenOptions:
         allow_gaps: bool,
         verify: bool,
         allow_overflow: bool,
+        /,
     ) -> None: ...
+
+class OpenedArray:
+    def __init__(self, base: Array, /) -> None: ...
+    def array(self) -> Array: ...
+    def sources(self) -> list[bytes]: ...
+    def with_options(self, options: OpenOptions, threads: int, /) -> OpenedArray: ...
+    def pack(self) -> bytes: ...
+    @staticmethod
+    def unpack(packed: bytes, base: Array | None, threads: int, /) -> OpenedArray: ...
+    def require_spec(self, dtype: DType, shape: Sequence[int], /) -> None: ...
+
+def rows_in_slice(rows: slice, length: int, /) -> NDArray[np.uint64]: ...
+def rows_by_number(numbers: NDArray[np.int64], length: int, /) -> NDArray[np.uint64]: ...
+def rows_in_mask(mask: NDArray[np.uint8], length: int, /) -> NDArray[np.uint64]: ...
+def distinct_rows(rows: NDArray[np.uint64], /) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """In order, and where each of `rows` is among them."""
 
 class Tensor:
     def __init__(self, producer: object, /) -> None: ...
@@ -98,6 +121,7 @@ class Recipe:
         length: int | None,
         series: int | None,
         family: bytes | None,
+        /,
     ) -> Recipe: ...
     @staticmethod
     def from_record(record: bytes, /) -> Recipe: ...
@@ -122,7 +146,7 @@ class Recipe:
     def take(self, rows: NDArray[np.uint64], /) -> Array: ...
     def family(self, row: int, /) -> str: ...
     def formula(self, row: int, /) -> str: ...
-    def scale_factors(self, rows: NDArray[np.uint64], /) -> list[float]: ...
+    def scale_factor(self, row: int, /) -> float: ...
 
 class Corpus:
     @staticmethod
@@ -132,11 +156,33 @@ class Corpus:
     def scale_factors(self) -> NDArray[np.float32]: ...
     def family(self, row: int, /) -> bytes: ...
     def formula(self, row: int, /) -> str: ...
-    def read(self, windows: NDArray[np.uint64], out: NDArray[np.float32], threads: int) -> None:
-        """Each line of `windows` is a row, a start and a width."""
-
+    def read_rows(
+        self, rows: NDArray[np.uint64], out: NDArray[np.float32], threads: int, /
+    ) -> None: ...
     def array(self) -> Array: ...
     def plot(self, path: bytes, rows: Sequence[int], overwrite: bool, /) -> list[int]: ...
+
+class Schedule:
+    def __init__(self, samples: int | None, batch_size: int, position: int, /) -> None: ...
+    def end(self, ranks: int, /) -> int: ...
+    def steps_left(self, ranks: int, /) -> int: ...
+    def first_sample(self, index: int, rank: int, ranks: int, /) -> int: ...
+
+class _Sampler:
+    @property
+    def width(self) -> int: ...
+    def read(
+        self, first: int, out: NDArray[np.float32], threads: int, /
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.int64]]:
+        """Each window's scale factor, row and start."""
+
+class Windows(_Sampler):
+    def __init__(self, corpus: Corpus, width: int, seed: int, /) -> None: ...
+    @property
+    def epoch_size(self) -> int: ...
+
+class Stream(_Sampler):
+    def __init__(self, recipe: Recipe, width: int | None, normalises: bool, /) -> None: ...
 
 class Tolerance:
     def __init__(
@@ -148,6 +194,7 @@ class Tolerance:
         equal_nan: bool,
         outliers: int,
         outlier_fraction: float,
+        /,
     ) -> None: ...
 
 class ArraySet:
@@ -162,6 +209,7 @@ class ArraySet:
         allow_gaps: bool,
         verify: bool,
         threads: int,
+        /,
     ) -> ArraySet: ...
 
 class Comparison:
@@ -179,7 +227,7 @@ class Parity:
 
 def open(
     sources: Sequence[bytes], options: OpenOptions, threads: int, progress: bool, /
-) -> Array: ...
+) -> OpenedArray: ...
 def shown(source: bytes, /) -> bytes: ...
 def is_address(source: bytes, /) -> bool: ...
 def without_secrets(text: bytes, /) -> bytes: ...
@@ -194,20 +242,21 @@ class LoadSettings:
 def settings_in_file(path: bytes, /) -> LoadSettings: ...
 def settings_in_json(text: str, /) -> LoadSettings: ...
 def load(
-    array: Array, threads: int, progress: bool, settings: LoadSettings | None = None
+    array: Array, threads: int, progress: bool, settings: LoadSettings | None, /
 ) -> NDArray[np.uint8]: ...
 def map(
-    array: Array, threads: int, progress: bool, settings: LoadSettings | None = None
+    array: Array, threads: int, progress: bool, settings: LoadSettings | None, /
 ) -> NDArray[np.uint8]: ...
 def load_into(
     array: Array,
     out: NDArray[np.uint8],
     threads: int,
     progress: bool,
-    settings: LoadSettings | None = None,
+    settings: LoadSettings | None,
+    /,
 ) -> None: ...
 def load_onto(
-    array: Array, device: Device, threads: int, progress: bool, settings: LoadSettings | None = None
+    array: Array, device: Device, threads: int, progress: bool, settings: LoadSettings | None, /
 ) -> DeviceArray: ...
 def load_at(
     array: Array,
@@ -215,7 +264,8 @@ def load_at(
     at: int,
     threads: int,
     progress: bool,
-    settings: LoadSettings | None = None,
+    settings: LoadSettings | None,
+    /,
 ) -> None: ...
 def load_tiles(
     array: Array, devices: Sequence[Device], threads: int, progress: bool, /
@@ -237,6 +287,7 @@ def save(
     overwrite: bool,
     threads: int,
     progress: bool,
+    /,
 ) -> tuple[list[tuple[bytes, int]], str, list[bytes]]: ...
 def digest(array: Array, threads: int, progress: bool, /) -> str: ...
 def compare(
@@ -250,6 +301,7 @@ def compare(
     paths: Sequence[bytes],
     threads: int,
     progress: bool,
+    /,
 ) -> Comparison: ...
 def parity(
     actual: tuple[bytes, bytes | None],
@@ -263,10 +315,10 @@ def parity(
     html: bytes | None,
     overwrite: bool,
     threads: int,
+    /,
 ) -> Parity:
     """Each run is the file of its rows and that of its hidden states."""
 
-def normalise(rows: NDArray[np.float32]) -> None: ...
 def build_corpus(
     recipe: Recipe,
     folder: bytes | None,
@@ -274,6 +326,7 @@ def build_corpus(
     overwrite: bool,
     threads: int,
     progress: bool,
+    /,
 ) -> tuple[bytes, int, int, list[int], Owner, list[bytes]]:
     """The folder, the rows written, resumed and dropped, who made them, and warnings."""
 
@@ -287,6 +340,7 @@ def verify_corpus(
     device: Device,
     threads: int,
     progress: bool,
+    /,
 ) -> tuple[bool, bytes, bytes]:
     """Whether it passed, and the report as JSON and as text."""
 

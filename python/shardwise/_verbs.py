@@ -1,24 +1,28 @@
 """`open`, `load`, `load_tiles`, `save` and `digest`."""
 
+import json
+import operator
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _arguments, _backends, _device_out, _memory, _native, _rows, _settings
-from ._array import Array, Origin, Provider, Reading, Shard, to_shards
+from . import _arguments, _backends, _memory, _native, _out, _rows
+from ._array import Array, Provider, Shard, open_options, to_shards
 from ._device_array import DeviceArray
 from ._errors import InvalidError, WrongTypeError
 
 if TYPE_CHECKING:
     import torch
+    from typing_extensions import Unpack
 
 Source: TypeAlias = _arguments.Paths | Array | Provider
 Data: TypeAlias = "Source | ArrayLike | _memory.SupportsDLPack"
 Type: TypeAlias = "DTypeLike | torch.dtype | None"
+Settings: TypeAlias = _arguments.PathLike | Mapping[str, object]
 Out = TypeVar("Out")
 
 
@@ -34,56 +38,39 @@ class SaveReport:
     hidden: tuple[str, ...] = ()
 
 
-def _derive(source: Array | Provider, reading: Reading, threads: object) -> Array:
+def _derive(source: Array | Provider, options: _native.OpenOptions, threads: object) -> Array:
     """An open array, under the options of `open` or `load`."""
-    if reading.stored_as is not None:
-        raise InvalidError(
-            "stored_as cannot be given for an open Array. Pass it to the first open."
-        )
     if isinstance(source, Provider):
         source = source._as_array()
     workers = _arguments.thread_count(threads) or source._threads
-    handle, origin = source._handle, source._origin
-
-    # Its checks are part of it, so to go without them it is opened again.
-    if not reading.verify and origin.reading.verify:
-        origin = origin._replace(reading=origin.reading._replace(verify=False))
-    if reading.allow_overflow and not reading.dtype:
-        origin = origin._replace(
-            reading=origin.reading._replace(allow_overflow=True),
-            later_casts=tuple((name, True) for name, _ in origin.later_casts),
-        )
-    if origin is not source._origin:
-        handle = origin.open(workers)
-
-    if reading.dtype:
-        handle = handle.cast(_native.DType.parse(reading.dtype), reading.allow_overflow)
-        cast = reading.dtype, reading.allow_overflow
-        origin = origin._replace(later_casts=(*origin.later_casts, cast))
-    return Array._make(handle, origin, workers)
+    return Array._make(source._opened.with_options(options, workers), source._provider, workers)
 
 
 def resolve(
     data: object, threads: object, progress: bool, verify: object = True
 ) -> tuple[_native.Array, int]:
     """The array that files or memory hold, and the threads to work on it with."""
-    reading = Reading.parse(verify=verify)
+    options = open_options(verify=verify)
     if isinstance(data, Array | Provider) or _arguments.names_files(data):
-        return _select(data, None, reading, threads, progress)
+        return _select(data, None, options, threads, progress)
     array = data._handle.array() if isinstance(data, DeviceArray) else _memory.view(data)
     return array, _arguments.thread_count(threads)
 
 
 def _select(
-    source: object, rows: _rows.Rows | None, reading: Reading, threads: object, progress: bool
+    source: object,
+    rows: _rows.Rows | None,
+    options: _native.OpenOptions,
+    threads: object,
+    progress: bool,
 ) -> tuple[_native.Array, int]:
     """The array that a load is to read, and the threads to read it with."""
     if isinstance(source, Array | Provider):
-        derived = _derive(source, reading, threads)
+        derived = _derive(source, options, threads)
         array, workers = derived._handle, derived._threads
     else:
         workers = _arguments.thread_count(threads)
-        array = Origin(tuple(_arguments.paths(source)), reading).open(workers, progress)
+        array = _native.open(_arguments.paths(source), options, workers, progress).array()
     return array if rows is None else _rows.select(array, rows), workers
 
 
@@ -101,81 +88,66 @@ def open(
 
     The arguments are those of `load`.
     """
-    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
     if isinstance(source, Array | Provider):
-        return _derive(source, reading, threads)
+        return _derive(source, options, threads)
     workers = _arguments.thread_count(threads)
-    origin = Origin(tuple(map(_arguments.absolute, _arguments.paths(source))), reading)
-    return Array._make(origin.open(workers), origin, workers)
+    sources = [_arguments.absolute(path) for path in _arguments.paths(source)]
+    return Array._make(_native.open(sources, options, workers, False), None, workers)
+
+
+def _parse_settings(settings: object) -> _native.LoadSettings:
+    if _arguments.is_path(settings):
+        return _native.settings_in_file(_arguments.path("settings", settings))
+    if not isinstance(settings, Mapping):
+        raise WrongTypeError(
+            f"settings must be a path or a dict, not {_arguments.type_name(settings)}."
+        )
+    try:
+        text = json.dumps(dict(settings), default=operator.index, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise WrongTypeError(f"settings may hold only integers and strings: {error}.") from None
+    return _native.settings_in_json(text)
+
+
+class _Options(TypedDict, total=False):
+    """The arguments of `load` that do not decide the type of its result."""
+
+    rows: _rows.Rows | None
+    dtype: Type
+    stored_as: Type
+    allow_gaps: bool
+    allow_overflow: bool
+    verify: bool
+    threads: int | None
+    mmap: bool
+    settings: Settings | None
+    progress: bool
 
 
 @overload
 def load(
     source: Source,
     *,
-    rows: _rows.Rows | None = None,
-    dtype: Type = None,
-    stored_as: Type = None,
-    allow_gaps: bool = False,
-    allow_overflow: bool = False,
-    verify: bool = True,
-    threads: int | None = None,
     backend: Literal["cpu"] | None = None,
     out: None = None,
-    mmap: bool = False,
-    settings: _settings.Settings | None = None,
-    progress: bool = False,
+    **options: "Unpack[_Options]",
 ) -> NDArray[Any]: ...
 @overload
 def load(
     source: Source,
     *,
-    rows: _rows.Rows | None = None,
-    dtype: Type = None,
-    stored_as: Type = None,
-    allow_gaps: bool = False,
-    allow_overflow: bool = False,
-    verify: bool = True,
-    threads: int | None = None,
     backend: Literal["cuda", "rocm", "xpu", "opencl"],
     out: None = None,
-    mmap: bool = False,
-    settings: _settings.Settings | None = None,
-    progress: bool = False,
+    **options: "Unpack[_Options]",
 ) -> DeviceArray: ...
 @overload
 def load(
-    source: Source,
-    *,
-    rows: _rows.Rows | None = None,
-    dtype: Type = None,
-    stored_as: Type = None,
-    allow_gaps: bool = False,
-    allow_overflow: bool = False,
-    verify: bool = True,
-    threads: int | None = None,
-    backend: str | None,
-    out: None = None,
-    mmap: bool = False,
-    settings: _settings.Settings | None = None,
-    progress: bool = False,
+    source: Source, *, backend: str | None, out: None = None, **options: "Unpack[_Options]"
 ) -> NDArray[Any] | DeviceArray: ...
 @overload
 def load(
-    source: Source,
-    *,
-    rows: _rows.Rows | None = None,
-    dtype: Type = None,
-    stored_as: Type = None,
-    allow_gaps: bool = False,
-    allow_overflow: bool = False,
-    verify: bool = True,
-    threads: int | None = None,
-    backend: str | None = None,
-    out: Out,
-    mmap: bool = False,
-    settings: _settings.Settings | None = None,
-    progress: bool = False,
+    source: Source, *, backend: str | None = None, out: Out, **options: "Unpack[_Options]"
 ) -> Out: ...
 def load(
     source: Source,
@@ -190,7 +162,7 @@ def load(
     backend: str | None = None,
     out: object = None,
     mmap: bool = False,
-    settings: _settings.Settings | None = None,
+    settings: Settings | None = None,
     progress: bool = False,
 ) -> object:
     """Reads `source` in parallel into one array, in C order and native byte order.
@@ -222,7 +194,7 @@ def load(
             "mmap=True copies nothing, so it cannot fill out. Pass only one of them."
         )
     request = _backends.optional(backend)
-    target = None if out is None else _device_out.find(out, request)
+    target = None if out is None else _out.find(out, request)
     on_device = request not in (None, _backends.CPU)
     if mmap and on_device:
         raise InvalidError(
@@ -231,11 +203,11 @@ def load(
         )
     place = target.place if target else request if on_device else None
     device = place.open() if place else None  # First, so that it refuses before any file is read.
-    tuning = None if settings is None else _settings.parse(settings)
+    tuning = None if settings is None else _parse_settings(settings)
     if tuning and threads is None:
         threads = tuning.threads or None
-    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
-    array, workers = _select(source, rows, reading, threads, progress)
+    options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    array, workers = _select(source, rows, options, threads, progress)
 
     if device and target:
         target.fill(array, device, workers, progress, tuning)
@@ -246,7 +218,7 @@ def load(
         return _rows.map_read_only(array, workers, progress, tuning)
     if out is None:
         return _rows.read(array, workers, progress, tuning)
-    _native.load_into(array, _memory.destination(out, array), workers, progress, tuning)
+    _native.load_into(array, _out.destination(out, array), workers, progress, tuning)
     return out
 
 
@@ -277,8 +249,8 @@ def load_tiles(
         raise InvalidError("backends is an empty list. It must name at least one device.")
     requests = [_backends.parse(f"backends[{at}]", name) for at, name in enumerate(backends)]
     devices = [request.open() for request in requests]
-    reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
-    array, workers = _select(source, rows, reading, threads, progress)
+    options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    array, workers = _select(source, rows, options, threads, progress)
     if not array.shape:
         raise InvalidError("A 0-d array has no rows to divide. Use load.")
     tiles = _native.load_tiles(array, devices, workers, progress)

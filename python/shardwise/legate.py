@@ -50,7 +50,7 @@ def load(
         )
     )
     array = opened._handle if rows is None else _rows.select(opened._handle, rows)
-    tasks.check(array, str(opened._origin))
+    tasks.check(array, opened._name())
     if not array.shape:
         return cupynumeric.array(tasks.once(lambda: _rows.read(array, 1)))
     return tasks.load(array, workers or opened._threads)

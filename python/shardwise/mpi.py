@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _arguments, _backends, _dtypes, _native
-from ._array import Reading
+from ._array import open_options
 from ._device_array import DeviceArray
 from ._errors import Error, InvalidError, MissingPackageError, WrongTypeError
 from ._verbs import Type
@@ -68,13 +68,13 @@ def load(
                 f"source must be a path or a list of paths, not {_arguments.type_name(source)}."
             )
         sources = _arguments.paths(source)
-        reading = Reading.parse(dtype, stored_as, allow_gaps, verify, allow_overflow)
+        options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
         workers = _arguments.thread_count(threads)
         request = _backends.optional(backend) or _backends.CPU
         # A rank that cannot open the plug-in has only mpi4py to tell the others with.
         _native.check_communicator(MPI.COMM_SELF.py2f())
 
-    offset, tile = _native.load_tile(comm.py2f(), sources, reading.native(), workers, str(request))
+    offset, tile = _native.load_tile(comm.py2f(), sources, options, workers, str(request))
     with _together(comm):
         if not tile.shape:
             raise InvalidError("A 0-d array has no rows to divide. Use shardwise.load.")

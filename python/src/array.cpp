@@ -1,10 +1,5 @@
 #include "shardwise/array.hpp"
 
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,28 +8,104 @@
 #include <vector>
 
 #include "array/array_impl.hpp"
+#include "array/index.hpp"
 #include "array/packed.hpp"
 #include "array/strided.hpp"
 #include "base/scheme.hpp"
 #include "bindings.hpp"
+#include "formats/open/opened_array.hpp"
 #include "formats/place.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/views.hpp"
 #include "verbs/deferred_checks.hpp"
-#include "work.hpp"
 
 namespace shardwise::python {
 namespace {
 
-using RowNumbers = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-Array open_sources(const std::vector<nb::bytes>& sources, OpenOptions options, unsigned threads,
-                   bool progress) {
-  const std::vector<std::string> names = from_bytes(sources);
-
+OpenedArray open_sources(const std::vector<nb::bytes>& sources, OpenOptions options,
+                         unsigned threads, bool progress) {
+  std::vector<std::string> names = from_bytes(sources);
   const Work work(threads, progress);
   options.execution = work.execution();
-  return open_all(names, options);
+  return {std::move(names), options};
+}
+
+OpenedArray with_options(const OpenedArray& self, OpenOptions options, unsigned threads) {
+  const Work work(threads);
+  options.execution = work.execution();
+  return self.with(options);
+}
+
+OpenedArray unpack_opened(const nb::bytes& packed, const std::optional<Array>& base,
+                          unsigned threads) {
+  const std::string message = from_bytes(packed);
+  return OpenedArray::unpack(message, base, Work(threads).execution());
+}
+
+/// Runs a function of array/index.hpp, whose errors are Python's IndexError.
+template <class Plan>
+auto planned(const Plan& plan) {
+  try {
+    return plan();
+  } catch (const Error& error) {
+    raise_as("index", error.what());
+  }
+}
+
+Slice to_slice(nb::handle slice) {
+  Py_ssize_t start = 0;
+  Py_ssize_t stop = 0;
+  Py_ssize_t step = 0;
+  if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) == 0) return {start, stop, step};
+  const nb::python_error error;
+  if (error.matches(PyExc_ValueError)) fail("The step of a slice cannot be zero.");
+  if (!error.matches(PyExc_TypeError)) throw nb::python_error(error);
+  raise_as("type",
+           fmt::format("The bounds of {} must be integers or None.", nb::repr(slice).c_str()));
+}
+
+std::pair<Array, Shape> index_array(const Array& array, const nb::tuple& key) {
+  std::vector<IndexItem> items;
+  for (const nb::handle item : key) {
+    if (item.is_none()) {
+      items.emplace_back(NewAxis{});
+    } else if (item.ptr() == Py_Ellipsis) {
+      items.emplace_back(Ellipsis{});
+    } else if (nb::isinstance<nb::slice>(item)) {
+      items.emplace_back(to_slice(item));
+    } else if (std::int64_t number = 0; nb::try_cast(item, number)) {
+      items.emplace_back(number);
+    } else {
+      raise_as("index", fmt::format("{} {} is out of range: the array has {} rows.",
+                                    items.empty() ? "Row" : "Index", nb::repr(item).c_str(),
+                                    array.spec().rows()));
+    }
+  }
+  auto [elements, shape] = planned([&] { return apply_index(array, items); });
+  return {std::move(elements), std::move(shape)};
+}
+
+auto rows_of_slice(const nb::slice& slice, std::uint64_t length) {
+  return to_numpy(rows_in_slice(to_slice(slice), length));
+}
+
+auto rows_of_numbers(const nb::ndarray<const std::int64_t, nb::c_contig, nb::device::cpu>& numbers,
+                     std::uint64_t length) {
+  return to_numpy(planned([&] {
+    return rows_by_number({numbers.data(), numbers.size()}, length);
+  }));
+}
+
+auto rows_of_mask(const nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>& mask,
+                  std::uint64_t length) {
+  return to_numpy(planned([&] {
+    return rows_in_mask({mask.data(), mask.size()}, mask.shape(0), length);
+  }));
+}
+
+nb::tuple distinct_of(const RowNumbers& given) {
+  auto [rows, positions] = distinct_rows({given.data(), given.size()});
+  return nb::make_tuple(to_numpy(std::move(rows)), to_numpy(std::move(positions)));
 }
 
 void make_options(OpenOptions* self, const std::optional<DType>& dtype,
@@ -53,6 +124,35 @@ Array view_memory(std::uintptr_t address, const std::string& type, Shape shape,
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
   return strided_view(reinterpret_cast<const void*>(address), type, std::move(shape), strides,
                       std::make_shared<nb::object>(std::move(owner)));
+}
+
+/// What a DLPack producer exported, kept alive. NumPy's own importer refuses bfloat16 and float8.
+template <class Exported>
+struct Tensor {
+  Exported exported;
+
+  [[nodiscard]] std::vector<std::int64_t> per_axis(const std::int64_t* values) const {
+    return {values, values + exported.ndim()};
+  }
+};
+
+template <class Exported>
+void bind_as(nb::module_& module, const char* name) {
+  using Bound = Tensor<Exported>;
+  nb::class_<Bound>(module, name)
+      .def(nb::init<Exported>())
+      .def_prop_ro(
+          "address",
+          [](const Bound& self) { return reinterpret_cast<std::uintptr_t>(self.exported.data()); })
+      .def_prop_ro("type",
+                   [](const Bound& self) {
+                     const auto type = self.exported.dtype();
+                     return nb::make_tuple(type.code, type.bits, type.lanes);
+                   })
+      .def_prop_ro("shape",
+                   [](const Bound& self) { return self.per_axis(self.exported.shape_ptr()); })
+      .def_prop_ro("strides",
+                   [](const Bound& self) { return self.per_axis(self.exported.stride_ptr()); });
 }
 
 }  // namespace
@@ -93,27 +193,49 @@ void bind_array(nb::module_& module) {
            })
       .def("finish_checks",
            [](const Array& array, std::uint64_t begin, std::uint64_t end) {
-             finish_checks(array, {begin, end}, Work(1, false).execution());
+             finish_checks(array, {begin, end}, Work().execution());
            })
       .def("slice",
            [](const Array& array, std::uint64_t begin, std::uint64_t end) {
              return slice(array, {begin, end});
            })
       .def("strided", strided)
+      .def("index", index_array)
       .def("take", [](const Array& array, const RowNumbers& rows) {
         return take(array, {rows.data(), rows.data() + rows.size()});
       });
 
-  nb::class_<OpenOptions>(module, "OpenOptions")
-      .def("__init__", make_options, nb::arg("dtype").none(), nb::arg("stored_as").none(),
-           nb::arg("allow_gaps"), nb::arg("verify"), nb::arg("allow_overflow"));
+  nb::class_<OpenOptions>(module, "OpenOptions").def("__init__", make_options);
 
+  nb::class_<OpenedArray>(module, "OpenedArray")
+      .def(nb::init<const Array&>())
+      .def("array", [](const OpenedArray& self) { return self.array(); })
+      .def("sources",
+           [](const OpenedArray& self) {
+             nb::list list;
+             for (const std::string& source : self.sources()) list.append(to_bytes(source));
+             return list;
+           })
+      .def("with_options", with_options)
+      .def("pack", [](const OpenedArray& self) { return to_bytes(self.pack()); })
+      .def_static("unpack", unpack_opened)
+      .def("require_spec", [](const OpenedArray& self, const DType& dtype, const Shape& shape) {
+        self.require_spec({dtype, shape});
+      });
+
+  module.def("rows_in_slice", rows_of_slice);
+  module.def("rows_by_number", rows_of_numbers);
+  module.def("rows_in_mask", rows_of_mask);
+  module.def("distinct_rows", distinct_of);
   module.def("open", open_sources);
   module.def("shown", [](const nb::bytes& source) { return to_bytes(shown(from_bytes(source))); });
   module.def("without_secrets",
              [](const nb::bytes& text) { return to_bytes(without_secrets(from_bytes(text))); });
   module.def("is_address", [](const nb::bytes& source) { return is_address(from_bytes(source)); });
   module.def("view", view_memory);
+
+  bind_as<nb::ndarray<nb::ro, nb::device::cpu>>(module, "Tensor");
+  bind_as<nb::ndarray<>>(module, "WritableTensor");
 }
 
 }  // namespace shardwise::python

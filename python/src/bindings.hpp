@@ -1,13 +1,24 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/os/progress_bar.hpp"
 #include "shardwise/array.hpp"
 #include "shardwise/device_array.hpp"
+#include "shardwise/execution.hpp"
 
 // The private module shardwise._native. Its arguments have been checked by the Python package.
 
@@ -17,16 +28,12 @@ namespace nb = nanobind;
 
 void bind_array(nb::module_& module);
 void bind_compare(nb::module_& module);
-void bind_corpus_recipe(nb::module_& module);
-void bind_corpus_shards(nb::module_& module);
+void bind_corpus(nb::module_& module);
 void bind_device(nb::module_& module);
-void bind_device_array(nb::module_& module);
-void bind_dlpack(nb::module_& module);
-void bind_hidden_name(nb::module_& module);
-void bind_ranks(nb::module_& module);
-void bind_tensor(nb::module_& module);
 void bind_verbs(nb::module_& module);
-void translate_errors();
+
+/// Raises the package's exception for a `kind` that its `from_native` knows.
+[[noreturn]] void raise_as(const char* kind, std::string_view message);
 
 // Paths and messages cross as bytes, because a file's name need not be UTF-8.
 inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -44,11 +51,44 @@ inline nb::object to_text(std::string_view text) {
   return to_bytes(text).attr("decode")("utf-8", "backslashreplace");
 }
 
+using RowNumbers = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+/// A NumPy array that owns the values.
+template <class Value>
+auto to_numpy(std::vector<Value> values) {
+  auto* held = new std::vector<Value>(std::move(values));
+  const nb::capsule owner(held, [](void* p) noexcept { delete static_cast<decltype(held)>(p); });
+  return nb::ndarray<nb::numpy, Value, nb::ndim<1>>(held->data(), {held->size()}, owner);
+}
+
 /// Every DeviceArray that Python gets passes through here. Freeing its memory waits for all the
 /// device's work, and other threads must run meanwhile.
 DeviceArray freed_without_gil(DeviceArray array);
 
 /// Pairs of a name and a number of rows.
 nb::list to_list(const std::vector<ShardInfo>& shards);
+
+/// A stretch of library work. The GIL is released for as long as this lives, and `execution()`
+/// lets Python's signal handlers run, so that Ctrl-C stops the work.
+class Work {
+ public:
+  explicit Work(unsigned threads = 1, bool progress = false,
+                const std::optional<LoadSettings>& settings = {});
+  Work(const Work&) = delete;
+  Work& operator=(const Work&) = delete;
+  ~Work();
+
+  [[nodiscard]] const Execution& execution() const noexcept { return execution_; }
+
+ private:
+  void run_signal_handlers();
+
+  std::optional<os::ProgressBar> bar_;
+  Execution execution_;
+  PyThreadState* thread_ = nullptr;
+};
+
+/// For a call that takes no `Execution`, but may wait.
+using WithoutGil = nb::call_guard<Work>;
 
 }  // namespace shardwise::python

@@ -1,10 +1,5 @@
 #include "shardwise/compare.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,7 +11,6 @@
 #include "shardwise/array_set.hpp"
 #include "shardwise/parity.hpp"
 #include "verbs/compare/report_files.hpp"
-#include "work.hpp"
 
 namespace shardwise::python {
 namespace {
@@ -41,7 +35,7 @@ std::vector<std::pair<std::string, Value>> from_named(const Named<Value>& items)
 ArraySet open_source(const std::vector<nb::bytes>& sources, const std::optional<DType>& stored_as,
                      bool allow_gaps, bool verify, unsigned threads) {
   const auto names = from_bytes(sources);
-  const Work work(threads, false);
+  const Work work(threads);
   return open_set_of_all(names, {.stored_as = stored_as,
                                  .allow_gaps = allow_gaps,
                                  .execution = work.execution(),
@@ -85,7 +79,7 @@ ParityReport compare_runs(const Run& actual, const Run& expected, double max_dp,
                         .partial = partial,
                         .require_backend = from_optional(require_backend)};
 
-  const Work work(threads, false);
+  const Work work(threads);
   options.execution = work.execution();
   ParityReport report = parity(actual_files, expected_files, options);
   files.write(report);
@@ -105,9 +99,7 @@ nb::class_<Report> bind_report(nb::module_& module, const char* name) {
 void bind_compare(nb::module_& module) {
   nb::class_<Tolerance>(module, "Tolerance")
       .def(nb::init<std::optional<double>, std::optional<double>, std::optional<std::uint64_t>,
-                    bool, bool, std::uint64_t, double>(),
-           nb::arg("rtol").none(), nb::arg("atol").none(), nb::arg("ulps").none(), nb::arg("exact"),
-           nb::arg("equal_nan"), nb::arg("outliers"), nb::arg("outlier_fraction"));
+                    bool, bool, std::uint64_t, double>());
 
   nb::class_<ArraySet>(module, "ArraySet")
       .def_static("of_one",
@@ -118,8 +110,7 @@ void bind_compare(nb::module_& module) {
                   [](const Named<Array>& arrays, const nb::bytes& label) {
                     return ArraySet(from_named(arrays), from_bytes(label));
                   })
-      .def_static("open", open_source, nb::arg("source"), nb::arg("stored_as").none(),
-                  nb::arg("allow_gaps"), nb::arg("verify"), nb::arg("threads"));
+      .def_static("open", open_source);
 
   bind_report<Comparison>(module, "Comparison");
   bind_report<ParityReport>(module, "Parity").def("warnings", [](const ParityReport& report) {
@@ -128,13 +119,8 @@ void bind_compare(nb::module_& module) {
     return list;
   });
 
-  module.def("compare", compare_sides, nb::arg("open_sides"), nb::arg("tolerance"),
-             nb::arg("by_name"), nb::arg("partial"), nb::arg("out").none(), nb::arg("html").none(),
-             nb::arg("overwrite"), nb::arg("paths"), nb::arg("threads"), nb::arg("progress"));
-  module.def("parity", compare_runs, nb::arg("actual"), nb::arg("expected"), nb::arg("max_dp"),
-             nb::arg("max_h_sel").none(), nb::arg("near_tie"), nb::arg("partial"),
-             nb::arg("require_backend").none(), nb::arg("out").none(), nb::arg("html").none(),
-             nb::arg("overwrite"), nb::arg("threads"));
+  module.def("compare", compare_sides);
+  module.def("parity", compare_runs);
 }
 
 }  // namespace shardwise::python

@@ -1,21 +1,20 @@
 #include "shardwise/device.hpp"
 
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "bindings.hpp"
-#include "work.hpp"
+#include "device/driver.hpp"
+#include "shardwise/device_array.hpp"
 
 namespace shardwise::python {
 namespace {
-
-Device open_device(const std::string& name) {
-  const Work work(1, false);
-  return Device(name);
-}
 
 nb::object to_text_or_none(const std::optional<std::string>& text) {
   if (!text) return nb::none();
@@ -24,7 +23,7 @@ nb::object to_text_or_none(const std::optional<std::string>& text) {
 
 nb::list list_devices() {
   const auto backends = [] {
-    const Work work(1, false);
+    const Work work;
     return devices();
   }();
   nb::list list;
@@ -40,18 +39,146 @@ nb::list list_devices() {
 
 nb::tuple probe_device(const Device& device) {
   const ProbeReport report = [&] {
-    const Work work(1, false);
+    const Work work;
     return probe(device);
   }();
   return nb::make_tuple(report.owner, to_text_or_none(report.failure),
                         report.transfer_inclusive_seconds, report.result);
 }
 
+/// A DLPack consumer may let go from any thread, and after Python has shut down.
+bool holds_gil() {
+  if (Py_IsInitialized() == 0) return false;
+  const PyThreadState* own = PyGILState_GetThisThreadState();
+  return own != nullptr && own == _PyThreadState_UncheckedGet();
+}
+
+class FreedWithoutGil final : public device::Buffer {
+ public:
+  explicit FreedWithoutGil(DeviceArray array) : array_(std::move(array)) {}
+  ~FreedWithoutGil() override {
+    if (!holds_gil()) return;
+    const Work work;
+    const DeviceArray last = std::move(array_);
+  }
+
+  [[nodiscard]] void* handle() const override { return array_.handle(); }
+  [[nodiscard]] Owner owner() const override { return array_.owner(); }
+
+ private:
+  DeviceArray array_;
+};
+
+DeviceArray load_onto(const Array& array, const Device& device, unsigned threads, bool progress,
+                      const std::optional<LoadSettings>& settings) {
+  return freed_without_gil(load(array, device, Work(threads, progress, settings).execution()));
+}
+
+void load_at(const Array& array, const Device& device, std::uintptr_t address, unsigned threads,
+             bool progress, const std::optional<LoadSettings>& settings) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
+  load_into(array, device, reinterpret_cast<void*>(address), array.spec().bytes(),
+            Work(threads, progress, settings).execution());
+}
+
+auto load_tile_pairs(const Array& array, const std::vector<Device>& devices, unsigned threads,
+                     bool progress) {
+  const Work work(threads, progress);
+  std::vector<std::pair<std::uint64_t, DeviceArray>> pairs;
+  pairs.reserve(devices.size());
+  for (auto& tile : load_tiles(array, devices, work.execution())) {
+    pairs.emplace_back(tile.first_row, freed_without_gil(std::move(tile.array)));
+  }
+  return pairs;
+}
+
+// A DeviceArray is exported as a DLPack capsule. A consumer renames the capsule and later calls the
+// deleter, from any thread and perhaps after Python has shut down. So, unlike nanobind's own
+// export, this one holds no Python object.
+
+/// DLManagedTensor
+struct Legacy {
+  static constexpr const char* capsule_name = "dltensor";
+
+  nb::dlpack::dltensor tensor;
+  void* context = nullptr;
+  void (*deleter)(Legacy*) = nullptr;
+};
+
+/// DLManagedTensorVersioned. Version 1.1 is the first with float8.
+struct Versioned {
+  static constexpr const char* capsule_name = "dltensor_versioned";
+  static constexpr std::uint64_t is_copied = 2;
+
+  std::uint32_t major = 1;
+  std::uint32_t minor = 1;
+  void* context = nullptr;
+  void (*deleter)(Versioned*) = nullptr;
+  std::uint64_t flags = 0;
+  nb::dlpack::dltensor tensor;
+};
+
+/// All that a tensor points to.
+template <class Managed>
+struct Export {
+  DeviceArray array;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  Managed managed{};
+};
+
+template <class Managed>
+void delete_unless_consumed(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, Managed::capsule_name) == 0) return;
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::capsule_name));
+  managed->deleter(managed);
+}
+
+std::vector<std::int64_t> strides_in_c_order(const Shape& shape) {
+  std::vector<std::int64_t> strides(shape.size());
+  std::uint64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = static_cast<std::int64_t>(stride);
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+template <class Managed>
+nb::object make_capsule(const DeviceArray& array, std::int32_t device_type, std::uint8_t type_code,
+                        bool copied) {
+  const Shape& shape = array.spec().shape;
+  auto held = std::make_unique<Export<Managed>>(
+      Export<Managed>{array, {shape.begin(), shape.end()}, strides_in_c_order(shape)});
+  Managed& managed = held->managed;
+  managed.tensor = {
+      .data = array.handle(),
+      .device = {device_type, static_cast<std::int32_t>(array.device().index())},
+      .ndim = static_cast<std::int32_t>(shape.size()),
+      .dtype = {type_code, static_cast<std::uint8_t>(8 * array.spec().dtype.itemsize()), 1},
+      .shape = held->shape.data(),
+      .strides = held->strides.data()};
+  managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->context); };
+  if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = copied ? Managed::is_copied : 0;
+
+  PyObject* capsule =
+      PyCapsule_New(&managed, Managed::capsule_name, delete_unless_consumed<Managed>);
+  if (capsule == nullptr) throw nb::python_error();
+  managed.context = held.release();
+  return nb::steal(capsule);
+}
+
 }  // namespace
+
+DeviceArray freed_without_gil(DeviceArray array) {
+  if (array.device().backend() == Backend::cpu) return array;
+  return {array.spec(), array.device(), std::make_shared<FreedWithoutGil>(array)};
+}
 
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "Device")
-      .def_static("open", open_device)
+      .def_static(
+          "open", [](const std::string& name) { return Device(name); }, WithoutGil())
       .def_prop_ro("backend", [](const Device& self) { return backend_name(self.backend()); })
       .def_prop_ro("index", &Device::index)
       .def_prop_ro("label", &Device::label)
@@ -63,6 +190,23 @@ void bind_device(nb::module_& module) {
 
   module.def("devices", list_devices);
   module.def("probe", probe_device);
+
+  nb::class_<DeviceArray>(module, "DeviceArray")
+      .def_prop_ro("dtype", [](const DeviceArray& self) { return self.spec().dtype; })
+      .def_prop_ro("shape", [](const DeviceArray& self) { return self.spec().shape; })
+      .def_prop_ro("device", [](const DeviceArray& self) { return self.device(); })
+      .def_prop_ro(
+          "address",
+          [](const DeviceArray& self) { return reinterpret_cast<std::uintptr_t>(self.handle()); })
+      .def("owner", &DeviceArray::owner)
+      .def("array", &DeviceArray::array, WithoutGil());
+
+  module.def("load_onto", load_onto);
+  module.def("load_at", load_at);
+  module.def("load_tiles", load_tile_pairs);
+
+  module.def("legacy_capsule", make_capsule<Legacy>);
+  module.def("versioned_capsule", make_capsule<Versioned>);
 }
 
 }  // namespace shardwise::python

@@ -1,5 +1,6 @@
 #include "array/strided.hpp"
 
+#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -88,9 +89,18 @@ class Strided final : public Derived {
     const auto is_outside_rows = [&](const Axis& axis) {
       return size(axis.in_stride) > size(geometry_.strides.front());
     };
-    if (base().data() == nullptr && std::ranges::any_of(whole_.axes, is_outside_rows)) {
+    if (base().data() != nullptr) return access;
+    if (std::ranges::any_of(whole_.axes, is_outside_rows)) {
       const std::uint64_t step = std::max<std::uint64_t>(1, size(geometry_.strides.front()));
       access.batch_rows = std::min(spec().rows(), divide_up(column_part_bytes, step));
+    } else if (!whole_.axes.empty()) {
+      // A gap between lines is read too, or else costs a system call, which takes as long.
+      const Axis& last = whole_.axes.back();
+      const std::uint64_t line =
+          itemsize() * (size(last.in_stride) == itemsize() ? last.length : 1);
+      access.effort *= std::bit_floor(
+          std::clamp<std::uint64_t>(whole_.extent(itemsize()).size() / spec().bytes(), 1,
+                                    1 + under_.latency.gap_bytes / line));
     }
     return access;
   }

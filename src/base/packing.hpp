@@ -11,7 +11,7 @@
 #include "shardwise/array.hpp"
 
 // Messages between processes that run the same build on the same kind of machine. They are not a
-// format: nothing that is packed is ever stored.
+// format, except for the preface that `OpenedArray::pack` writes.
 
 namespace shardwise {
 

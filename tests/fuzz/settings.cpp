@@ -5,7 +5,7 @@
 #include "formats/manifest.hpp"
 #include "formats/settings_file.hpp"
 #include "harness.hpp"
-#include "tools/corpus/synth/recipe_table.hpp"
+#include "tools/corpus/synth/parameters.hpp"
 #include "tools/sweep/campaign.hpp"
 #include "tools/sweep/command/sweep_file.hpp"
 #include "tools/sweep/journal.hpp"

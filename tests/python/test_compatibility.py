@@ -4,6 +4,7 @@ never edited: when a test here fails, it is today's code that must change."""
 import json
 import pickle
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -83,6 +84,22 @@ def test_pickles_open_their_sources_again(released):
     assert_same(stream[0]["window"], sw.corpus.Stream(length=32, **ranks)[0]["window"])
     again = sw.corpus.Windows("corpus", window=8, **ranks)
     assert [batch["window"].tolist() for batch in windows] == [b["window"].tolist() for b in again]
+
+
+def test_the_first_version_of_a_packed_arrays_preface_opens_its_source(released):
+    def sized(data):
+        return struct.pack("<Q", len(data)) + data
+
+    one = struct.pack("<Q", 1)
+    options = b"\1" + sized(b"float64") + b"\0" + bytes([False, True, False])
+    casts = one + sized(b"float16") + bytes([False])
+    spec = sized(b"float16") + sized(struct.pack("<2Q", *SAVED.shape))
+    preface = b"\1" + one + sized(b"saved") + options + casts + spec
+    array = sw.Array.__new__(sw.Array)
+    array.__setstate__((preface + b"a build." + b"what only that build reads", None, 0))
+    assert_same(array[:], SAVED.astype("float16"))
+    with pytest.raises(sw.Error, match="later release"):
+        array.__setstate__((b"\2", None, 0))
 
 
 def test_a_settings_file_is_taken(released):

@@ -1,8 +1,7 @@
 """Synthetic time series for forecasting models: generate, store, check and train on them."""
 
-from ._arrow import to_arrow
 from ._batches import Batch, Stream, Windows
-from ._commands import BuildReport, VerifyReport, build, plot, verify
+from ._commands import BuildReport, VerifyReport, build, plot, to_arrow, verify
 from ._corpus import Corpus, open
 from ._recipe import Recipe, generate
 

@@ -1,14 +1,21 @@
-"""`build`, `verify` and `plot`, as the command `shardwise corpus` has them."""
+"""`build`, `verify`, `plot` and `to_arrow`: the functions that work on whole shards."""
 
+import importlib
 import json
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from types import ModuleType
+from typing import Any, Literal, TypeAlias
 
-from .. import _arguments, _backends, _native
-from .._errors import InvalidError
-from . import _corpus, _numbers, _recipe
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _arguments, _backends, _native, _rows
+from .._errors import InvalidError, MissingPackageError
+from .._new_file import new_file
+from . import _corpus, _recipe
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,7 @@ def build(
     path, written, resumed, dropped, owner, messages = _native.build_corpus(
         made._handle,
         None if folder is None else _arguments.path("folder", folder),
-        _numbers.optional("max_series", max_series, 1),
+        _arguments.optional_integer("max_series", max_series, 1),
         _arguments.flag("overwrite", overwrite),
         _arguments.thread_count(threads) or made._threads,
         _arguments.flag("progress", progress),
@@ -128,10 +135,10 @@ def verify(
         raise InvalidError(f"rows must be a number of rows or 'all', not {rows!r}.")
     passed, report, text = _native.verify_corpus(
         _arguments.path("source", source),
-        _numbers.optional("shard", shard),
-        _numbers.LARGEST if isinstance(rows, str) else _numbers.optional("rows", rows),
-        _numbers.integer("sample", sample),
-        _numbers.integer("scale_factors", scale_factors),
+        _arguments.optional_integer("shard", shard),
+        _arguments.LARGEST if isinstance(rows, str) else _arguments.optional_integer("rows", rows),
+        _arguments.integer("sample", sample),
+        _arguments.integer("scale_factors", scale_factors),
         _arguments.flag("exact", exact),
         _backends.open(backend),
         _arguments.thread_count(threads),
@@ -145,7 +152,7 @@ def verify(
 def plot(
     source: _corpus.CorpusLike,
     path: _arguments.PathLike,
-    rows: _numbers.RowNumbers | None = None,
+    rows: _arguments.RowNumbers | None = None,
     *,
     overwrite: bool = False,
     verify: bool = True,
@@ -161,8 +168,87 @@ def plot(
     """
     file, overwrite = _arguments.path("path", path), _arguments.flag("overwrite", overwrite)
     corpus = _corpus.open(source, verify=verify)
-    chosen = [] if rows is None else _numbers.sequence(rows)
+    chosen = [] if rows is None else _arguments.row_numbers(rows)
     if rows is not None and not chosen:
         raise InvalidError("rows is empty. Leave it out for a sample of the corpus.")
-    positions = [_numbers.position("row", row, len(corpus)) for row in chosen]
+    positions = [_arguments.position("row", row, len(corpus)) for row in chosen]
     return corpus._handle.plot(file, positions, overwrite)
+
+
+# Rows end to end, and their lengths.
+Block: TypeAlias = tuple[NDArray[np.float32], NDArray[np.int32]]
+
+# GluonTS needs a date. This is the one that Chronos gives its own synthetic series.
+_START = np.datetime64("2000-01-01T00:00", "s")
+
+
+def _import_pyarrow() -> ModuleType:
+    try:
+        return importlib.import_module("pyarrow")
+    except ImportError as error:
+        raise MissingPackageError(
+            f"to_arrow needs pyarrow ({error}). Install it with: pip install pyarrow"
+        ) from None
+
+
+def _stored(corpus: _corpus.Corpus) -> Iterator[Block]:
+    for rows in corpus._blocks():
+        yield corpus._read(rows), corpus.lengths[rows]
+
+
+def _generated(recipe: _recipe.Recipe, threads: int) -> Iterator[Block]:
+    series, length = recipe.shape
+    step = _corpus.BLOCK_VALUES // length
+    for begin in range(0, series, step):
+        rows = _rows.read(recipe._handle.slice(begin, min(begin + step, series)), threads)
+        if (failed := np.isnan(rows[:, 0])).any():
+            rows = rows[~failed]
+        yield rows.ravel(), np.full(len(rows), length, np.int32)
+
+
+def to_arrow(
+    source: _corpus.CorpusLike | _recipe.Recipe,
+    path: _arguments.PathLike,
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    verify: bool = True,
+) -> int:
+    """Writes an Arrow file that GluonTS's `FileDataset`, and so Chronos's trainer, reads.
+
+    It has the columns `start` and `target` (float32, not normalised). Rows are streamed, and the
+    file appears whole or not at all. Returns the number of rows written.
+
+    Args:
+        source: A `Corpus`, what `open` takes, or a `Recipe`. A recipe's rows that fail to factorise
+            are left out with a warning.
+        path: It must end in ".arrow" or ".feather". Its folder is made if it is missing.
+        overwrite: Replace the file if it exists.
+        threads: By default, every CPU that the process may use.
+        verify: As for `open`.
+    """
+    target, overwrite = _arguments.path("path", path), _arguments.flag("overwrite", overwrite)
+    if not target.endswith((b".arrow", b".feather")):
+        raise InvalidError(
+            f"path must end in .arrow or .feather, by which GluonTS knows the format: {path!r}."
+        )
+    pa = _import_pyarrow()
+    if isinstance(source, _recipe.Recipe):
+        blocks = _generated(source, _arguments.thread_count(threads) or source._threads)
+    else:
+        source = _corpus.open(source, threads=threads, verify=verify)
+        blocks = _stored(source)
+
+    schema = pa.schema([("start", pa.timestamp("s")), ("target", pa.list_(pa.float32()))])
+    written = 0
+    with new_file(target, overwrite=overwrite) as file, pa.ipc.new_file(file, schema) as writer:
+        for values, lengths in blocks:
+            offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+            columns = [np.full(len(lengths), _START), pa.ListArray.from_arrays(offsets, values)]
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+            written += len(lengths)
+    if written < len(source):
+        warnings.warn(
+            f"{len(source) - written} rows failed to factorise, and were left out.", stacklevel=2
+        )
+    return written

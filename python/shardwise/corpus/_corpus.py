@@ -6,18 +6,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from .. import _arguments, _indexing, _memory, _native, _rows
+from .. import _arguments, _memory, _native, _rows
 from .._array import Provider, Shard, describe, to_shards
 from .._errors import BadIndexError, InvalidError, OutOfMemoryError, WrongTypeError
-from . import _numbers
 
 Integers: TypeAlias = NDArray[np.integer[Any]]
 
 # Enough for a parallel read, and little enough that the first row comes at once.
 BLOCK_VALUES = 2 << 20
 _BLOCK_ROWS = 1 << 16
+
+
+def new_values(count: int) -> NDArray[np.float32]:
+    try:
+        return np.empty(count, np.float32)
+    except (MemoryError, ValueError) as error:  # The second is for a size that overflows.
+        raise OutOfMemoryError(f"There is not enough memory for the rows: {error}") from None
 
 
 class Corpus(Provider):
@@ -62,30 +68,21 @@ class Corpus(Provider):
 
     def family(self, row: int) -> str | None:
         """The row's label, such as "gp", or None if its shard gives none."""
-        label = self._handle.family(_numbers.position("row", row, len(self)))
+        label = self._handle.family(_arguments.position("row", row, len(self)))
         return label.decode(errors="backslashreplace") or None
 
     def formula(self, row: int) -> str | None:
         """How the row was made, or None if its shard records no recipe that says."""
-        return self._handle.formula(_numbers.position("row", row, len(self))) or None
+        return self._handle.formula(_arguments.position("row", row, len(self))) or None
 
-    def _read(
-        self, rows: Integers, starts: Integers | int, widths: Integers | int, threads: int
-    ) -> NDArray[np.float32]:
-        """The windows, end to end."""
-        table = np.empty((len(rows), 3), np.uint64)
-        table[:, 0], table[:, 1], table[:, 2] = rows, starts, widths
-        try:
-            out = np.empty(int(table[:, 2].sum()), np.float32)
-        except MemoryError as error:
-            raise OutOfMemoryError(f"There is not enough memory for the rows: {error}") from None
-        self._handle.read(table, out, threads)
+    def _read(self, rows: Integers) -> NDArray[np.float32]:
+        """The rows, end to end."""
+        out = new_values(int(self._lengths[rows].sum(dtype=np.int64)))
+        self._handle.read_rows(rows.astype(np.uint64, copy=False), out, self._threads)
         return out
 
     def _read_rows(self, rows: Integers) -> list[NDArray[np.float32]]:
-        lengths = self._lengths[rows]
-        values = self._read(rows, 0, lengths, self._threads)
-        return np.split(values, np.cumsum(lengths, dtype=np.int64))[:-1]
+        return np.split(self._read(rows), np.cumsum(self._lengths[rows], dtype=np.int64))[:-1]
 
     def _blocks(self) -> Iterator[Integers]:
         """All the row numbers, in runs of about `BLOCK_VALUES` values."""
@@ -99,8 +96,7 @@ class Corpus(Provider):
     def _choose(self, key: Any) -> Integers:
         """The row numbers that a key names in a ragged corpus; 0-d if it names a single row."""
         if isinstance(key, slice):
-            rows = _rows.resolve_slice(key, len(self))
-            return np.fromiter(rows, np.int64, len(rows))
+            return _native.rows_in_slice(key, len(self))
         refusal = BadIndexError(
             "The rows of this corpus differ in length, so an index must be an integer, a slice, or "
             "a 1-D list of integers or booleans. For a part of a row, write corpus[row][a:b]."
@@ -111,15 +107,11 @@ class Corpus(Provider):
             raise refusal from None
         if isinstance(key, tuple) or numbers.ndim > 1:
             raise refusal
-        if numbers.dtype.kind == "b" and numbers.ndim:
-            if len(numbers) != len(self):
-                raise BadIndexError(
-                    f"The mask has {len(numbers)} entries, but the corpus {len(self)} rows."
-                )
-            return np.flatnonzero(numbers)
-        if numbers.dtype.kind not in "iu" and numbers.size:
+        if numbers.dtype.kind not in ("iub" if numbers.ndim else "iu") and numbers.size:
             raise refusal
-        return _rows.resolve_numbers(numbers, len(self))
+        if numbers.ndim == 0:
+            return np.array(_arguments.position("row", numbers, len(self)))
+        return _rows.rows_named(numbers, len(self))
 
     def _native_array(self) -> _native.Array:
         # Where there is none, the library says which rows differ.
@@ -130,17 +122,12 @@ class Corpus(Provider):
 
     def __getitem__(self, key: Any) -> Any:
         if self._array is not None:
-            return _indexing.index(self._array, key, self._threads)
+            return _rows.index(self._array, key, self._threads)
         rows = self._choose(key)
         return self._read_rows(rows) if rows.ndim else self._read_rows(rows.reshape(1))[0]
 
     def __iter__(self) -> Iterator[NDArray[np.float32]]:
         return (row for block in self._blocks() for row in self._read_rows(block))
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise InvalidError("A Corpus is on disk, so copy=False cannot be honoured.")
-        return self._as_array().__array__(dtype)
 
     def _name(self) -> str:
         return describe(self._sources)

@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from .. import _arguments, _backends, _dask, _native, _rows
 from .._array import Provider
-from .._errors import InvalidError, OutOfMemoryError, WrongTypeError
-from .._properties import Placed
-from . import _numbers
+from .._errors import BadIndexError, InvalidError, OutOfMemoryError, WrongTypeError
 
 Family: TypeAlias = Literal["gp", "spikes", "tsi"]
 
 
-class Recipe(Provider, Placed):
+def _check_rows(lowest: int, highest: int, last_row: int) -> None:
+    if lowest < 0 or highest > last_row:
+        row = lowest if lowest < 0 else highest
+        raise BadIndexError(f"Row {row} is out of range: rows go from 0 to {last_row}.")
+
+
+class Recipe(Provider, _backends.Placed):
     """One shard of a synthetic corpus, as a float32 array whose rows are generated when indexed.
 
     It takes any index that NumPy does, and `shardwise.load`, `save` and `digest` take it. It may be
@@ -57,10 +61,10 @@ class Recipe(Provider, Placed):
         device = _backends.open(backend)  # First, so that it refuses before a TOML file is read.
         self._handle = _native.Recipe.make(
             _arguments.path("recipe", recipe),
-            _numbers.integer("shard", shard),
-            _numbers.optional("seed", seed),
-            _numbers.optional("length", length),
-            _numbers.optional("series", series),
+            _arguments.integer("shard", shard),
+            _arguments.optional_integer("seed", seed),
+            _arguments.optional_integer("length", length),
+            _arguments.optional_integer("series", series),
             None if family is None else family.encode(errors="backslashreplace"),
         ).on(device)
 
@@ -97,13 +101,13 @@ class Recipe(Provider, Placed):
 
     def scale_factor(self, row: int) -> float:
         """What a shard stores beside the row. It has not been applied to the row."""
-        return self._handle.scale_factors(np.array([self._row(row)], np.uint64))[0]
+        return self._handle.scale_factor(self._row(row))
 
     def _row(self, row: object) -> int:
-        (number,) = _numbers.sequence([row])
+        (number,) = _arguments.row_numbers([row])
         if number < 0:
-            return _numbers.position("row", number, self._handle.series)
-        _numbers.check_rows(number, number, self._handle.last_row)
+            return _arguments.position("row", number, self._handle.series)
+        _check_rows(number, number, self._handle.last_row)
         return number
 
     def _native_array(self) -> _native.Array:
@@ -113,15 +117,10 @@ class Recipe(Provider, Placed):
         return self._handle.series
 
     def __getitem__(self, key: Any) -> Any:
-        return self._as_array()[key]
+        return _rows.index(self._native_array(), key, self._threads)
 
     def __iter__(self) -> Iterator[NDArray[np.float32]]:
         return iter(self._as_array())
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise InvalidError("A Recipe holds no rows, so copy=False cannot be honoured.")
-        return self._as_array().__array__(dtype)
 
     def __repr__(self) -> str:
         return (
@@ -159,7 +158,7 @@ def resolve(recipe: RecipeLike, backend: str | None, **settings: Any) -> Recipe:
 def _select(recipe: _native.Recipe, rows: object) -> _native.Array:
     if isinstance(rows, range) and rows:
         lowest, highest = sorted((rows[0], rows[-1]))
-        _numbers.check_rows(lowest, highest, recipe.last_row)
+        _check_rows(lowest, highest, recipe.last_row)
         if rows.step == 1:
             return recipe.slice(lowest, highest + 1)
         try:
@@ -167,13 +166,13 @@ def _select(recipe: _native.Recipe, rows: object) -> _native.Array:
         except (MemoryError, OverflowError, ValueError):
             raise OutOfMemoryError(f"There is not enough memory for the rows {rows}.") from None
         return recipe.take(numbers)
-    listed = _numbers.sequence(rows)
-    _numbers.check_rows(min(listed, default=0), max(listed, default=0), recipe.last_row)
+    listed = _arguments.row_numbers(rows)
+    _check_rows(min(listed, default=0), max(listed, default=0), recipe.last_row)
     return recipe.take(np.array(listed, np.uint64))
 
 
 def generate(
-    rows: _numbers.RowNumbers,
+    rows: _arguments.RowNumbers,
     *,
     recipe: RecipeLike = "default",
     length: int | None = None,

@@ -2,11 +2,14 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "array/array_impl.hpp"
 #include "array/check.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/fork_safe_mutex.hpp"
+#include "base/os/memory.hpp"
+#include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "formats/corpus/stored_shard.hpp"
 #include "formats/open/layouts.hpp"
@@ -69,20 +72,31 @@ class DenormalisedRows final : public Array::Impl {
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
     const std::uint64_t length = row_elements();
+    const std::uint64_t most = task_values(latency_);
+    // Small pieces are read together, since each call of the reader opens the shards' files.
+    std::vector<Window> windows;
+    std::vector<std::byte*> targets;
+    std::uint64_t total = 0;
+    const auto flush = [&] {
+      const os::Scratch block(total * sizeof(float));
+      auto* values = reinterpret_cast<float*>(block.data());
+      reader_(windows, {values, std::exchange(total, 0)}, task);
+      for (std::size_t i = 0; i < windows.size(); values += windows[i++].width)
+        std::memcpy(targets[i], values, windows[i].width * sizeof(float));
+      windows.clear();
+      targets.clear();
+    };
     for (const auto& [range, out] : pieces) {
       for (std::uint64_t at = range.begin; at < range.end;) {
-        const ElementRange step{at, std::min(range.end, at + task_values(latency_))};
-        std::vector<Window> windows;
-        for (; at < step.end; at += windows.back().width) {
-          windows.push_back(
-              {at / length, at % length, std::min(step.end - at, length - at % length)});
-        }
-        std::vector<float> values(step.size());
-        reader_(windows, values, task);
-        std::memcpy(out + (step.begin - range.begin) * sizeof(float), values.data(),
-                    step.size() * sizeof(float));
+        const std::uint64_t width = std::min({range.end - at, length - at % length, most - total});
+        windows.push_back({at / length, at % length, width});
+        targets.push_back(out + (at - range.begin) * sizeof(float));
+        at += width;
+        total += width;
+        if (total == most) flush();
       }
     }
+    if (total > 0) flush();
   }
 
   [[nodiscard]] std::string name() const override { return corpus_.shards().front().name; }
@@ -259,6 +273,13 @@ Array Corpus::array() const {
   return make_array<DenormalisedRows>(*this, std::bind_front(&State::read, state_),
                                       all.empty() ? 0 : static_cast<std::uint64_t>(all.front()),
                                       state_->latency);
+}
+
+Array rows_to_export(const std::string& source, const std::string& folder,
+                     const CorpusOptions& options) {
+  if (os::status(os::join(folder, payload_file)))
+    fail_on(folder, "is a corpus shard.\nExport into a folder of its own.");
+  return Corpus({source}, options).array();
 }
 
 }  // namespace shardwise::corpus

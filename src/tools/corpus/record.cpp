@@ -7,8 +7,7 @@
 #include "base/text.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/version.hpp"
-#include "tools/corpus/synth/synth.hpp"
-#include "tools/corpus/tinycast/tinycast.hpp"
+#include "tools/corpus/synth/generator.hpp"
 
 namespace shardwise::corpus {
 namespace {

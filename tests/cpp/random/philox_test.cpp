@@ -13,7 +13,7 @@
 #include "random/philox_fill.hpp"
 #include "shardwise/error.hpp"
 #include "simd_targets.hpp"
-#include "tools/corpus/synth/philox_draws.hpp"
+#include "tools/corpus/synth/draws.hpp"
 
 namespace shardwise::corpus {
 namespace {

@@ -10,7 +10,6 @@ from hypothesis.extra import numpy as npst
 
 import shardwise as sw
 from handmade_corpus import assert_rows, write_shard
-from shardwise import _indexing
 
 SHAPES = [(), (6,), (6, 3), (6, 3, 2), (3, 3, 3, 3), (0, 3), (3, 0)]
 
@@ -65,13 +64,46 @@ def test_any_key_gives_what_numpy_gives(pairs, shape, key):
     assert_indexes_alike(*pairs[shape], key)
 
 
-@settings(max_examples=300)
-@given(st.sampled_from(SHAPES), st.lists(basic_items, max_size=4).map(tuple))
-@example((6, 3, 2), (None, slice(None, None, -1), 1))
-def test_parts_of_rows_are_the_same_when_gathered_block_by_block(pairs, shape, key):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_indexing, "BLOCK_BYTES", 24)
-        assert_indexes_alike(*pairs[shape], key)
+@pytest.fixture(scope="module", params=["cast", "Fortran order", "deflated", "recipe", "corpus"])
+def in_blocks(request, tmp_path_factory):
+    """Sources that are read a block of rows at a time, with rows enough for several blocks."""
+    folder = tmp_path_factory.mktemp("blocks")
+    if request.param == "recipe":
+        recipe = sw.corpus.Recipe(series=700, length=256, family="tsi")
+        return sw.load(recipe), recipe
+    if request.param == "corpus":
+        return np.stack(write_shard(folder, [1024] * 700).rows), sw.corpus.open(folder)
+    data = np.arange(700 * 60 * 5).reshape(700, 60, 5)
+    if request.param == "deflated":
+        np.savez_compressed(folder / "a.npz", data)
+        return data, sw.open(folder / "a.npz")
+    np.save(folder / "a.npy", data if request.param == "cast" else np.asfortranarray(data))
+    dtype = "i4" if request.param == "cast" else "i8"
+    return data.astype(dtype), sw.open(folder, dtype=dtype)
+
+
+@settings(max_examples=60)
+@given(st.lists(basic_items, max_size=4).map(tuple))
+@example((None, slice(None, None, -1), 1))
+@example((slice(3, None), slice(None, None, -2)))
+def test_parts_of_rows_are_the_same_when_read_block_by_block(in_blocks, key):
+    assert_indexes_alike(*in_blocks, key)
+
+
+@pytest.mark.parametrize(
+    ("key", "kind"),
+    [(np.s_[::0], ValueError), (np.s_[0, :1.5], TypeError), ((None,) * 63, IndexError)],
+    ids=["step", "bound", "axes"],
+)
+def test_a_bad_slice_raises_what_numpy_raises(pairs, key, kind):
+    for array in pairs[6, 3]:
+        with pytest.raises(kind):
+            array[key]
+
+
+@pytest.mark.parametrize("rows", [[299, 0, 299, 7], [5, 7, 6, 5, 5]], ids=["sparse", "dense"])
+def test_repeated_rows_go_with_an_index_within_them(long_pair, rows):
+    assert_indexes_alike(*long_pair, (rows, list(range(len(rows)))))
 
 
 @pytest.mark.parametrize(
@@ -178,4 +210,8 @@ def test_only_the_rows_named_are_read(tmp_path):
 
 
 def test_a_part_of_the_rows_does_not_keep_the_rest_alive(pairs):
-    assert pairs[6, 3][1][:, 0].base is None
+    for key in np.s_[:, 0], np.s_[[1, 2], :1], np.s_[:, [0]]:
+        owner = part = pairs[6, 3][1][key]
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        assert owner.nbytes == part.nbytes

@@ -66,12 +66,18 @@ def some_rows(draw, array, expected):
 def chosen_rows(draw, array, expected):
     count = draw(st.integers(0, 2 * len(expected)))
     rows = np.random.default_rng(count).integers(max(1, len(expected)), size=count)
-    return _rows.take(array, rows), expected[rows]
+    return array.take(rows.astype("u8")), expected[rows]
 
 
 def a_box(draw, array, expected):
     bounds, steps = zip(*(any_slice(draw, length) for length in expected.shape), strict=True)
     return as_numpy_lays_it_out(array, expected, lambda a: a[bounds][steps])
+
+
+def a_basic_index(draw, array, expected):
+    for key in zip(*(any_slice(draw, length) for length in expected.shape), strict=True):
+        array, expected = array.index(key)[0], expected[key]
+    return array, expected
 
 
 def transposed(draw, array, expected):
@@ -95,7 +101,7 @@ def cast(draw, array, expected):
     return array.cast(_native.DType.parse(name), False), expected.astype(name)
 
 
-VIEWS = [some_rows, chosen_rows, a_box, transposed, windows, repeated, cast]
+VIEWS = [some_rows, chosen_rows, a_box, a_basic_index, transposed, windows, repeated, cast]
 
 
 @settings(max_examples=120)

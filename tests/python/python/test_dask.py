@@ -13,7 +13,7 @@ import pytest
 
 import shardwise as sw
 from helpers import assert_same, random_array, refused, require, save_npy, save_shards
-from shardwise import _native, _packing
+from shardwise import _native
 
 pytestmark = pytest.mark.large
 
@@ -118,15 +118,6 @@ def test_neither_building_a_graph_nor_unpickling_touches_a_file(da, folder):
     array = da.from_array(copy)
     assert (array.shape, array.dtype) == (DATA.shape, DATA.dtype)
     assert array.name == da.from_array(opened).name
-
-
-def test_a_pickle_from_another_build_opens_the_source_again(folder):
-    with mock.patch.object(_packing, "pack", return_value=(b"another build", b"unreadable")):
-        pickled = pickle.dumps(sw.open(folder))
-    assert_same(pickle.loads(pickled)[:], DATA)
-    save_npy(folder / "shard_0004.npy", DATA[:1])
-    with refused("has changed"):
-        pickle.loads(pickled)
 
 
 def test_a_token_is_the_same_in_another_process(folder, corpus):

@@ -21,7 +21,7 @@ import pytest
 import device_helpers
 import shardwise as sw
 from helpers import assert_same, random_array, refused, require, save_npy, save_shards
-from shardwise import _indexing, _native, _tile
+from shardwise import _native, _out
 
 LAUNCHER = Path(sys.prefix) / "bin" / "legate-python"
 DATA = random_array((1001, 7), "int32")
@@ -157,14 +157,14 @@ def test_the_other_variants_fill_a_store_in_the_hosts_memory(folder):
 def test_a_tile_on_a_gpu_is_filled_in_place(folder):
     memory = sw.load(folder, rows=range(500), backend="cuda:1")
     tile = SimpleNamespace(__dlpack__=memory.__dlpack__, __dlpack_device__=memory.__dlpack_device__)
-    _tile.fill_on_device(sw.open(folder)._handle.slice(300, 800), tile, 1)
+    _out.fill_on_device(sw.open(folder)._handle.slice(300, 800), tile, 1)
     assert sw.digest(memory) == sw.digest(DATA[300:800])
 
 
 def test_a_strided_tile_is_filled_and_its_surroundings_are_not(folder, monkeypatch):
-    monkeypatch.setattr(_indexing, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(_out, "_BLOCK_BYTES", 1000)
     memory = np.zeros((1001, 9), "int32", order="F")
-    _tile.fill_on_host(sw.open(folder)._handle, memory[:, 1:8], 1)
+    _out.fill_on_host(sw.open(folder)._handle, memory[:, 1:8], 1)
     np.testing.assert_array_equal(memory, np.pad(DATA, [(0, 0), (1, 1)]))
 
 

@@ -66,8 +66,8 @@ def test_a_load_beyond_the_machine_is_a_memory_error(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"threads": 0}, "threads must be between"),
-        ({"threads": 2**70}, "threads must be between"),
+        ({"threads": 0}, "threads must be at least 1"),
+        ({"threads": 2**70}, "threads must be at most"),
         ({"threads": 2.0}, "threads must be an integer"),
         ({"threads": True}, "threads must be an integer"),
         ({"dtype": "float33"}, "float33"),

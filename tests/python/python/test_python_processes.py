@@ -188,6 +188,19 @@ def test_a_relative_source_survives_a_change_of_directory(tmp_path, monkeypatch,
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(array))[:], DATA[:2])
 
 
+def test_a_pickle_from_another_build_opens_the_source_again(folder):
+    array = sw.open(sw.open(folder, dtype="uint8", allow_overflow=True), dtype="float32")
+    pickled = bytearray(pickle.dumps(array))
+    shape = np.array(DATA.shape, "u8").tobytes()
+    pickled[pickled.index(shape) + len(shape)] ^= 1  # The build follows the shape.
+    sw.save(folder, ~DATA, overwrite=True)
+    expected = (~DATA).astype("u1").astype("f4")
+    np.testing.assert_array_equal(pickle.loads(pickled)[:], expected, strict=True)
+    sw.save(folder, DATA[:5], overwrite=True)
+    with pytest.raises(sw.Error, match="has changed since it was opened"):
+        pickle.loads(pickled)
+
+
 @pytest.mark.parametrize("other", [DATA[:5], DATA.view("f4")], ids=["shape", "dtype"])
 def test_a_pickle_notices_that_its_source_has_changed(folder, other):
     pickled = pickle.dumps(sw.open(folder))

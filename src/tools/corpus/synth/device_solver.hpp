@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/driver.hpp"
-#include "tools/corpus/synth/gp_sampler.hpp"
+#include "tools/corpus/synth/gp.hpp"
 
 namespace shardwise::corpus {
 

@@ -6,17 +6,60 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstddef>
 #include <memory>
 #include <numbers>
 #include <vector>
 
-#include "tools/corpus/synth/statistics.hpp"
-
-// Each draw is a statement of its own, since C++ leaves the order within an expression open.
-// Positions are `int`, which unlike wider integers converts to double in any target's vectors.
+#include "random/philox.hpp"
 
 namespace shardwise::corpus {
 namespace {
+
+/// A power of ten, so that a mix written in decimals is exact.
+constexpr double resolution = 1e12;
+/// The period of the default mix, which whole groups therefore have exactly.
+constexpr std::uint64_t group_size = 20;
+
+/// Evenly spaced families repeat, so a reader of every fourth row might never meet one of them.
+/// Turning each group of rows by a random amount breaks the pattern and keeps the counts.
+std::uint64_t slot_of(std::uint64_t row) {
+  const std::uint64_t group = row / group_size;
+  const std::uint32_t turn =
+      philox4x32({static_cast<std::uint32_t>(group), static_cast<std::uint32_t>(group >> 32), 0, 0},
+                 {0xFFFFFFFF, 0xFFFFFFFF})[0];
+  return group * group_size + (row % group_size + turn) % group_size;
+}
+
+/// How many of the first `slots` go to a family that has `share` out of `total`.
+std::uint64_t taken(std::uint64_t slots, std::uint64_t share, std::uint64_t total) {
+  return static_cast<std::uint64_t>((__uint128_t{slots} * share + total / 2) / total);
+}
+
+template <class Real, class Term>
+Real pairwise_sum(std::span<const Real> values, Term term) {
+  constexpr std::size_t lanes = 8;
+  constexpr std::size_t longest_leaf = 128;
+  if (values.size() > longest_leaf) {
+    const std::size_t half = values.size() / 2 / lanes * lanes;
+    return pairwise_sum(values.first(half), term) + pairwise_sum(values.subspan(half), term);
+  }
+  Real sum = 0;
+  std::size_t i = 0;
+  if (values.size() >= lanes) {
+    std::array<Real, lanes> r{};
+    for (; i < lanes; ++i) r[i] = term(values[i]);
+    for (; i + lanes <= values.size(); i += lanes) {
+      for (std::size_t j = 0; j < lanes; ++j) r[j] += term(values[i + j]);
+    }
+    sum = ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));
+  }
+  for (; i < values.size(); ++i) sum += term(values[i]);
+  return sum;
+}
+
+// Each draw is a statement of its own, since C++ leaves the order within an expression open.
+// Positions are `int`, which unlike wider integers converts to double in any target's vectors.
 
 constexpr double two_pi = 2 * std::numbers::pi;
 
@@ -205,6 +248,36 @@ class TsiRow {
 };
 
 }  // namespace
+
+Interleaving::Interleaving(const std::array<double, 3>& mix) {
+  const double total = mix[0] + mix[1] + mix[2];
+  for (std::size_t i = 0; i < mix.size(); ++i) {
+    shares_[i] = static_cast<std::uint64_t>(std::round(mix[i] / total * resolution));
+  }
+}
+
+Family Interleaving::family(std::uint64_t row) const {
+  const auto [gp, spikes, tsi] = shares_;
+  const std::uint64_t slot = slot_of(row);
+  const std::uint64_t gp_before = taken(slot, gp, gp + spikes + tsi);
+  if (taken(slot + 1, gp, gp + spikes + tsi) > gp_before) return Family::gp;
+
+  const std::uint64_t others = slot - gp_before;
+  const bool is_spikes =
+      taken(others + 1, spikes, spikes + tsi) > taken(others, spikes, spikes + tsi);
+  return is_spikes ? Family::spikes : Family::tsi;
+}
+
+template <class Real>
+Moments<Real> moments(std::span<const Real> values) {
+  const auto count = static_cast<Real>(values.size());
+  const Real mean = (Real{0} + pairwise_sum(values, [](Real x) { return x; })) / count;
+  const Real squares = pairwise_sum(values, [mean](Real x) { return (x - mean) * (x - mean); });
+  return {mean, std::sqrt(squares / count)};
+}
+
+template Moments<float> moments(std::span<const float>);
+template Moments<double> moments(std::span<const double>);
 
 template <class Real>
 void draw_spikes(const Parameters& parameters, Draws& draws, std::span<Real> row,

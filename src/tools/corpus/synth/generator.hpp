@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/fail.hpp"
 #include "base/json.hpp"
@@ -59,5 +60,24 @@ class Generator {
  private:
   Blueprint blueprint_;
 };
+
+// The recipes whose bytes are frozen: "default", "kernelsynth" and users' own.
+
+inline constexpr std::string_view synth_version = "shardwise-synth/v1";
+
+/// `options.recipe` is a built-in name other than "tinycast", or the path of a TOML file.
+std::shared_ptr<const Generator> make_synth(const RecipeOptions& options);
+
+/// From recipe.json: "recipe" (the name), "shard", "seed", "length", "series_planned", and what
+/// `Generator::record` gave.
+std::shared_ptr<const Generator> synth_from_record(const Json& record);
+
+// TinyCast's four published shards, rebuilt with no GPU.
+
+inline constexpr std::string_view tinycast_name = "tinycast";
+inline constexpr std::string_view tinycast_version = "tinycast-synth-4096/v1";
+
+/// Refuses an unknown shard, a family, and a seed, length or count other than the published one.
+std::shared_ptr<const Generator> make_tinycast(const RecipeOptions& options);
 
 }  // namespace shardwise::corpus

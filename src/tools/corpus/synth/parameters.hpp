@@ -10,10 +10,10 @@
 #include "base/json.hpp"
 #include "shardwise/recipe.hpp"
 
+namespace shardwise::corpus {
+
 // Everything that a recipe can set. The defaults are the "default" recipe, whose distribution is
 // also TinyCast's. docs/recipes.md says what each value means.
-
-namespace shardwise::corpus {
 
 /// The ends of a uniform draw.
 struct Range {
@@ -129,5 +129,21 @@ Json::Object parameters_record(const Parameters& parameters);
 
 /// From the whole of recipe.json: "recipe", "seed", "length", "series_planned" and "parameters".
 Parameters parameters_from_record(const Json& record);
+
+// Parameters as a table of keys. A TOML file and recipe.json have the same keys and the same
+// limits.
+
+inline constexpr Counts length_limits{Parameters::min_length, Parameters::max_length};
+inline constexpr Counts series_limits{1, 1'000'000'000'000};
+
+/// Replaces the values that the table names. An error names the key, and leaves the file to the
+/// caller, as it does the meaning of the key "base".
+void read_table(const Json& table, Parameters& parameters);
+
+/// Every key but "base", "name", "seed", "length" and "series".
+Json::Object write_table(Parameters parameters);
+
+/// Throws unless `value`, which `key` names, is a whole number within the limits.
+std::uint64_t read_count(const Json& value, std::string_view key, Counts limits);
 
 }  // namespace shardwise::corpus

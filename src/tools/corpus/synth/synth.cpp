@@ -1,5 +1,3 @@
-#include "tools/corpus/synth/synth.hpp"
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -10,13 +8,12 @@
 
 #include "base/fail.hpp"
 #include "simd/elementary.hpp"
-#include "tools/corpus/synth/composition.hpp"
 #include "tools/corpus/synth/device_solver.hpp"
+#include "tools/corpus/synth/draws.hpp"
 #include "tools/corpus/synth/families.hpp"
-#include "tools/corpus/synth/gp_sampler.hpp"
-#include "tools/corpus/synth/interleaving.hpp"
+#include "tools/corpus/synth/generator.hpp"
+#include "tools/corpus/synth/gp.hpp"
 #include "tools/corpus/synth/parameters.hpp"
-#include "tools/corpus/synth/philox_draws.hpp"
 
 namespace shardwise::corpus {
 namespace {

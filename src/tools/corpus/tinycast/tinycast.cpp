@@ -1,23 +1,94 @@
-#include "tools/corpus/tinycast/tinycast.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/os/fork_safe_mutex.hpp"
 #include "base/os/workers.hpp"
 #include "random/cuda_normals.hpp"
-#include "tools/corpus/synth/composition.hpp"
+#include "random/numpy_generator.hpp"
+#include "tools/corpus/synth/draws.hpp"
 #include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/generator.hpp"
+#include "tools/corpus/synth/gp.hpp"
 #include "tools/corpus/synth/parameters.hpp"
-#include "tools/corpus/tinycast/chunk.hpp"
-#include "tools/corpus/tinycast/covariance.hpp"
-#include "tools/corpus/tinycast/numpy_draws.hpp"
+#include "tools/corpus/tinycast/cholesky.hpp"
 
 namespace shardwise::corpus {
 namespace {
+
+/// NumPy's stream and the C library's functions, as TinyCast used.
+class NumpyDraws final : public Draws {
+ public:
+  explicit NumpyDraws(const NumpyGenerator& stream) : stream_(stream) {}
+
+  [[nodiscard]] const NumpyGenerator& stream() const { return stream_; }
+
+  double uniform(double low, double high) override { return stream_.uniform(low, high); }
+  std::uint64_t integer(std::uint64_t low, std::uint64_t high) override {
+    return stream_.integer(low, high);
+  }
+  std::vector<std::uint64_t> choose(std::uint64_t limit, std::uint64_t count) override {
+    return stream_.choice_without_replacement(limit, count);
+  }
+  void normal(double scale, std::span<double> out) override {
+    stream_.fill_normal(out);
+    for (double& value : out) value *= scale;
+  }
+  void laplace(double scale, std::span<double> out) override {
+    for (double& value : out) value = stream_.laplace(scale);
+  }
+
+  void exp(std::span<double> values) const override {
+    for (double& value : values) value = std::exp(value);
+  }
+  void log(std::span<double> values) const override {
+    for (double& value : values) value = std::log(value);
+  }
+  void sin(std::span<double> values) const override {
+    for (double& value : values) value = std::sin(value);
+  }
+
+ private:
+  NumpyGenerator stream_;
+};
+
+/// Rows that are drawn one after another from a stream that cannot seek. It remembers where each
+/// row that it has passed begins, in 48 bytes, so it skips no row twice. Thread-safe and fork-safe.
+class Chunk {
+ public:
+  /// Makes all the draws of one row, and no others.
+  using RowDraws = std::function<void(Draws&)>;
+
+  explicit Chunk(std::uint64_t seed) : starts_{NumpyGenerator(seed)} {}
+
+  /// Runs `draw` at the start of `row`, after running `skip` for any earlier rows not yet passed.
+  void visit(std::uint64_t row, const RowDraws& skip, const RowDraws& draw,
+             const Task& task) const {
+    while (true) {
+      task.checkpoint();
+      std::unique_lock lock(os::fork_safe_mutex<Chunk>());
+      const std::uint64_t nearest = std::min<std::uint64_t>(row, starts_.size() - 1);
+      NumpyDraws draws(starts_[nearest]);
+      lock.unlock();
+
+      (nearest == row ? draw : skip)(draws);
+
+      lock.lock();
+      if (starts_.size() == nearest + 1) starts_.push_back(draws.stream());
+      lock.unlock();
+      if (nearest == row) return;
+    }
+  }
+
+ private:
+  mutable std::vector<NumpyGenerator> starts_;  ///< Guarded by `fork_safe_mutex<Chunk>`.
+};
 
 constexpr std::uint64_t row_length = 4096;
 constexpr std::uint64_t series = 62'500;
@@ -104,7 +175,7 @@ class Tinycast final : public Generator {
                               const Task& task) const override {
     const RowPlace place = place_of(row);
     if (place.family == Family::gp) return generate_gp(place, out, task);
-    generate_simple(place, out, nullptr);
+    generate_simple(place, out, nullptr, task);
     return true;
   }
 
@@ -115,7 +186,7 @@ class Tinycast final : public Generator {
     if (place.family == Family::gp) return describe(composition_of(place), parameters_.gp.bank);
     std::vector<float> values(row_length);
     std::string formula;
-    generate_simple(place, values, &formula);
+    generate_simple(place, values, &formula, {});
     return formula;
   }
 
@@ -149,10 +220,10 @@ class Tinycast final : public Generator {
     return chunks_.at(place.family_index())[place.chunk];
   }
 
-  [[nodiscard]] Composition composition_of(const RowPlace& place) const {
+  [[nodiscard]] Composition composition_of(const RowPlace& place, const Task& task = {}) const {
     Composition composition;
     const auto draw = [&](Draws& draws) { composition = draw_composition(parameters_.gp, draws); };
-    chunk_of(place).visit(place.row, draw, draw);
+    chunk_of(place).visit(place.row, draw, draw, task);
     return composition;
   }
 
@@ -163,7 +234,7 @@ class Tinycast final : public Generator {
 
   [[nodiscard]] bool generate_gp(const RowPlace& place, std::span<float> out,
                                  const Task& task) const {
-    const Composition composition = composition_of(place);
+    const Composition composition = composition_of(place, task);
     const Covariance covariance(terms_of(composition), row_length, parameters_.gp.jitter);
     std::vector<double> values(row_length);
     if (!covariance.cholesky_times(normals_of(place, seed_of(place)), values, task)) return false;
@@ -177,11 +248,12 @@ class Tinycast final : public Generator {
   }
 
   /// How many draws a normal takes varies, so a row can be skipped only by making it.
-  void generate_simple(const RowPlace& place, std::span<float> out, std::string* formula) const {
+  void generate_simple(const RowPlace& place, std::span<float> out, std::string* formula,
+                       const Task& task) const {
     const auto draw = place.family == Family::spikes ? draw_spikes<float> : draw_tsi<float>;
     chunk_of(place).visit(
         place.row, [&](Draws& draws) { draw(parameters_, draws, out, nullptr); },
-        [&](Draws& draws) { draw(parameters_, draws, out, formula); });
+        [&](Draws& draws) { draw(parameters_, draws, out, formula); }, task);
   }
 
   Parameters parameters_;

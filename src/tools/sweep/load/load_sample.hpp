@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardwise/execution.hpp"
+#include "shardwise/open.hpp"
 
 // One timed load, from a page cache in a known state.
 

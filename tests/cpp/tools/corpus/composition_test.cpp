@@ -1,4 +1,4 @@
-#include "tools/corpus/synth/composition.hpp"
+#include "tools/corpus/synth/gp.hpp"
 
 #include <gmock/gmock.h>
 

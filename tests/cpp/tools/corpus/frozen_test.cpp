@@ -13,8 +13,8 @@
 #include "shardwise/views.hpp"
 #include "simd/schur.hpp"
 #include "simd_targets.hpp"
-#include "tools/corpus/normalised.hpp"
-#include "tools/corpus/synth/philox_draws.hpp"
+#include "tools/corpus/shard_rows.hpp"
+#include "tools/corpus/synth/draws.hpp"
 
 namespace shardwise::corpus {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/corpus/synth/gp_sampler.hpp"
+#include "tools/corpus/synth/gp.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "shardwise/error.hpp"
 #include "simd/schur.hpp"
-#include "tools/corpus/synth/philox_draws.hpp"
+#include "tools/corpus/synth/draws.hpp"
 
 namespace shardwise::corpus {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/corpus/synth/interleaving.hpp"
+#include "tools/corpus/synth/families.hpp"
 
 #include <gtest/gtest.h>
 

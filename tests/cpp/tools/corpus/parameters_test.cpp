@@ -2,7 +2,7 @@
 
 #include "base/toml.hpp"
 #include "support.hpp"
-#include "tools/corpus/synth/recipe_table.hpp"
+#include "tools/corpus/synth/parameters.hpp"
 
 namespace shardwise::corpus {
 namespace {

@@ -11,10 +11,8 @@
 #include "base/os/library.hpp"
 #include "base/os/workers.hpp"
 #include "random/numpy_generator.hpp"
-#include "tools/corpus/tinycast/blas.hpp"
-#include "tools/corpus/tinycast/covariance.hpp"
-#include "tools/corpus/tinycast/panel_cholesky.hpp"
-#include "tools/corpus/tinycast/tinycast.hpp"
+#include "tools/corpus/synth/generator.hpp"
+#include "tools/corpus/tinycast/cholesky.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -102,6 +100,24 @@ TEST(Tinycast, CallsARowIllConditionedOnlyIfItsCovarianceIsHuge) {
     EXPECT_EQ(shard->is_ill_conditioned(row), row == 364) << row;
   }
   EXPECT_FALSE(shard->is_ill_conditioned(62'499));
+}
+
+TEST(Tinycast, CanBeCancelledWhileItSkipsRows) {
+  const auto shard = make_tinycast({.recipe = "tinycast"});
+  constexpr std::uint64_t last_of_a_chunk = 43'750 + 2047;
+  std::vector<float> row(4096);
+  bool cancel = false;
+  bool finished = false;
+  const auto on_progress = [&](const Progress& /*progress*/) {
+    if (cancel) fail("cancelled");
+  };
+  const auto generate = [&](const Task& task) {
+    cancel = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // Until progress is due.
+    finished = shard->generate(last_of_a_chunk, row, task);
+  };
+  EXPECT_THROW(os::as_task({1, on_progress}, "generating", generate), Error);
+  EXPECT_FALSE(finished);
 }
 
 TEST(Blas, GivesBackTheThreadCountWhenTheLastTurnEnds) {

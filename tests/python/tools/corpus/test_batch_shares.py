@@ -185,7 +185,7 @@ def test_workers_together_give_the_ranks_batches_in_order(jobs, tmp_path, wrappe
 
 @pytest.mark.large
 @pytest.mark.parametrize("split", [None, True, False])
-def test_indices_that_the_loader_deals_are_not_split_again(jobs, split):
+def test_indices_that_the_loader_gives_out_are_not_split_again(jobs, split):
     batches = stream(split_workers=split)
     assert rows(jobs.loader(batches)) == share(0, 1)
     assert rows(jobs.loader(jobs.data.Subset(batches, range(4)))) == share(0, 1)

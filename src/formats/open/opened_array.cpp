@@ -1,0 +1,128 @@
+// A message has a preface that says how to open the array, then the build that wrote it, and then
+// the packed array, which only that build can read. Users keep pickles, so later releases must read
+// the preface: to change it, add a version.
+
+#include "formats/open/opened_array.hpp"
+
+#include <link.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "array/array_impl.hpp"
+#include "array/packed.hpp"
+#include "base/text.hpp"
+#include "formats/place.hpp"
+
+namespace shardwise {
+namespace {
+
+constexpr std::uint8_t preface_version = 1;
+
+/// Stops at the segment that holds this function, and hashes it.
+int hash_own_code(dl_phdr_info* object, std::size_t /*size*/, void* hash) {
+  const auto own = reinterpret_cast<std::uintptr_t>(&hash_own_code);
+  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    const std::uintptr_t begin = object->dlpi_addr + segment.p_vaddr;
+    if (segment.p_type != PT_LOAD || own - begin >= segment.p_filesz) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
+    const std::string_view code(reinterpret_cast<const char*>(begin), segment.p_filesz);
+    *static_cast<std::uint64_t*>(hash) = std::hash<std::string_view>()(code);
+    return 1;
+  }
+  return 0;
+}
+
+/// The same wherever this very code runs. It comes from memory, since an upgrade may have replaced
+/// the file.
+std::uint64_t this_build() {
+  static const std::uint64_t build = [] {
+    std::uint64_t hash = 0;
+    ::dl_iterate_phdr(hash_own_code, &hash);
+    return hash;
+  }();
+  return build;
+}
+
+}  // namespace
+
+OpenedArray::OpenedArray(std::vector<std::string> sources, const OpenOptions& options)
+    : sources_(std::move(sources)), options_(options) {
+  options_.execution = {};  // It is for this call alone.
+  reopen(options.execution);
+}
+
+void OpenedArray::reopen(const Execution& execution) {
+  OpenOptions options = options_;
+  options.execution = execution;
+  Array array = base_ ? *base_ : open_all(sources_, options);
+  for (const auto& [dtype, overflow] : casts_) array = cast(array, dtype, overflow);
+  array_ = std::move(array);
+}
+
+OpenedArray OpenedArray::with(const OpenOptions& options) const {
+  if (options.stored_as)
+    fail("stored_as cannot be given for an open Array. Pass it to the first open.");
+  OpenedArray result = *this;
+  const bool drops_checks = options_.verify && !options.verify;
+  const bool relaxes_casts = options.allow_overflow && !options.dtype;
+  if (drops_checks) result.options_.verify = false;
+  if (relaxes_casts) {
+    result.options_.allow_overflow = true;
+    for (auto& later : result.casts_) later.second = Overflow::allow;
+  }
+  if (drops_checks || relaxes_casts) result.reopen(options.execution);
+  if (options.dtype) {
+    const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
+    result.array_ = cast(result.array(), *options.dtype, overflow);
+    result.casts_.emplace_back(*options.dtype, overflow);
+  }
+  return result;
+}
+
+std::string OpenedArray::pack() const {
+  Packer out;
+  out.put(preface_version, sources_, options_.dtype, options_.stored_as, options_.allow_gaps,
+          options_.verify, options_.allow_overflow, casts_.size());
+  for (const auto& [dtype, overflow] : casts_) out.put(dtype, overflow == Overflow::allow);
+  out.put(array().spec(), this_build());
+  if (!base_) array().impl().pack(out, array().impl().all());
+  return out.take();
+}
+
+OpenedArray OpenedArray::unpack(std::string_view message, const std::optional<Array>& base,
+                                const Execution& execution) {
+  Unpacker in(message);
+  if (in.get<std::uint8_t>() != preface_version)
+    fail("this array was packed by a later release of shardwise.\nUpgrade, or open its source.");
+  OpenedArray opened;
+  OpenOptions& options = opened.options_;
+  opened.base_ = base;
+  in.get_into(opened.sources_, options.dtype, options.stored_as, options.allow_gaps, options.verify,
+              options.allow_overflow);
+  for (auto left = in.get<std::size_t>(); left > 0; --left) {
+    auto dtype = in.get<DType>();
+    opened.casts_.emplace_back(std::move(dtype),
+                               in.get<bool>() ? Overflow::allow : Overflow::refuse);
+  }
+  const auto spec = in.get<ArraySpec>();
+  if (in.get<std::uint64_t>() == this_build() && !base) {
+    opened.array_ = unpack_array(in);
+  } else {
+    opened.reopen(execution);
+  }
+  opened.require_spec(spec);
+  return opened;
+}
+
+void OpenedArray::require_spec(const ArraySpec& first) const {
+  const ArraySpec& now = array().spec();
+  if (now == first) return;
+  fail_on(sources_.size() == 1 ? shown(sources_.front()) : array().impl().name(),
+          "has changed since it was opened: it was {} of shape {}, and is now {} of shape {}. Open "
+          "it again.",
+          first.dtype.name(), format_shape(first.shape), now.dtype.name(), format_shape(now.shape));
+}
+
+}  // namespace shardwise
