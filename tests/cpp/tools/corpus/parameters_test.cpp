@@ -2,7 +2,6 @@
 
 #include "base/toml.hpp"
 #include "support.hpp"
-#include "tools/corpus/synth/recipe_table.hpp"
 
 namespace shardwise::corpus {
 namespace {
