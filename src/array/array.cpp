@@ -1,12 +1,37 @@
 #include "shardwise/array.hpp"
-
 #include <algorithm>
-
+#include <cstring>
 #include "array/array_impl.hpp"
 #include "array/descr.hpp"
 #include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+#include "shardwise/views.hpp"
 
 namespace shardwise {
+namespace {
+
+class MemoryArray final : public Array::Impl {
+ public:
+  MemoryArray(const void* data, ArraySpec spec, std::shared_ptr<const void> owner)
+      : Impl(std::move(spec)),
+        data_(static_cast<const std::byte*>(data)),
+        owner_(std::move(owner)) {}
+
+  void read(std::span<const Piece> pieces, const Task& /*task*/) const override {
+    for (const auto& [range, out] : pieces) {
+      std::memcpy(out, data_ + range.begin * itemsize(), range.size() * itemsize());
+    }
+  }
+
+  [[nodiscard]] std::string name() const override { return "the array in memory"; }
+  [[nodiscard]] const std::byte* data() const override { return data_; }
+
+ private:
+  const std::byte* data_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace
 
 std::uint64_t ArraySpec::row_elements() const {
   std::uint64_t count = 1;
@@ -64,6 +89,11 @@ void Array::read(ElementRange range, std::span<std::byte> out) const {
   const std::uint64_t bytes = range.size() * impl_->itemsize();
   if (out.size() != bytes) fail("the buffer has {} bytes, but {} are needed.", out.size(), bytes);
   impl_->read_one(range, out.data(), {});
+}
+
+Array view(const void* data, ArraySpec spec, std::shared_ptr<const void> owner) {
+  if (data == nullptr && spec.bytes() > 0) fail("the array's data is a null pointer.");
+  return make_array<MemoryArray>(data, std::move(spec), std::move(owner));
 }
 
 }  // namespace shardwise

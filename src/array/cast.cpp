@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "array/derived.hpp"
+#include "array/array_impl.hpp"
 #include "array/descr.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"

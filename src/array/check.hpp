@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <vector>
-
 #include "array/array_impl.hpp"
 #include "array/hashing.hpp"
 #include "base/packing.hpp"
@@ -113,5 +112,11 @@ class Check {
   mutable std::map<std::size_t, Tally> tallies_;
   mutable bool is_deferred_;
 };
+
+/// The same array, whose reads throw `ErrorKind::damaged` once they have covered a shard that
+/// disagrees with its checksum. So any view or cast on top of it is checked too.
+Array checked(const Array& stored, Checksums checksums);
+
+Array unpack_checked(Unpacker& in);
 
 }  // namespace shardwise

@@ -1,14 +1,16 @@
 #include "array/descr.hpp"
-
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <set>
 #include <utility>
-
 #include "base/arithmetic.hpp"
+#include "base/fail.hpp"
 #include "base/scalars.hpp"
 #include "base/text.hpp"
+#include "shardwise/dtype.hpp"
+#include "simd/byte_swap.hpp"
 
 namespace shardwise {
 namespace {
@@ -100,6 +102,25 @@ std::string field_name(const Literal& name) {
     return fmt::format("({}, {})", field_name(name.items[0]), field_name(name.items[1]));
   }
   fail("a field's name is not a string.");
+}
+
+void apply_to_words(const Patch& patch, std::byte* words, std::uint64_t count) {
+  switch (patch.action) {
+    case Patch::Action::swap:
+      simd::byte_swap(words, patch.width, count);
+      break;
+    case Patch::Action::zero:
+      std::memset(words, 0, patch.width * count);
+      break;
+    case Patch::Action::to_bool:
+      for (std::uint64_t i = 0; i < count; ++i) {
+        words[i] = static_cast<std::byte>(words[i] != std::byte{0});
+      }
+      break;
+    case Patch::Action::nested:
+      apply_patches(patch.inner, words, count, patch.width);
+      break;
+  }
 }
 
 }  // namespace
@@ -220,6 +241,33 @@ std::string format_descr(const DType& dtype) {
 
 bool is_void(const DType& dtype) {
   return dtype.scalar() == Scalar::opaque && dtype.name().starts_with("|V");
+}
+
+void apply_patches(std::span<const Patch> patches, std::byte* data, std::uint64_t count,
+                   std::uint64_t itemsize) {
+  if (patches.empty()) return;
+  if (patches.size() == 1 && patches[0].width * patches[0].count == itemsize) {
+    apply_to_words(patches[0], data, patches[0].count * count);
+    return;
+  }
+  for (std::uint64_t i = 0; i < count; ++i) {
+    for (const Patch& patch : patches) {
+      apply_to_words(patch, data + i * itemsize + patch.offset, patch.count);
+    }
+  }
+}
+
+DType::DType(Scalar scalar) : scalar_(scalar), itemsize_(info(scalar).size) {
+  if (scalar == Scalar::opaque) fail("an opaque dtype must be made by DType::parse.");
+}
+
+DType::DType(std::size_t itemsize, std::string opaque_name)
+    : scalar_(Scalar::opaque), itemsize_(itemsize), opaque_name_(std::move(opaque_name)) {}
+
+DType DType::parse(std::string_view text) { return parse_stored_type(text).dtype; }
+
+std::string DType::name() const {
+  return scalar_ == Scalar::opaque ? opaque_name_ : std::string(info(scalar_).name);
 }
 
 }  // namespace shardwise

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "array/literal.hpp"
 #include "shardwise/dtype.hpp"
 
@@ -51,5 +52,9 @@ std::string format_descr(const DType& dtype);
 
 /// Plain bytes, as NumPy saves the types that it does not know.
 bool is_void(const DType& dtype);
+
+/// Applies the patches to each of `count` elements, in place.
+void apply_patches(std::span<const Patch> patches, std::byte* data, std::uint64_t count,
+                   std::uint64_t itemsize);
 
 }  // namespace shardwise

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "array/patches.hpp"
+#include "array/descr.hpp"
 
 namespace shardwise {
 

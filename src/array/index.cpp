@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "array/derived.hpp"
+#include "array/array_impl.hpp"
 #include "array/descr.hpp"
 #include "array/strided.hpp"
 #include "base/arithmetic.hpp"

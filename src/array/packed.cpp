@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "array/array_impl.hpp"
-#include "array/checked.hpp"
+#include "array/check.hpp"
 #include "array/concatenate.hpp"
 #include "shardwise/views.hpp"
 #include "storage/buffered.hpp"

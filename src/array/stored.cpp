@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "array/array_impl.hpp"
+#include "array/descr.hpp"
 #include "array/packed.hpp"
-#include "array/patches.hpp"
 #include "array/strided.hpp"
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"

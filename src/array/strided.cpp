@@ -4,11 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
+#include "array/array_impl.hpp"
 #include "array/box.hpp"
-#include "array/derived.hpp"
 #include "array/descr.hpp"
 #include "array/packed.hpp"
-#include "array/patches.hpp"
 #include "base/arithmetic.hpp"
 #include "shardwise/views.hpp"
 

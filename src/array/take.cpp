@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "array/derived.hpp"
+#include "array/array_impl.hpp"
 #include "array/packed.hpp"
 #include "array/scattered.hpp"
 #include "base/arithmetic.hpp"

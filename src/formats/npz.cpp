@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "formats/archive.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
 #include "formats/zip.hpp"
 

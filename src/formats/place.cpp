@@ -1,13 +1,10 @@
 #include "formats/place.hpp"
-
 #include <algorithm>
 #include <mutex>
-
 #include "base/arithmetic.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
 #include "base/scheme.hpp"
-#include "formats/remote_place.hpp"
 #include "formats/series.hpp"
 #include "storage/file_source.hpp"
 #include "storage/remote/store.hpp"
@@ -101,6 +98,10 @@ Places::Places(const Task& task)
 
 const Place& Places::of(std::string_view path) const {
   return is_address(path) ? *remote_ : *local_;
+}
+
+std::string shown(const std::string& path) {
+  return is_address(path) ? remote::shown(path) : without_secrets(path);
 }
 
 }  // namespace shardwise

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
 #include "base/os/file.hpp"
 #include "storage/source.hpp"
 
@@ -103,5 +102,12 @@ class Places {
   std::unique_ptr<const Place> local_;
   std::unique_ptr<const Place> remote_;
 };
+
+/// It remembers each listing and each file that it has opened.
+std::unique_ptr<const Place> make_remote_place(const Task& task);
+
+/// Throws "ADDRESS PROBLEM", and says how to name files where there is no listing.
+[[noreturn]] void fail_for_no_listing(const std::string& address, const std::string& folder,
+                                      std::string_view problem);
 
 }  // namespace shardwise

@@ -1,4 +1,4 @@
-#include "formats/remote_place.hpp"
+#include "formats/place.hpp"
 
 #include <algorithm>
 #include <map>
@@ -9,10 +9,10 @@
 #include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/manifest.hpp"
 #include "formats/model_index.hpp"
 #include "formats/shard_names.hpp"
-#include "formats/sniff.hpp"
 #include "storage/remote/address.hpp"
 #include "storage/remote/store.hpp"
 

@@ -7,8 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "formats/archive.hpp"
-#include "formats/sniff.hpp"
+#include "formats/file_formats.hpp"
 #include "storage/source.hpp"
 
 namespace shardwise {

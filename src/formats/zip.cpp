@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
-#include "formats/sniff.hpp"
+#include "formats/file_formats.hpp"
 #include "storage/buffered.hpp"
 #include "storage/inflate.hpp"
 #include "storage/source.hpp"

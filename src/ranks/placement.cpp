@@ -11,34 +11,33 @@
 
 namespace shardwise::ranks {
 
-Seat own_seat() {
+RankCpus own_cpus() {
   utsname system{};
   ::uname(&system);
-  Seat seat{system.nodename, {}, os::usable_cpus()};
+  RankCpus one{system.nodename, {}, os::usable_cpus()};
   cpu_set_t mask;
   const bool is_known = ::sched_getaffinity(0, sizeof mask, &mask) == 0;
-  for (std::size_t cpu = 0; cpu < seat.cpus.size(); ++cpu) {
-    seat.cpus[cpu] = !is_known || CPU_ISSET(cpu, &mask);
+  for (std::size_t cpu = 0; cpu < one.cpus.size(); ++cpu) {
+    one.cpus[cpu] = !is_known || CPU_ISSET(cpu, &mask);
   }
-  return seat;
+  return one;
 }
 
-std::vector<Placement> place(const std::vector<Seat>& seats) {
+std::vector<Placement> place(const std::vector<RankCpus>& all) {
   std::map<std::string_view, std::vector<std::size_t>> machines;
-  for (std::size_t rank = 0; rank < seats.size(); ++rank)
-    machines[seats[rank].host].push_back(rank);
-  std::vector<Placement> placements(seats.size());
+  for (std::size_t rank = 0; rank < all.size(); ++rank) machines[all[rank].host].push_back(rank);
+  std::vector<Placement> placements(all.size());
   for (const auto& [host, neighbours] : machines) {
     unsigned position = 0;
     for (const std::size_t rank : neighbours) {
       unsigned sharing = 0;
       unsigned before = 0;
       for (const std::size_t other : neighbours) {
-        if (other != rank && (seats[other].cpus & seats[rank].cpus).none()) continue;
+        if (other != rank && (all[other].cpus & all[rank].cpus).none()) continue;
         ++sharing;
         before += other < rank ? 1 : 0;
       }
-      const std::uint64_t threads = share_of(seats[rank].usable, before, sharing).size();
+      const std::uint64_t threads = share_of(all[rank].usable, before, sharing).size();
       placements[rank] = {std::max(1U, static_cast<unsigned>(threads)), position++};
     }
   }

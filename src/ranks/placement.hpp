@@ -7,7 +7,7 @@
 namespace shardwise::ranks {
 
 /// Where a rank runs.
-struct Seat {
+struct RankCpus {
   std::string host;
   /// Its affinity mask.
   std::bitset<1024> cpus;
@@ -21,10 +21,10 @@ struct Placement {
   unsigned position = 0;
 };
 
-Seat own_seat();
+RankCpus own_cpus();
 
 /// Ranks share out the CPUs that they have in common. So a mask that the launcher has already
 /// divided is not divided again.
-std::vector<Placement> place(const std::vector<Seat>& seats);
+std::vector<Placement> place(const std::vector<RankCpus>& all);
 
 }  // namespace shardwise::ranks

@@ -15,16 +15,16 @@ std::shared_ptr<Ranks::Impl> join(std::optional<std::int64_t> communicator) {
   return std::make_shared<Ranks::Impl>(Ranks::Impl{ranks::join(communicator), ::getpid()});
 }
 
-Ranks seated(Ranks group) {
+Ranks with_placement(Ranks group) {
   ranks::together(group, [&] {
-    const ranks::Seat own = ranks::own_seat();
-    std::vector<ranks::Seat> seats;
+    const ranks::RankCpus own = ranks::own_cpus();
+    std::vector<ranks::RankCpus> all;
     for (const std::string& message :
          ranks::gather(group, Packer().put(own.host, own.cpus, own.usable).take())) {
-      ranks::Seat& seat = seats.emplace_back();
-      Unpacker(message).get_into(seat.host, seat.cpus, seat.usable);
+      ranks::RankCpus& one = all.emplace_back();
+      Unpacker(message).get_into(one.host, one.cpus, one.usable);
     }
-    const auto placements = ranks::place(seats);
+    const auto placements = ranks::place(all);
     const std::string message =
         ranks::scatter(group, [&](unsigned rank) { return Packer().put(placements[rank]).take(); });
     group.impl()->placement = Unpacker(message).get<ranks::Placement>();
@@ -43,10 +43,10 @@ Ranks Ranks::world() {
         "that the plug-in was built for.",
         launch->size);
   }
-  return seated(all);
+  return with_placement(all);
 }
 
-Ranks Ranks::from_communicator(std::int64_t handle) { return seated(Ranks(join(handle))); }
+Ranks Ranks::from_communicator(std::int64_t handle) { return with_placement(Ranks(join(handle))); }
 
 unsigned Ranks::rank() const noexcept { return impl_ ? impl_->transport->rank() : 0; }
 unsigned Ranks::size() const noexcept { return impl_ ? impl_->transport->size() : 1; }

@@ -4,7 +4,7 @@
 
 #include <deque>
 #include <mutex>
-
+#include "array/array_impl.hpp"
 #include "base/os/workers.hpp"
 #include "device/resources.hpp"
 #include "shardwise/device_array.hpp"
@@ -107,6 +107,26 @@ void fill_one(const Array& array, const Device& device, std::shared_ptr<device::
   fill(array, destinations, execution);
 }
 
+class OnDevice final : public Array::Impl {
+ public:
+  OnDevice(ArraySpec spec, Device device, std::shared_ptr<device::Buffer> buffer)
+      : Impl(std::move(spec)), device_(std::move(device)), buffer_(std::move(buffer)) {}
+
+  void read(std::span<const Piece> pieces, const Task& /*task*/) const override {
+    const auto lane = device::lease_lane(device_);
+    for (const auto& [range, out] : pieces) {
+      device::copy_from_device(*lane, *buffer_, range.begin * itemsize(),
+                               {out, range.size() * itemsize()});
+    }
+  }
+
+  [[nodiscard]] std::string name() const override { return "the array on " + device_.label(); }
+
+ private:
+  Device device_;
+  std::shared_ptr<device::Buffer> buffer_;
+};
+
 }  // namespace
 
 DeviceArray load(const Array& array, const Device& device, const Execution& execution) {
@@ -153,6 +173,22 @@ std::vector<DeviceTile> load_tiles(const Array& array, const std::vector<Device>
   }
   fill(array, destinations, execution);
   return tiles;
+}
+
+void* DeviceArray::handle() const {
+  std::ignore = device_.driver();  // Throws after a fork.
+  return buffer_->handle();
+}
+
+Owner DeviceArray::owner() const {
+  std::ignore = device_.driver();
+  return buffer_->owner();
+}
+
+Array DeviceArray::array() const {
+  if (device_.backend() == Backend::cpu) return view(buffer_->handle(), spec_, buffer_);
+  device_.driver()->synchronize();
+  return make_array<OnDevice>(spec_, device_, buffer_);
 }
 
 }  // namespace shardwise

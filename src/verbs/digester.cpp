@@ -1,11 +1,10 @@
 #include "verbs/digester.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
-
 #include "array/array_impl.hpp"
 #include "base/packing.hpp"
+#include "shardwise/digest.hpp"
 #include "verbs/tiles.hpp"
 
 namespace shardwise {
@@ -106,6 +105,12 @@ std::string Digester::finish() const {
     throw std::logic_error("a digest did not see every element exactly once");
   }
   return digest_from_sum(spec_, sum_);
+}
+
+std::string digest(const Array& array, const Execution& execution) {
+  Digester digester(array.spec());
+  digester.add_array(array, 0, execution);
+  return digester.finish();
 }
 
 }  // namespace shardwise

@@ -5,7 +5,6 @@
 #include "formats/manifest.hpp"
 #include "formats/sample_meta.hpp"
 #include "formats/shard_names.hpp"
-#include "verbs/bystanders.hpp"
 #include "verbs/plan.hpp"
 #include "verbs/shard_writer.hpp"
 

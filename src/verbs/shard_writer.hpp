@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 #include <vector>
-
 #include "base/os/publication.hpp"
 #include "shardwise/array.hpp"
 #include "shardwise/execution.hpp"
@@ -40,5 +39,11 @@ std::vector<std::string> published_files(const std::string& folder);
 /// Commits `count` staged shards and the staged `sidecar`, in place of the files in `stale`.
 void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,
                    std::vector<std::string> stale, const Execution& execution);
+
+/// The .npy files of `folder` that shards of `spec` would hide from later loads: a numbered series,
+/// or what could be rows of the same array. Unless `overwrite` is set, any such file is an error.
+/// They are never removed.
+std::vector<std::string> find_hidden_arrays(const std::string& folder, const ArraySpec& spec,
+                                            bool overwrite);
 
 }  // namespace shardwise

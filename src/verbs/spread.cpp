@@ -10,7 +10,7 @@
 
 namespace shardwise {
 
-Share deal(const std::optional<Array>& on_root, const Ranks& ranks) {
+Share divide_rows(const std::optional<Array>& on_root, const Ranks& ranks) {
   const auto rows_of = [&](const Array& array, unsigned rank) {
     return ranks::share_of(array.spec().rows(), rank, ranks.size());
   };
@@ -67,7 +67,7 @@ DeviceTile load_tile(const std::vector<std::string>& sources, const Ranks& ranks
   std::optional<DeviceTile> tile;
   ranks::together(ranks, [&] {
     const OpenOptions own = divided(ranks, options);
-    const Share share = deal(array_of(open_on_root(sources, own, {}, ranks)), ranks);
+    const Share share = divide_rows(array_of(open_on_root(sources, own, {}, ranks)), ranks);
     tile = {share.rows.begin, load(share.tile, device, own.execution)};
     share.checks.settle(ranks, own.execution).require_none();
   });
@@ -80,7 +80,7 @@ std::optional<DigestReport> digest_source(const std::string& source, const OpenO
   ranks::together(ranks, [&] {
     const OpenOptions own = divided(ranks, options);
     const auto dataset = open_on_root({source}, own, {}, ranks);
-    const Share share = deal(array_of(dataset), ranks);
+    const Share share = divide_rows(array_of(dataset), ranks);
     const std::string digest = digest_shares(share, share.tile, ranks, own.execution);
     const auto found = share.checks.settle(ranks, own.execution);
     if (!dataset) return;

@@ -35,7 +35,7 @@ struct Share {
 
 /// Divides the root's array evenly. A rank learns of the shards that its rows lie in, and no
 /// others.
-Share deal(const std::optional<Array>& on_root, const Ranks& ranks);
+Share divide_rows(const std::optional<Array>& on_root, const Ranks& ranks);
 
 /// The digest of the whole, on the root. `tile` has the values of this rank's share.
 std::string digest_shares(const Share& share, const Array& tile, const Ranks& ranks,

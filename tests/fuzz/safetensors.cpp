@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/json.hpp"
-#include "formats/archive.hpp"
+#include "formats/file_formats.hpp"
 #include "harness.hpp"
 
 namespace shardwise::fuzz {

@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "base/arithmetic.hpp"
-#include "formats/archive.hpp"
+#include "formats/file_formats.hpp"
 #include "harness.hpp"
 #include "storage/inflater.hpp"
 

@@ -11,8 +11,8 @@
 #include "base/os/path.hpp"
 #include "base/scalars.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
-#include "formats/sniff.hpp"
 #include "shardwise/views.hpp"
 #include "storage/source.hpp"
 

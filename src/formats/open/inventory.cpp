@@ -4,8 +4,8 @@
 
 #include "base/os/path.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/shard_names.hpp"
-#include "formats/sniff.hpp"
 
 namespace shardwise {
 

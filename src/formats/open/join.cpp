@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "array/checked.hpp"
+#include "array/check.hpp"
 #include "array/concatenate.hpp"
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
@@ -12,7 +12,7 @@
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "formats/corpus/stored_shard.hpp"
-#include "formats/open_file.hpp"
+#include "formats/file_formats.hpp"
 #include "shardwise/views.hpp"
 #include "simd/cast.hpp"
 

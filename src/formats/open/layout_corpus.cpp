@@ -6,9 +6,9 @@
 #include "base/os/path.hpp"
 #include "base/text.hpp"
 #include "formats/corpus/stored_shard.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/holes.hpp"
 #include "formats/open/layouts.hpp"
-#include "formats/open_file.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {

@@ -8,10 +8,10 @@
 #include "base/fail.hpp"
 #include "base/os/path.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/model_index.hpp"
 #include "formats/numbered_name.hpp"
 #include "formats/open/layouts.hpp"
-#include "formats/open_file.hpp"
 
 namespace shardwise {
 namespace {

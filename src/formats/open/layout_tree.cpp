@@ -8,9 +8,9 @@
 #include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
 #include "formats/open/layouts.hpp"
-#include "formats/open_file.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "array/set_remarks.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/open/opener.hpp"
-#include "formats/sniff.hpp"
 
 namespace shardwise {
 

@@ -6,12 +6,11 @@
 #include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/holes.hpp"
 #include "formats/model_index.hpp"
 #include "formats/open/layouts.hpp"
-#include "formats/open_file.hpp"
 #include "formats/shard_names.hpp"
-#include "formats/sniff.hpp"
 
 namespace shardwise {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/os/workers.hpp"
-#include "formats/archive.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/open/inventory.hpp"
 #include "formats/open/join.hpp"
 #include "shardwise/open.hpp"

@@ -9,8 +9,8 @@
 #include "base/os/workers.hpp"
 #include "base/scheme.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/open/resolve.hpp"
-#include "formats/sniff.hpp"
 #include "tools/parity/parity_runs.hpp"
 
 namespace shardwise {

@@ -172,7 +172,7 @@ ReadReport read_together(const std::string& source, const ReadOptions& options,
     const auto rows = wanted_rows(options, dataset->array.spec().rows());
     wanted = rows ? slice(dataset->array, *rows) : dataset->array;
   }
-  const Share share = deal(wanted, ranks);
+  const Share share = divide_rows(wanted, ranks);
   ReadReport report{load(share.tile, options.device, settings, options.open.execution)};
   const auto found = share.checks.settle(ranks, options.open.execution);
   // Rows that were really loaded, and the time at which the last rank had its own.

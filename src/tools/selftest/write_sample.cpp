@@ -13,7 +13,6 @@
 #include "random/numpy_generator.hpp"
 #include "shardwise/sample.hpp"
 #include "tools/selftest/normals.hpp"
-#include "verbs/bystanders.hpp"
 #include "verbs/shard_writer.hpp"
 
 namespace shardwise {

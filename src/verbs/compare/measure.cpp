@@ -9,7 +9,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "array/patches.hpp"
+#include "array/descr.hpp"
 #include "base/arithmetic.hpp"
 #include "base/scalars.hpp"
 #include "simd/cast.hpp"

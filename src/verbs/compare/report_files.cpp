@@ -5,9 +5,9 @@
 #include "base/fail.hpp"
 #include "base/os/path.hpp"
 #include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/model_index.hpp"
 #include "formats/shard_names.hpp"
-#include "formats/sniff.hpp"
 #include "storage/file_source.hpp"
 
 namespace shardwise {

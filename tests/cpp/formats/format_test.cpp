@@ -1,5 +1,5 @@
 #include "base/json.hpp"
-#include "formats/archive.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
 #include "storage/source.hpp"
 #include "support.hpp"

@@ -15,16 +15,16 @@ namespace {
 
 using ::testing::ElementsAre;
 
-std::vector<unsigned> each(const std::vector<Seat>& seats, unsigned Placement::*field) {
+std::vector<unsigned> each(const std::vector<RankCpus>& all, unsigned Placement::*field) {
   std::vector<unsigned> values;
-  for (const Placement& placement : place(seats)) values.push_back(placement.*field);
+  for (const Placement& placement : place(all)) values.push_back(placement.*field);
   return values;
 }
 
 TEST(Placement, RanksShareOutTheCpusThatTheyHaveInCommon) {
-  const std::vector<Seat> seats{{"a", 0xFF, 8}, {"b", 0xFF, 8}, {"a", 0xFF, 8}, {"a", 0xFF, 8}};
-  EXPECT_THAT(each(seats, &Placement::threads), ElementsAre(3, 8, 3, 2));
-  EXPECT_THAT(each(seats, &Placement::position), ElementsAre(0, 0, 1, 2));
+  const std::vector<RankCpus> all{{"a", 0xFF, 8}, {"b", 0xFF, 8}, {"a", 0xFF, 8}, {"a", 0xFF, 8}};
+  EXPECT_THAT(each(all, &Placement::threads), ElementsAre(3, 8, 3, 2));
+  EXPECT_THAT(each(all, &Placement::position), ElementsAre(0, 0, 1, 2));
 }
 
 TEST(Placement, AMaskThatTheLauncherDividedIsNotDividedAgain) {

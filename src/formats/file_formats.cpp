@@ -1,15 +1,16 @@
-#include "formats/sniff.hpp"
-
+#include "formats/file_formats.hpp"
 #include <algorithm>
 #include <array>
-
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
+#include "base/scalars.hpp"
 #include "base/text.hpp"
 #include "formats/npy.hpp"
 
 namespace shardwise {
 namespace {
+
+std::string list_keys(const std::vector<std::string>& keys) { return list_excerpts(keys, 20); }
 
 std::string head_of(const Source& source) {
   return source.read_text(0, std::min<std::uint64_t>(source.size(), 256));
@@ -88,6 +89,34 @@ std::string describe(std::string_view head) {
 
 }  // namespace
 
+std::size_t find_member(const Archive& archive, const std::string& file,
+                        const std::optional<std::string>& key) {
+  if (key && !archive.is_named()) fail_on(file, "is an .npy file of one array, which has no keys.");
+  return find_key(archive.keys(), file, key);
+}
+
+std::size_t find_key(const std::vector<std::string>& keys, const std::string& file,
+                     const std::optional<std::string>& key) {
+  if (keys.empty()) fail_on(file, "holds no arrays.");
+  if (!key) {
+    if (keys.size() == 1) return 0;
+    fail_on(file, "holds {} arrays: {}.\nName one, as in {}.", keys.size(), list_keys(keys),
+            shell_quote(file + ":" + keys.front()));
+  }
+  auto found = std::ranges::find(keys, *key);
+  // As NumPy does, take a member's file name for its key.
+  if (found == keys.end() && key->ends_with(".npy")) {
+    found = std::ranges::find(keys, key->substr(0, key->size() - 4));
+  }
+  if (found == keys.end()) {
+    fail_on(file, "has no array named {}.\nIt has {}.", excerpt(*key), list_keys(keys));
+  }
+  if (std::ranges::count(keys, *found) > 1) {
+    fail_on(file, "has more than one array named {}.", excerpt(*key));
+  }
+  return static_cast<std::size_t>(found - keys.begin());
+}
+
 const FileFormat& npy_format = formats[1];
 const FileFormat& npz_format = formats[2];
 const FileFormat& safetensors_format = formats[3];
@@ -122,6 +151,33 @@ bool is_readable_name(std::string_view name) {
 
 void fail_for_content(const Source& source, std::string_view expected) {
   fail_on(source.name(), "is not {}: {}", expected, describe(head_of(source)));
+}
+
+std::unique_ptr<Archive> open_archive(const OpenedFile& file) {
+  const FileFormat* format = format_of(*file.now);
+  if (format == nullptr) fail_for_content(*file.now, "an .npy, .npz or safetensors file");
+  if (format->open == nullptr) {
+    fail_on(file.now->name(), "is {}, and is never loaded.\n{}", format->description,
+            format->advice);
+  }
+  return format->open(file);
+}
+
+void reinterpret(Stored& stored, const DType& stored_as) {
+  DType& dtype = stored.layout.type.dtype;
+  if (dtype == stored_as) return;
+  // PyTorch users get bfloat16 into NumPy through .view(torch.int16) or the like.
+  const char letter = info(dtype.scalar()).letter;
+  const bool carried_as_integer = (letter == 'i' || letter == 'u') &&
+                                  stored_as.scalar() != Scalar::opaque &&
+                                  info(stored_as.scalar()).letter == 'V';
+  if (dtype.itemsize() != stored_as.itemsize() || !(is_void(dtype) || carried_as_integer)) {
+    fail_on(stored.source->name(),
+            "has dtype {}, so it cannot be stored as {}.\nstored_as names the type of void data of "
+            "the same size. To convert values, give a dtype.",
+            dtype.name(), stored_as.name());
+  }
+  dtype = stored_as;
 }
 
 }  // namespace shardwise
