@@ -204,6 +204,10 @@ std::string shell_quote(std::string_view text) {
   return word + '\'';
 }
 
+std::string shell_path(std::string_view path) {
+  return shell_quote(path.starts_with('-') ? "./" + std::string(path) : std::string(path));
+}
+
 std::string suggest(std::string_view word, std::span<const std::string_view> known) {
   if (known.empty()) return "There are no choices.";
   const std::string typed = to_lower(word);

@@ -25,6 +25,8 @@ std::string printable(std::string_view text);
 std::string excerpt(std::string_view text);
 /// The text as one word of a shell command, which is safe to paste whatever the text holds.
 std::string shell_quote(std::string_view text);
+/// The same for a path, which no command will then take for a flag.
+std::string shell_path(std::string_view path);
 /// "'a', 'b' and 3 more"
 std::string list_excerpts(const std::vector<std::string>& texts, std::size_t most);
 

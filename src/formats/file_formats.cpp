@@ -101,7 +101,7 @@ std::size_t find_key(const std::vector<std::string>& keys, const std::string& fi
   if (!key) {
     if (keys.size() == 1) return 0;
     fail_on(file, "holds {} arrays: {}.\nName one, as in {}.", keys.size(), list_keys(keys),
-            shell_quote(file + ":" + keys.front()));
+            shell_path(file + ":" + keys.front()));
   }
   auto found = std::ranges::find(keys, *key);
   // As NumPy does, take a member's file name for its key.

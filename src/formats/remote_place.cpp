@@ -319,7 +319,7 @@ void fail_for_no_listing(const std::string& address, const std::string& folder,
       ErrorKind::not_found, shown(address),
       "{}, and plain HTTP cannot list a folder.\nName the files, in a list or with a range such "
       "as {}.",
-      problem, shell_quote(os::join(shown(folder), "shard_{0000..0015}.npy")));
+      problem, shell_path(os::join(shown(folder), "shard_{0000..0015}.npy")));
 }
 
 }  // namespace shardwise

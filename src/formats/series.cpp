@@ -173,7 +173,7 @@ void require_no_twins(const std::string& folder, const Series& series) {
           "and {} have the same number, so their order is ambiguous.\nRemove one, or choose with a "
           "glob such as {}.",
           os::join(folder, second),
-          shell_quote(os::join(escape_glob(folder), glob_of_widths(first))));
+          shell_path(os::join(escape_glob(folder), glob_of_widths(first))));
 }
 
 std::string escape_glob(const std::string& path) {

@@ -32,7 +32,7 @@ def test_a_tensor_named_with_controls_is_shown_escaped(tmp_path):
 def test_bad_json_is_quoted_escaped(tmp_path):
     header = b'{"w":\x7f}'
     (tmp_path / "a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header)
-    with refused(r'"w":\x7f'):
+    with refused("column 6", r"'\x7f}'"):
         sw.load(tmp_path / "a.safetensors")
 
 

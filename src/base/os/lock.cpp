@@ -184,7 +184,7 @@ std::string Lock::advice() const {
   return fmt::format(
       "\nThis file system has no locks that end with their holder. If the process that this file "
       "names has ended, remove it: {}",
-      shell_quote(rival_));
+      shell_path(rival_));
 }
 
 }  // namespace shardwise::os

@@ -67,7 +67,7 @@ void require_every_shard(const Folder& parent, const Series& series) {
     fail_on(ErrorKind::not_found, error.object(),
             "is missing from the numbered shards.\nBuild or restore it, or name the shards that "
             "you want: in a list, or with a glob such as {}.",
-            shell_quote(series.source(parent.name(), {})));
+            shell_path(series.source(parent.name(), {})));
   }
 }
 

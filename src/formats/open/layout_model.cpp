@@ -44,7 +44,7 @@ std::string weights_of(const Inventory& inventory) {
   std::ranges::copy_if(inventory.others, std::back_inserter(indices), is_index);
   if (indices.size() > 1) {
     fail_on(inventory.name(), "has several indices: {}.\nName one, as in {}.",
-            list_excerpts(indices, 10), shell_quote(inventory.name_of(indices.front())));
+            list_excerpts(indices, 10), shell_path(inventory.name_of(indices.front())));
   }
   std::string weights = find_weights(inventory).value_or("");
   const NumberedName name(weights);
@@ -130,8 +130,8 @@ Error ambiguity(const Inventory& model, const std::string& weights, const std::s
   return {ErrorKind::invalid,
           fmt::format("{} is ambiguous: beside the model it has {}, which holds arrays too.\nName "
                       "the one or the other: {} or {}.",
-                      model.name(), printable(other), shell_quote(model.name_of(weights)),
-                      shell_quote(model.name_of(other))),
+                      model.name(), printable(other), shell_path(model.name_of(weights)),
+                      shell_path(model.name_of(other))),
           model.name()};
 }
 

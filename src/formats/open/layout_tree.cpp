@@ -17,7 +17,7 @@ namespace shardwise {
 namespace {
 
 std::string quoted_source(const Inventory& inventory, const Series& series) {
-  return shell_quote(inventory.source_of(series));
+  return shell_path(inventory.source_of(series));
 }
 
 std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::string& file) {
@@ -35,7 +35,7 @@ std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::st
         can_join ? inventory.source_of(series) : inventory.name_of(series.names.front());
     if (!first->keys().empty()) {
       advice = fmt::format("\nTo read its archives, name an array, as in {}.",
-                           shell_quote(source + ':' + first->keys().front()));
+                           shell_path(source + ':' + first->keys().front()));
     }
   }
   for (const std::string& name : inventory.others) {
@@ -47,7 +47,7 @@ std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::st
   }
   if (const auto folders = inventory.subfolders(); advice.empty() && !folders.empty()) {
     advice = fmt::format("\nIts subfolders are not searched: name one, such as {}.",
-                         shell_quote(inventory.name_of(folders.front())));
+                         shell_path(inventory.name_of(folders.front())));
   }
   fail_on(ErrorKind::not_found, inventory.name(), "has no .npy files.{}", advice);
 }
@@ -91,7 +91,7 @@ std::string way_to_join(const Opener& opener, const Inventory& inventory) {
                                [](const auto& name) { return name.ends_with("npy"); });
   });
   return ", or join them all with " +
-         shell_quote(
+         shell_path(
              os::join(escape_glob(inventory.name()), is_lower_case ? "*.npy" : "*.[nN][pP][yY]"));
 }
 

@@ -30,6 +30,14 @@ def offered(error):
     return [word.rstrip(".,") for word in words if "/" in word]
 
 
+def test_advice_for_a_folder_named_like_a_flag_can_be_pasted(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "-x").mkdir()
+    save_named(tmp_path / "-x", ["train.npy", "test.npy"])
+    source = offered(command("info", "--", "-x", status=2).stderr)[0]
+    command("info", source)
+
+
 @pytest.mark.parametrize("stem", ["shard", "emb"])
 def test_arrays_that_cannot_be_rows_of_the_series_are_left_out(command, tmp_path, stem):
     expected = save_named(tmp_path, [f"{stem}_0.npy", f"{stem}_1.npy"])
