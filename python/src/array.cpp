@@ -12,6 +12,7 @@
 #include "array/packed.hpp"
 #include "array/strided.hpp"
 #include "base/scheme.hpp"
+#include "base/text.hpp"
 #include "bindings.hpp"
 #include "formats/open/opened_array.hpp"
 #include "formats/place.hpp"
@@ -76,9 +77,9 @@ std::pair<Array, Shape> index_array(const Array& array, const nb::tuple& key) {
     } else if (std::int64_t number = 0; nb::try_cast(item, number)) {
       items.emplace_back(number);
     } else {
-      raise_as("index", fmt::format("{} {} is out of range: the array has {} rows.",
+      raise_as("index", fmt::format("{} {} is out of range: the array has shape {}.",
                                     items.empty() ? "Row" : "Index", nb::repr(item).c_str(),
-                                    array.spec().rows()));
+                                    format_shape(array.spec().shape)));
     }
   }
   auto [elements, shape] = planned([&] { return apply_index(array, items); });

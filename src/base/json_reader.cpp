@@ -213,21 +213,24 @@ bool is_integer(std::string_view number) {
   return std::ranges::all_of(number, [](char c) { return is_digit(c) || c == '-'; });
 }
 
-void replace_lone_surrogates(std::string& text) {
-  constexpr std::string_view replacement = R"(\ufffd)";
-  constexpr std::size_t size = replacement.size();
-  const auto is_half = [&](std::size_t at, std::uint64_t first_code) {
+void unescape_lone_surrogates(std::string& text) {
+  constexpr std::size_t size = 6;
+  const auto code_at = [&](std::size_t at) {
     const std::string_view escape = std::string_view(text).substr(at, size);
-    return escape.starts_with("\\u") &&
-           (parse_unsigned(escape.substr(2), 16).value_or(0) & 0xFC00) == first_code;
+    return escape.starts_with("\\u") ? parse_unsigned(escape.substr(2), 16).value_or(0) : 0;
   };
+  std::string before;
+  std::size_t copied = 0;
   for (std::size_t at = text.find('\\'); at != npos; at = text.find('\\', at + 2)) {
-    if (is_half(at, 0xD800) && is_half(at + size, 0xDC00)) {
+    const std::uint64_t code = code_at(at);
+    if ((code & 0xFC00) == 0xD800 && (code_at(at + size) & 0xFC00) == 0xDC00) {
       at += size;
-    } else if (is_half(at, 0xD800) || is_half(at, 0xDC00)) {
-      text.replace(at, size, replacement);
+    } else if ((code & 0xF800) == 0xD800) {
+      append_utf8(before.append(text, copied, at - copied), static_cast<char32_t>(code));
+      copied = at + size;
     }
   }
+  if (copied > 0) text = std::move(before.append(text, copied));
 }
 
 }  // namespace shardwise

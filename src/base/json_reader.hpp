@@ -59,7 +59,7 @@ double number_value(std::string_view number);
 bool is_integer(std::string_view number);
 
 /// Python writes half of a surrogate pair as an escape, which `JsonReader` would refuse. This turns
-/// each into the escape for U+FFFD.
-void replace_lone_surrogates(std::string& text);
+/// each into three bytes of its own, so that different strings stay different.
+void unescape_lone_surrogates(std::string& text);
 
 }  // namespace shardwise

@@ -89,7 +89,10 @@ std::string without_users(std::string_view text) {
   std::size_t at = 0;
   while (const auto scheme = find_scheme(text, at)) {
     kept += text.substr(at, scheme->end - at);
-    at = scheme->end + user_length_in_text(text.substr(scheme->end));
+    const std::string_view rest = text.substr(scheme->end);
+    const std::string_view user = rest.substr(0, user_length_in_text(rest));
+    kept += in_place_of_user(user);
+    at = scheme->end + user.size();
   }
   return kept.append(text.substr(at));
 }
@@ -166,6 +169,12 @@ std::size_t user_length(std::string_view rest) {
   if (!is_host(authority)) return rest.rfind('@') + 1;
   return may_begin_password(authority) ? rest.substr(0, rest.find_first_of("?#")).rfind('@') + 1
                                        : 0;
+}
+
+std::string_view in_place_of_user(std::string_view user) {
+  constexpr std::string_view mark = "[hidden]@";
+  const std::size_t slash = user.find('/');
+  return user == mark || (slash != npos && is_host(user.substr(0, slash))) ? mark : "";
 }
 
 std::string without_secrets(std::string_view text) {

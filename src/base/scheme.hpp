@@ -20,6 +20,9 @@ bool resembles_address(std::string_view path);
 /// unescaped slash. "NAME:123/a@b" can be read both ways, and is taken to hold a password unless
 /// NAME is localhost or an IP address.
 std::size_t user_length(std::string_view rest);
+/// What is shown for those characters: nothing, unless they may have been a host and a path. Then
+/// it is a mark, so that the rest cannot pass for the address.
+std::string_view in_place_of_user(std::string_view user);
 
 /// Any text, less the passwords and queries of the addresses in it, which may be mistyped.
 std::string without_secrets(std::string_view text);

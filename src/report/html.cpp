@@ -44,7 +44,7 @@ vertical-align:baseline}
 th{font-weight:600}
 tr.failed{background:var(--fail-wash)}
 .number{text-align:right}td.number{white-space:nowrap}
-.name,.prose{min-width:14em;white-space:normal}
+.name,.prose{min-width:14em;white-space:normal}.number~.prose{min-width:8em;width:8em}
 .names{display:flex;flex-wrap:wrap;gap:6px;margin:8px 0;padding:0;list-style:none}
 .names li{padding:1px 8px;border-radius:4px;background:var(--panel)}
 .charts{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(100%,380px),1fr));gap:0 32px}

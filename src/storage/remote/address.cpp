@@ -182,11 +182,12 @@ std::string shown(std::string_view address) {
   if (!is_address(address)) return std::string(address);
   const std::size_t start = address.find("://") + 3;
   std::string_view rest = address.substr(start);
-  rest.remove_prefix(user_length(rest));
+  const std::string_view user = rest.substr(0, user_length(rest));
+  rest.remove_prefix(user.size());
   // Where there are listings, a question mark is a wildcard unless it looks like a query.
   const std::size_t mark = rest.find_first_of(can_list(address) ? "?" : "?#");
   if (!can_list(address) || rest.find('=', mark) != npos) rest = rest.substr(0, mark);
-  return printable(fmt::format("{}{}", address.substr(0, start), rest));
+  return printable(fmt::format("{}{}{}", address.substr(0, start), in_place_of_user(user), rest));
 }
 
 AddressPath path_in_address(std::string_view address) {

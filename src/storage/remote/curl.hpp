@@ -16,8 +16,10 @@ struct Curl {
       "libcurl.so.4",
       "Remote sources need libcurl 7.75 or later (Debian: libcurl4; conda: libcurl)."};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a name that is declared
 #define SHARDWISE_BIND(name) \
   decltype(&curl_##name) name = library.find<decltype(name)>("curl_" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   SHARDWISE_BIND(global_init);
   SHARDWISE_BIND(easy_init);
   SHARDWISE_BIND(easy_setopt);

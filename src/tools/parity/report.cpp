@@ -117,7 +117,9 @@ Markup error_charts(const ParityReport& report, std::string_view what,
   const chart::Limit line{"limit", limit.value_or(0)};
   const auto point = [&](std::size_t at) -> chart::Profile::Point {
     const double error = error_of(report.rows[at]).value_or(0);
-    return {error, limit && error > *limit, report.rows[at].key.text};
+    // Only hidden states go without one limit for all: each has its own.
+    return {error, limit ? error > *limit : report.rows[at].is_h_sel_over_limit,
+            report.rows[at].key.text};
   };
   return chart::draw(chart::Histogram{.caption = fmt::format("Rows by largest {}", what),
                                       .noun = "row",
@@ -132,10 +134,11 @@ Markup error_charts(const ParityReport& report, std::string_view what,
 }
 
 doc::Table worst_rows_table(const ParityReport& report) {
-  doc::Table table{{{"Key", Kind::name},
-                    {"Max |dp|", Kind::number},
+  // The key is last, since it may be the whole text of a question.
+  doc::Table table{{{"Max |dp|", Kind::number},
                     {"Hidden state", Kind::number},
-                    {"Answer"}}};
+                    {"Answer"},
+                    {"Key", Kind::name}}};
   for (const ParityReport::Row& row : report.worst) {
     const auto among = [&](const std::vector<RowKey>& keys) {
       return std::ranges::find(keys, row.key) != keys.end();
@@ -146,9 +149,8 @@ doc::Table worst_rows_table(const ParityReport& report) {
                                                                    : "same";
     const double dp = std::max(row.max_abs_dp, max_dp_for_total(row.total_dp));
     table.rows.push_back(
-        {.cells = {doc::Phrase(shown(row.key), doc::name(row.key.text).markup),
-                   figure(row.max_abs_dp), report.h_sel_max_abs ? figure(row.h_sel_max_abs) : "",
-                   answer},
+        {.cells = {figure(row.max_abs_dp), report.h_sel_max_abs ? figure(row.h_sel_max_abs) : "",
+                   answer, doc::Phrase(shown(row.key), doc::name(row.key.text).markup)},
          .failed = flipped || row.is_h_sel_over_limit || dp > report.options.max_dp,
          .page_only = row.max_abs_dp == 0});
   }

@@ -289,7 +289,7 @@ bool RunRows::add(const Row& row) {
 
 RunRows read_run_rows(std::string bytes, const Task& task) {
   std::string text = decode_text(std::move(bytes));
-  replace_lone_surrogates(text);
+  unescape_lone_surrogates(text);
   return Reader(text, task).read();
 }
 

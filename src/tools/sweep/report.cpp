@@ -230,7 +230,7 @@ doc::Section not_measured_section(const Report& report) {
                           .page_only = one.status == Status::not_run});
   }
   return {
-      doc::page_only("Rejected or not run"),
+      "Rejected or not run",
       {table,
        doc::Note{not_run == 0 ? "" : fmt::format("Not run: {}.", format_count(not_run, "case"))}}};
 }

@@ -296,9 +296,16 @@ doc::Section overview_section(const Comparison& comparison, const Positions& det
         grouped(arrays.size() - most_listed.page), grouped(arrays.size()),
         grouped(failures - std::min(failures, most_listed.page)));
   }
+  // Failures may crowd these out of the table.
+  const Positions cut = arrays_where(
+      comparison, [](const ArrayComparison& array) { return !rows_left_out(array).empty(); });
+  const doc::Names cut_names{
+      "Arrays with rows left out", "One side has more rows. The JSON report counts them.",
+      std::ranges::includes(in_terminal, cut) ? 0 : cut.size(),
+      [&arrays, cut](std::size_t at) -> std::string_view { return arrays[cut[at]].name; }};
   return {doc::page_only("Arrays"),
           {doc::Charts{[&comparison] { return error_profile(comparison); }},
-           doc::Note{doc::page_only(selection)}, table}};
+           doc::Note{doc::page_only(selection)}, table, cut_names}};
 }
 
 doc::Facts array_facts(const ArrayComparison& array) {

@@ -42,10 +42,10 @@ TEST(Json, AFaultIsNamedWithItsPlace) {
   }
 }
 
-TEST(Json, OnlyLoneSurrogatesAreReplaced) {
+TEST(Json, OnlyLoneSurrogatesAreUnescaped) {
   std::string text = R"(\ud83d\ude42 \ud83d\ud83d\uDE42 \uDC80 \\ud800 \ud8)";
-  replace_lone_surrogates(text);
-  EXPECT_EQ(text, R"(\ud83d\ude42 \ufffd\ud83d\uDE42 \ufffd \\ud800 \ud8)");
+  unescape_lone_surrogates(text);
+  EXPECT_EQ(text, "\\ud83d\\ude42 \xED\xA0\xBD\\ud83d\\uDE42 \xED\xB2\x80 \\\\ud800 \\ud8");
 }
 
 TEST(Text, BytesThatAreNotUtf8AreShownByNumber) {

@@ -31,9 +31,10 @@ TEST(RemoteAddress, IsShownWithoutSecrets) {
 }
 
 TEST(RemoteAddress, APasswordThatLooksLikeAPortAndAPathIsHidden) {
-  EXPECT_EQ(shown("https://u:123/SECRET@host"), "https://host");
-  EXPECT_EQ(shown("https://j.doe:123/SE/CRET@host/a?sig=1"), "https://host/a");
-  EXPECT_EQ(without_secrets("see https://u:123/SECRET@host/a."), "see https://host/a.");
+  EXPECT_EQ(shown("https://u:123/SECRET@host"), "https://[hidden]@host");
+  EXPECT_EQ(shown("https://[hidden]@host"), "https://[hidden]@host");
+  EXPECT_EQ(shown("https://j.doe:123/SE/CRET@host/a?sig=1"), "https://[hidden]@host/a");
+  EXPECT_EQ(without_secrets("see https://u:123/SECRET@host/a."), "see https://[hidden]@host/a.");
   EXPECT_EQ(shown("https://host:123/a?to=me@b&sig=1"), "https://host:123/a");
   for (const char* text : {"http://localhost:80/a@b", "http://127.0.0.1:80/a@b",
                            "http://[::1]:80/a@b", "http://host/a@b"}) {

@@ -130,6 +130,12 @@ def test_a_partial_page_lists_the_names_and_rows_left_out(compare_page):
     assert re.search(r"Only in actual \(1\).*extra.*the last 1230 rows of actual", text, re.DOTALL)
 
 
+def test_rows_left_out_are_named_though_failures_fill_the_table(compare_page):
+    actual = {f"l{index}": np.ones(2) for index in range(1100)}
+    expected = {name: np.zeros(2) for name in actual} | {"l1090": np.ones(3)}
+    assert "l1090" in text_of(compare_page(actual, expected, "--partial")).split("left out (1)")[1]
+
+
 def test_bytes_that_are_not_utf8_are_spelled_out(command, tmp_path):
     path = tmp_path / os.fsdecode(b"a\xff\xc0\xbc\xed\xa0\x80\xe2\x82.npy")
     np.save(path, np.ones(2))

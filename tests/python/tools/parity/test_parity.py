@@ -220,6 +220,14 @@ def test_only_the_expected_run_decides_a_near_tie(parity):
     assert parity(*lone, "--near-tie", 9, status=1)["flips"] == ["a"]
 
 
+def test_names_that_differ_only_in_half_a_surrogate_pair_differ(parity):
+    names = "caf\udce9", "caf\udce8"
+    assert parity(*([row("a", argmax_key=name)] for name in names), status=1)["flips"] == ["a"]
+    assert len(parity(*([row(name)] for name in names), status=1)["missing_in_cpu"]) == 1
+    both = [row(name) for name in names]
+    assert parity(both, both)["questions"] == 2
+
+
 def follow_advice(command, *flags):
     words = "parity", "gpu.json", "cpu.json", *flags
     last = command(*words, status=1).stdout.splitlines()[-1]
