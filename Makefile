@@ -32,7 +32,7 @@ FIXED_ADDRESSES := setarch -R
 
 # The targets share build/, and Ninja already uses every core.
 .NOTPARALLEL:
-.PHONY: build demo python test mpi hip test-all sanitize tsan fuzz lint format bench wheel clean
+.PHONY: build demo python test mpi hip test-all sanitize tsan fuzz lint format bench wheel gpu-kit clean
 
 # An option stays on once a target has turned it on, since Ninja forgets what it has compiled for
 # targets that go away. The exception is an extension whose .venv has been deleted.
@@ -67,7 +67,7 @@ mpi:
 hip:
 	@scripts/install-system.sh hip
 
-test-all: hip test
+test-all: hip test gpu-kit
 	@scripts/install-system.sh large
 	@scripts/install-python.sh large legate wheel
 	@scripts/install-rclone.sh
@@ -116,6 +116,13 @@ wheel:
 	@scripts/install-system.sh build python mpi
 	@scripts/install-python.sh wheel
 	$(VENV_PYTHON) scripts/build_wheel.py
+
+gpu-kit:
+	@scripts/install-system.sh build python test
+	@scripts/install-python.sh test
+	@$(CONFIGURE) -B build $(WITH_PYTHON) $(WITH_TESTS) >/dev/null
+	@cmake --build build --target bin/shardwise shardwise_tests shardwise_python_abi3
+	$(VENV_PYTHON) scripts/build_gpu_kit.py
 
 clean:
 	rm -rf build dist python/shardwise/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -6,20 +6,22 @@ import tempfile
 from pathlib import Path
 
 from bench import hardware, report
-from bench.device import devices
+from bench.device import devices, scans
 from bench.harness import Benchmark, BenchmarkError, Result, Settings
 from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import compare, loader, scale, stores
+from bench.verbs import scaling, compare, loader, scale, stores
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
     "stores": stores.BENCHMARKS,
     "corpus": corpus.BENCHMARKS,
     "devices": devices.BENCHMARKS,
+    "scans": scans.BENCHMARKS,
     "compare": compare.BENCHMARKS,
+    "scaling": scaling.BENCHMARKS,
     "ranks": mpi.BENCHMARKS,
     "engines": engines.BENCHMARKS,
     "remote": remote.BENCHMARKS,
@@ -40,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="tiny inputs: a smoke test only")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every time here")
     parser.add_argument("--dir", type=Path, help="where the data goes (the temporary directory)")
+    parser.add_argument("--backend", help="the one for the devices' benchmarks (all available)")
     arguments = parser.parse_args()
 
     known = {*SUITES, *(name_of(benchmark) for suite in SUITES.values() for benchmark in suite)}
@@ -75,7 +78,9 @@ def main() -> int:
 
     results: dict[str, Result] = {}
     with tempfile.TemporaryDirectory(prefix="shardwise-bench-", dir=arguments.dir) as folder:
-        settings = Settings(Path(folder), hardware.usable_cpus(), arguments.quick)
+        settings = Settings(
+            Path(folder), hardware.usable_cpus(), arguments.quick, arguments.backend
+        )
         machine = hardware.describe(settings.folder)
         print(report.format_machine(machine, settings.quick))
         for benchmark in select(arguments.names):

@@ -24,6 +24,8 @@ class Settings:
     folder: Path
     threads: int
     quick: bool
+    backend: str | None = None
+    """For the devices' benchmarks. By default they run on all that are available."""
 
     def scaled(self, size: int) -> int:
         return size // 32 if self.quick else size

@@ -18,4 +18,13 @@ else()
   # Beside the Python sources, so that a checkout is importable without an installation.
   set_target_properties(shardwise_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                                     ${CMAKE_CURRENT_SOURCE_DIR}/shardwise)
+
+  # For the GPU kit: the same extension, for any version of Python.
+  nanobind_add_module(shardwise_python_abi3 NB_DOMAIN shardwise NB_SUPPRESS_WARNINGS
+                      BACKEND_MODULE nanobind_backend ${sources})
+  target_link_libraries(shardwise_python_abi3 PRIVATE shardwise_internal)
+  compile_in_batches(shardwise_python_abi3)
+  set_target_properties(shardwise_python_abi3 PROPERTIES
+                        OUTPUT_NAME _native EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/abi3)
 endif()

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import weakref
 from ctypes import byref, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,34 @@ def pinned_copy(torch: Any, array: NDArray[Any]) -> Contender:
         copy,
         lambda tensor: torch.equal(tensor.cpu(), pinned),
         prepare=torch.cuda.empty_cache,  # So that it too copies into a new buffer.
+    )
+
+
+def safetensors_load(
+    backend: str, device_name: str, path: Path, array: NDArray[Any]
+) -> Contender | None:
+    """The file holds `array` as "x". None if the library has no way onto the back end."""
+    if backend in ("opencl", "xpu"):
+        queue, on_host = OpenCl(device_name), importlib.import_module("safetensors.numpy")
+        return Contender(
+            "safetensors and clEnqueueWriteBuffer",
+            lambda: queue.write(on_host.load_file(path)["x"]),
+            lambda buffer: queue.holds(buffer, array),
+        )
+    if not (torch := torch_on(backend)):
+        return None
+    on_device = importlib.import_module("safetensors.torch")
+
+    def load() -> Any:
+        tensor = on_device.load_file(path, device="cuda")["x"]
+        torch.cuda.synchronize()
+        return tensor
+
+    return Contender(
+        "safetensors.torch.load_file",
+        load,
+        lambda tensor: np.array_equal(tensor.cpu().numpy(), array),
+        prepare=torch.cuda.empty_cache,
     )
 
 

@@ -1,12 +1,15 @@
 """Loading and generating on the first device of each back end that is available."""
 
+import importlib.util
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import shardwise as sw
 from bench.device import device_peers as peers
-from bench.harness import Benchmark, Contender, Result, Settings, race, speedup
+from bench.harness import Benchmark, BenchmarkError, Contender, Result, Settings, race, speedup
 from bench.tools import corpus, corpus_peers
 from bench.verbs import loader_data
 from bench.verbs.loader import is_equal
@@ -15,8 +18,19 @@ LOAD_TARGETS = {"cuda": 0.9, "rocm": 0.9, "xpu": 0.7, "opencl": 0.7}
 MOST_BYTES_ON_THE_HOSTS_PROCESSOR = 10**9
 
 
-def accelerators() -> dict[str, sw.DeviceInfo]:
-    return {b.name: b.devices[0] for b in sw.devices() if b.available and b.name != "cpu"}
+def accelerators(settings: Settings) -> dict[str, sw.DeviceInfo]:
+    found = {b.name: b.devices[0] for b in sw.devices() if b.available and b.name != "cpu"}
+    if settings.backend is None:
+        return found
+    if settings.backend not in found:
+        raise BenchmarkError(f"{settings.backend} is not available: see `shardwise devices`")
+    return {settings.backend: found[settings.backend]}
+
+
+def rows_that_fit(array: NDArray[Any], device: sw.DeviceInfo) -> slice:
+    # OpenCL promises a single buffer only a quarter of the memory.
+    room = min(device.memory // 4, MOST_BYTES_ON_THE_HOSTS_PROCESSOR if device.is_cpu else 2**63)
+    return slice(room // array[0].nbytes)
 
 
 def combine(results: list[Result]) -> Result:
@@ -29,9 +43,7 @@ def combine(results: list[Result]) -> Result:
 
 def load_onto(backend: str, device: sw.DeviceInfo, settings: Settings) -> Result:
     dataset, threads = loader_data.large(settings), settings.threads
-    # OpenCL promises a single buffer only a quarter of the memory.
-    room = min(device.memory // 4, MOST_BYTES_ON_THE_HOSTS_PROCESSOR if device.is_cpu else 2**63)
-    rows = slice(room // dataset.array[0].nbytes)
+    rows = rows_that_fit(dataset.array, device)
     array = dataset.array[rows]
     contenders = [
         Contender(
@@ -62,7 +74,34 @@ def load_onto(backend: str, device: sw.DeviceInfo, settings: Settings) -> Result
 
 def device_load(settings: Settings) -> Result:
     """A load onto each device, against the slower of a host load and a plain copy to the device."""
-    return combine([load_onto(*found, settings) for found in accelerators().items()])
+    return combine([load_onto(*found, settings) for found in accelerators(settings).items()])
+
+
+def safetensors_onto(backend: str, device: sw.DeviceInfo, settings: Settings) -> Result:
+    from safetensors.numpy import save_file
+
+    whole = loader_data.large(settings).array
+    array, path = whole[rows_that_fit(whole, device)], settings.folder / f"{backend}.safetensors"
+    peer = peers.safetensors_load(backend, device.name, path, array)
+    if peer is None:
+        return Result(f"no PyTorch runs on {backend}")
+    save_file({"x": array}, path)
+    ours = Contender(
+        f"sw.load onto {backend}",
+        lambda: sw.load(path, threads=settings.threads, backend=backend),
+        lambda loaded: is_equal(array, loaded.numpy()),
+    )
+    timings = race([ours, peer], settings.rounds(3), array.nbytes)
+    path.unlink()
+    work = f"one file of {array.nbytes / 1e9:.2f} GB onto {backend} ({device.name})"
+    return Result(work, timings, [speedup(*timings)])
+
+
+def device_safetensors(settings: Settings) -> Result:
+    """A safetensors file onto each device, against that format's own library."""
+    if importlib.util.find_spec("safetensors") is None:
+        return Result("safetensors is not installed")
+    return combine([safetensors_onto(*found, settings) for found in accelerators(settings).items()])
 
 
 def gp_rows_on(backend: str, device: sw.DeviceInfo, settings: Settings) -> Result:
@@ -93,8 +132,8 @@ def gp_rows_on(backend: str, device: sw.DeviceInfo, settings: Settings) -> Resul
 
 def device_gp(settings: Settings) -> Result:
     """Gaussian-process rows on each device, against the CPU and a GPU's dense Cholesky."""
-    usable = [(name, device) for name, device in accelerators().items() if device.float64]
+    usable = [(name, device) for name, device in accelerators(settings).items() if device.float64]
     return combine([gp_rows_on(*found, settings) for found in usable])
 
 
-BENCHMARKS: list[Benchmark] = [device_load, device_gp]
+BENCHMARKS: list[Benchmark] = [device_load, device_safetensors, device_gp]

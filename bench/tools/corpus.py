@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import scipy.linalg  # type: ignore[import-untyped]
 
 import shardwise as sw
 from bench.harness import (
@@ -88,6 +87,8 @@ def typical_compositions(sizes: list[int]) -> list[Composition]:
 
 def cholesky_alone(covariance: Values) -> Contender:
     """In place and in LAPACK's own order, so that no copy is timed."""
+    import scipy.linalg  # type: ignore[import-untyped]
+
     matrix = np.empty_like(covariance, order="F")
 
     def is_factor(result: tuple[Values, int]) -> bool:
@@ -104,6 +105,8 @@ def cholesky_alone(covariance: Values) -> Contender:
 
 def gp_rows(settings: Settings) -> Result:
     """Gaussian-process rows of both recipes, against the dense method and its Cholesky alone."""
+    import scipy.linalg
+
     grid = peers.Grid(LENGTH)
     first = Composition.draw(np.random.default_rng(TINYCAST_GP_SEED))
     covariance = first.covariance(grid)

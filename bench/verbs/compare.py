@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from safetensors.numpy import save_file
 
 import shardwise as sw
 from bench.harness import (
@@ -95,7 +93,7 @@ def noisy_pair(settings: Settings, dtype: Any, most_ulps: int) -> Pair:
 def in_memory(settings: Settings, pair: Pair, *, has_targets: bool = False) -> Result:
     sides, name = (pair.actual, pair.expected), pair.actual.dtype.name
     asserts: list[tuple[Contender, float]] = []
-    if pair.actual.dtype != ml_dtypes.bfloat16:  # NumPy has no arithmetic of its own for it.
+    if name != "bfloat16":  # NumPy has no arithmetic of its own for it.
         asserts.append((peers.numpy_assert(*sides, *TOLERANCES[name], passes=pair.passes), 15))
     if torch_assert := peers.torch_assert(*sides, passes=pair.passes):
         asserts.append((torch_assert, 25))
@@ -123,6 +121,8 @@ def compare_failing(settings: Settings) -> Result:
 
 def compare_bfloat16(settings: Settings) -> Result:
     """The same bytes of bfloat16, within the tolerance."""
+    import ml_dtypes
+
     return in_memory(settings, noisy_pair(settings, ml_dtypes.bfloat16, 1))
 
 
@@ -162,6 +162,8 @@ def compare_files(settings: Settings) -> Result:
 
 def compare_set(settings: Settings) -> Result:
     """A safetensors file of many small arrays, against the same values as one array."""
+    from safetensors.numpy import save_file
+
     pair = noisy_pair(settings, np.float32, 8)
     files: dict[int, list[Path]] = {1: [], settings.scaled(10_000): []}
     for count, paths in files.items():

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 import shardwise as sw
 from bench.harness import Benchmark, Contender, Result, Settings, Timing, race, speedup
@@ -83,6 +82,8 @@ def _tensorstore(threads: int, driver: str, chunk_mib: int) -> Store:
 
 
 def _safetensors(threads: int) -> Store:
+    import safetensors.numpy
+
     import torch
 
     torch.set_num_threads(threads)

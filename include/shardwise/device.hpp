@@ -25,8 +25,9 @@ class Device {
  public:
   /// The CPU.
   Device();
-  /// "NAME" or "NAME:INDEX"; case and surrounding spaces are ignored. An unknown name is an
-  /// `invalid` error, and a back end that cannot run a `backend_unavailable` one.
+  /// "NAME" or "NAME:INDEX"; case and surrounding spaces are ignored. With no index, it is this
+  /// thread's current CUDA or HIP device, or else the first. An unknown name is an `invalid` error,
+  /// and a back end that cannot run a `backend_unavailable` one.
   explicit Device(std::string_view name);
   explicit Device(std::shared_ptr<device::Driver> driver) : driver_(std::move(driver)) {}
 
@@ -36,6 +37,10 @@ class Device {
   [[nodiscard]] std::string label() const;
   /// What the runtime calls it, such as "NVIDIA H100 80GB HBM3".
   [[nodiscard]] std::string name() const;
+
+  /// On cuda and rocm, freeing memory must wait for all of the device's work. So an array that is
+  /// destroyed keeps its memory until a later load needs it, or until this is called.
+  void release_memory() const;
 
   /// For the library's own use.
   [[nodiscard]] const std::shared_ptr<device::Driver>& driver() const;

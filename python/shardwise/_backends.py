@@ -1,13 +1,46 @@
 """The argument `backend`: "NAME" or "NAME:INDEX"."""
 
+import contextlib
+import ctypes
+import functools
+import importlib.util
 import re
-from typing import NamedTuple, Protocol
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from . import _native
 from ._arguments import type_name
 from ._errors import InvalidError, WrongTypeError
 
 _FORM = re.compile(r"(cpu|cuda|rocm|xpu|opencl)(?:\s*:\s*([0-9]{1,18}))?")
+
+
+def _torch_on_a_gpu() -> Any:
+    """PyTorch, if it has used a GPU in this process."""
+    torch = sys.modules.get("torch")
+    return torch if torch and torch.cuda.is_initialized() else None
+
+
+def may_wait_for_device() -> bool:
+    """Not while this thread captures a graph, which a wait would break. The extension asks."""
+    torch, cupy = _torch_on_a_gpu(), sys.modules.get("cupy")
+    if torch and torch.cuda.is_current_stream_capturing():
+        return False
+    if cupy and not cupy.cuda.runtime.is_hip:  # CuPy cannot capture on HIP.
+        return not cupy.cuda.get_current_stream().is_capturing()
+    return True
+
+
+@functools.cache
+def _load_nvrtc_from_pip() -> None:
+    """The library uses a copy that is loaded, but cannot see where this interpreter imports from."""
+    spec = importlib.util.find_spec("nvidia")
+    folders = list(spec and spec.submodule_search_locations or ())
+    for pattern in "cu[0-9]*/lib/libnvrtc.so.*", "cuda_nvrtc/lib/libnvrtc.so.*":
+        for path in [path for folder in folders for path in Path(folder).glob(pattern)][:1]:
+            with contextlib.suppress(OSError):  # If none serves, compiling says what to install.
+                ctypes.CDLL(str(path))
 
 
 class Request(NamedTuple):
@@ -17,7 +50,17 @@ class Request(NamedTuple):
     number: int | None = None
 
     def open(self) -> _native.Device:
-        return _native.Device.open(str(self))
+        device = _native.Device.open(str(self._as_pytorch_means_it()))
+        if self.backend == "cuda":
+            _load_nvrtc_from_pip()
+        return device
+
+    def _as_pytorch_means_it(self) -> "Request":
+        """PyTorch may not tell the runtime its current device until that device is first used."""
+        torch = _torch_on_a_gpu() if self.number is None else None
+        if torch and self.backend == ("cuda" if torch.version.hip is None else "rocm"):
+            return self._replace(number=torch.cuda.current_device())
+        return self
 
     def __str__(self) -> str:
         return self.backend if self.number is None else f"{self.backend}:{self.number}"

@@ -82,7 +82,14 @@ class Tensor:
 class WritableTensor(Tensor):
     """The same on any device, from a capsule."""
 
+class Tuning:
+    staging_bytes: int
+    lanes_per_worker: int
+    most_workers: int
+    groups_per_multiprocessor: int
+
 class Device:
+    tuning: Tuning
     @staticmethod
     def open(name: str, /) -> Device: ...
     @property
@@ -360,3 +367,6 @@ def load_tile(
     communicator: int, sources: Sequence[bytes], options: OpenOptions, threads: int, backend: str, /
 ) -> tuple[int, DeviceArray]: ...
 def host_bytes(array: DeviceArray, /) -> NDArray[np.uint8]: ...
+def cuda_normals(
+    multiprocessors: int, threads: int, seed: int, counts: Sequence[int], /
+) -> list[NDArray[np.float64]]: ...

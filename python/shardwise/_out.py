@@ -22,6 +22,12 @@ def _require_writable(out: Any) -> None:
         raise InvalidError("out is a conjugated or negated view. Pass a plain tensor.")
 
 
+def _mark_changed(out: object) -> None:
+    """So that autograd refuses a gradient that needs the old values. A failed load may write too."""
+    if _memory.is_torch_tensor(out):
+        sys.modules["torch"].autograd.graph.increment_version(out)
+
+
 def _check_out(
     array: _native.Array, shape: tuple[int, ...], dtype: str, *, contiguous: bool
 ) -> None:
@@ -54,6 +60,7 @@ def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
     # Not view(-1): an axis of length 1 may have any stride, and would keep it.
     as_bytes = out.as_strided((out.numel(),), (1,)).view(torch.uint8)
     flat: NDArray[np.uint8] = _memory.resolved(as_bytes).numpy()
+    _mark_changed(out)
     return flat
 
 
@@ -90,6 +97,7 @@ class DeviceOut:
         settings: _native.LoadSettings | None,
     ) -> None:
         _check_out(array, self.shape, self.dtype, contiguous=self.contiguous)
+        _mark_changed(self.keeper)
         _native.load_at(array, device, self.address, threads, bar, settings)
 
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <optional>
@@ -61,12 +62,24 @@ auto to_numpy(std::vector<Value> values) {
   return nb::ndarray<nb::numpy, Value, nb::ndim<1>>(held->data(), {held->size()}, owner);
 }
 
-/// Every DeviceArray that Python gets passes through here. Freeing its memory waits for all the
-/// device's work, and other threads must run meanwhile.
-DeviceArray freed_without_gil(DeviceArray array);
+/// Every DeviceArray that Python gets passes through here. When it is dropped, a large one gives
+/// its memory back, since PyTorch has no way to ask for it.
+DeviceArray released_on_drop(DeviceArray array);
 
 /// Pairs of a name and a number of rows.
 nb::list to_list(const std::vector<ShardInfo>& shards);
+
+/// Before Python 3.14, a daemon thread that asks for the GIL while the interpreter shuts down is
+/// ended with pthread_exit. Unwinding through a noexcept frame would abort the process, so the
+/// thread is parked instead, as later versions do themselves.
+template <class Take>
+auto taking_gil(Take take) noexcept {
+  try {
+    return take();
+  } catch (...) {
+    while (true) pause();
+  }
+}
 
 /// A stretch of library work. The GIL is released for as long as this lives, and `execution()`
 /// lets Python's signal handlers run, so that Ctrl-C stops the work.

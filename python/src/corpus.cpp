@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "random/cuda_normals.hpp"
 #include "shardwise/device.hpp"
 #include "shardwise/recipe.hpp"
 #include "tools/corpus/batches.hpp"
@@ -18,6 +19,20 @@ namespace shardwise::python {
 namespace {
 
 using corpus::Recipe;
+
+/// What successive calls of `torch.randn` give on such a GPU, by our model. The GPU kit tests it.
+nb::list cuda_normals(std::uint64_t multiprocessors, std::uint64_t threads, std::uint64_t seed,
+                      const std::vector<std::uint64_t>& counts) {
+  nb::list calls;
+  std::optional<CudaNormals> call;
+  for (const std::uint64_t count : counts) {
+    call = call ? call->next_call(count) : CudaNormals({multiprocessors, threads}, seed, count);
+    std::vector<double> values(count);
+    call->fill(0, values);
+    calls.append(to_numpy(std::move(values)));
+  }
+  return calls;
+}
 
 Recipe make_recipe(const nb::bytes& name, std::uint64_t shard, std::optional<std::uint64_t> seed,
                    std::optional<std::uint64_t> length, std::optional<std::uint64_t> series,
@@ -111,6 +126,7 @@ nb::tuple verify(const nb::bytes& source, std::optional<std::uint64_t> shard,
 }  // namespace
 
 void bind_corpus(nb::module_& module) {
+  module.def("cuda_normals", cuda_normals);
   nb::class_<Recipe>(module, "Recipe")
       .def_static("make", make_recipe)
       .def_static("from_record",

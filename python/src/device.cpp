@@ -11,6 +11,7 @@
 
 #include "bindings.hpp"
 #include "device/driver.hpp"
+#include "device/resources.hpp"
 #include "shardwise/device_array.hpp"
 
 namespace shardwise::python {
@@ -46,20 +47,36 @@ nb::tuple probe_device(const Device& device) {
                         report.transfer_inclusive_seconds, report.result);
 }
 
-/// A DLPack consumer may let go from any thread, and after Python has shut down.
-bool holds_gil() {
-  if (Py_IsInitialized() == 0) return false;
-  const PyThreadState* own = PyGILState_GetThisThreadState();
-  return own != nullptr && own == _PyThreadState_UncheckedGet();
+/// Frees the memory that the device keeps, if it is worth a wait and the wait is allowed.
+void release_kept_memory(const Device& device) noexcept {
+  // A DLPack consumer may let go from any thread, and after Python has shut down.
+  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) return;
+  try {
+    if (!device.driver()->keeps_much_memory()) return;
+  } catch (const Error&) {
+    return;  // This is a forked child.
+  }
+  const PyGILState_STATE state = taking_gil(PyGILState_Ensure);
+  try {
+    const nb::error_scope pending;
+    if (nb::module_::import_("shardwise._backends")
+            .attr("may_wait_for_device")()
+            .is(nb::bool_(true))) {
+      const Work work;
+      device.release_memory();
+    }
+  } catch (const nb::python_error&) {
+    // The memory stays until the next load.
+  }
+  PyGILState_Release(state);
 }
 
-class FreedWithoutGil final : public device::Buffer {
+class ReleasedOnDrop final : public device::Buffer {
  public:
-  explicit FreedWithoutGil(DeviceArray array) : array_(std::move(array)) {}
-  ~FreedWithoutGil() override {
-    if (!holds_gil()) return;
-    const Work work;
-    const DeviceArray last = std::move(array_);
+  explicit ReleasedOnDrop(DeviceArray array) : array_(std::move(array)) {}
+  ~ReleasedOnDrop() override {
+    const Device device = DeviceArray(std::move(array_)).device();
+    release_kept_memory(device);
   }
 
   [[nodiscard]] void* handle() const override { return array_.handle(); }
@@ -71,7 +88,7 @@ class FreedWithoutGil final : public device::Buffer {
 
 DeviceArray load_onto(const Array& array, const Device& device, unsigned threads, bool progress,
                       const std::optional<LoadSettings>& settings) {
-  return freed_without_gil(load(array, device, Work(threads, progress, settings).execution()));
+  return released_on_drop(load(array, device, Work(threads, progress, settings).execution()));
 }
 
 void load_at(const Array& array, const Device& device, std::uintptr_t address, unsigned threads,
@@ -87,7 +104,7 @@ auto load_tile_pairs(const Array& array, const std::vector<Device>& devices, uns
   std::vector<std::pair<std::uint64_t, DeviceArray>> pairs;
   pairs.reserve(devices.size());
   for (auto& tile : load_tiles(array, devices, work.execution())) {
-    pairs.emplace_back(tile.first_row, freed_without_gil(std::move(tile.array)));
+    pairs.emplace_back(tile.first_row, released_on_drop(std::move(tile.array)));
   }
   return pairs;
 }
@@ -170,13 +187,21 @@ nb::object make_capsule(const DeviceArray& array, std::int32_t device_type, std:
 
 }  // namespace
 
-DeviceArray freed_without_gil(DeviceArray array) {
+DeviceArray released_on_drop(DeviceArray array) {
   if (array.device().backend() == Backend::cpu) return array;
-  return {array.spec(), array.device(), std::make_shared<FreedWithoutGil>(array)};
+  return {array.spec(), array.device(), std::make_shared<ReleasedOnDrop>(array)};
 }
 
 void bind_device(nb::module_& module) {
+  using device::Tuning;
+  nb::class_<Tuning>(module, "Tuning")
+      .def_rw("staging_bytes", &Tuning::staging_bytes)
+      .def_rw("lanes_per_worker", &Tuning::lanes_per_worker)
+      .def_rw("most_workers", &Tuning::most_workers)
+      .def_rw("groups_per_multiprocessor", &Tuning::groups_per_multiprocessor);
+
   nb::class_<Device>(module, "Device")
+      .def_prop_rw("tuning", device::tuning_of, device::retune)
       .def_static(
           "open", [](const std::string& name) { return Device(name); }, WithoutGil())
       .def_prop_ro("backend", [](const Device& self) { return backend_name(self.backend()); })

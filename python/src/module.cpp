@@ -1,7 +1,5 @@
 // The module itself, its errors, and how its calls release the GIL.
 
-#include <unistd.h>
-
 #include <exception>
 #include <new>
 
@@ -53,15 +51,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// Before Python 3.14, a daemon thread that asks for the GIL while the interpreter shuts down is
-// ended with pthread_exit. Unwinding through a noexcept frame would abort the process, so the
-// thread is parked instead, as later versions do themselves.
 void take_gil(PyThreadState* thread) noexcept {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    while (true) pause();
-  }
+  taking_gil([thread] { PyEval_RestoreThread(thread); });
 }
 
 }  // namespace

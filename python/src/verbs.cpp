@@ -102,7 +102,7 @@ std::pair<std::uint64_t, DeviceArray> load_own_tile(std::int64_t handle,
   options.execution = work.execution();
   const Ranks ranks = Ranks::from_communicator(handle);
   DeviceTile tile = load_tile(names, ranks, options, ranks.device(backend));
-  return {tile.first_row, freed_without_gil(std::move(tile.array))};
+  return {tile.first_row, released_on_drop(std::move(tile.array))};
 }
 
 std::optional<std::pair<std::uint64_t, std::uint64_t>> rank_and_size_of_launch() {

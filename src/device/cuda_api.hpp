@@ -12,6 +12,7 @@ inline constexpr Status stub_library = 34;
 inline constexpr Status driver_mismatch = 803;
 inline constexpr Status compatibility_not_supported = 804;
 
+inline constexpr int multiprocessors_attribute = 16;
 inline constexpr int capability_major_attribute = 75;
 inline constexpr int capability_minor_attribute = 76;
 inline constexpr int memory_type_attribute = 2;
@@ -21,7 +22,6 @@ inline constexpr unsigned device_memory = 2;
 #define SHARDWISE_CUDA_CALLS(X)                                        \
   X(get_error_name, cuGetErrorName, , int, const char**)               \
   X(get_error_text, cuGetErrorString, , int, const char**)             \
-  X(get_device_attribute, cuDeviceGetAttribute, , int*, int, int)      \
   X(get_pointer_attribute, cuPointerGetAttribute, , void*, int, void*) \
   X(retain_context, cuDevicePrimaryCtxRetain, , void**, int)           \
   X(release_context, cuDevicePrimaryCtxRelease_v2, , int)              \

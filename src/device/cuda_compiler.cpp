@@ -15,8 +15,9 @@ namespace shardwise::device::cuda {
 namespace {
 
 constexpr std::string_view advice =
-    "Kernels need NVRTC 11.2 or later, of no later major version than the driver. Install it, and "
-    "set CUDA_HOME or LD_LIBRARY_PATH.";
+    "Kernels need NVRTC 11.2 or later, of no later major version than the driver. Install it with "
+    "pip (nvidia-cuda-nvrtc for CUDA 13, nvidia-cuda-nvrtc-cu12 for 12), or set CUDA_HOME to a "
+    "toolkit.";
 
 struct Nvrtc {
   CompilerCalls calls;
@@ -81,10 +82,11 @@ Compiler find_compiler(int architecture, int driver_version) {
   const int driver_major = driver_version / 1000;
   std::optional<Nvrtc> for_ptx;
   std::optional<std::string> objection;
-  for (const std::string& name :
-       gpu::candidates(gpu::loaded_copies("libnvrtc"),
-                       {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"},
-                       gpu::toolkit_roots({"CUDA_HOME", "CUDA_PATH"}, "/usr/local/cuda"))) {
+  auto roots = gpu::toolkit_roots({"CUDA_HOME", "CUDA_PATH"}, "/usr/local/cuda");
+  std::ranges::move(gpu::pip_roots(), std::back_inserter(roots));
+  for (const std::string& name : gpu::candidates(
+           gpu::loaded_copies("libnvrtc"),
+           {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"}, roots)) {
     const auto nvrtc = try_to_open(name, architecture);
     if (!nvrtc) continue;
     if (nvrtc->major > driver_major) {

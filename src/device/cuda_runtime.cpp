@@ -93,6 +93,9 @@ class Cuda final : public gpu::Vendor {
 
   [[nodiscard]] Backend backend() const override { return Backend::cuda; }
   [[nodiscard]] const gpu::Calls& calls() const override { return calls_; }
+  [[nodiscard]] int multiprocessors_attribute() const override {
+    return cuda::multiprocessors_attribute;
+  }
 
   [[nodiscard]] std::string describe(Status status) const override {
     const char* name = nullptr;

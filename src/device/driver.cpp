@@ -40,11 +40,17 @@ void fail_unavailable(Backend backend, std::string_view reason) {
 
 void fail_for_device_memory(const Driver& driver, const std::string& object, std::uint64_t bytes,
                             std::optional<std::uint64_t> room) {
+  const bool may_be_cached =
+      (driver.backend() == Backend::cuda || driver.backend() == Backend::rocm) &&
+      bytes <= driver.info().memory;
   fail_on(ErrorKind::out_of_memory, object,
           "needs {} of memory on {} ({}), which has room for {}.\nLoad fewer rows (rows=, --rows), "
-          "cast to a smaller dtype, or spread it over several devices (load_tiles).",
+          "cast to a smaller dtype, or spread it over several devices (load_tiles).{}",
           format_bytes(bytes), driver.label(), driver.info().name,
-          room ? format_bytes(*room) : "less");
+          room ? format_bytes(*room) : "less",
+          may_be_cached ? "\nPyTorch keeps the memory of tensors that are gone. Free it with "
+                          "torch.cuda.empty_cache(), or load into a tensor with out=."
+                        : "");
 }
 
 }  // namespace device

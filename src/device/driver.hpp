@@ -82,6 +82,14 @@ class Driver : public Resource {
                                                         const std::string& entry) = 0;
   /// Waits for the work that other libraries have queued on memory that they share with us.
   virtual void synchronize() = 0;
+  /// How many groups of a kernel can run at once without sharing a processor.
+  [[nodiscard]] virtual unsigned multiprocessors() const { return 1; }
+
+  // Destroying a buffer never waits for the device. Where freeing would, the memory is kept.
+  /// Whether enough is kept to be worth a wait.
+  [[nodiscard]] virtual bool keeps_much_memory() const { return false; }
+  /// Waits for the device, and frees what is kept.
+  virtual void release_memory() {}
 
  private:
   Backend backend_;
@@ -92,6 +100,8 @@ class Driver : public Resource {
 class Runtime : public Resource {
  public:
   [[nodiscard]] virtual std::vector<DeviceInfo> devices() const = 0;
+  /// The one that the calling thread has chosen through the vendor's own library, if it has.
+  [[nodiscard]] virtual unsigned current_device() const { return 0; }
   /// `index` is that of one of `devices()`.
   [[nodiscard]] virtual std::unique_ptr<Driver> open(unsigned index) const = 0;
 };
@@ -102,6 +112,9 @@ std::unique_ptr<Runtime> open_cuda_runtime();
 std::unique_ptr<Runtime> open_rocm_runtime();
 std::unique_ptr<Runtime> open_xpu_runtime();
 std::unique_ptr<Runtime> open_opencl_runtime();
+
+/// How many devices the named back end has. It throws as `Device` does.
+std::size_t count_devices(std::string_view backend);
 
 /// "cpu", "cuda:1"
 std::string label_of(Backend backend, unsigned index);

@@ -29,6 +29,8 @@ inline constexpr int largest_group_attribute = 0;
   X(get_device, cuDeviceGet, hipDeviceGet, int*, int)                                             \
   X(get_name, cuDeviceGetName, hipDeviceGetName, char*, int, int)                                 \
   X(get_total_memory, cuDeviceTotalMem_v2, hipDeviceTotalMem, std::size_t*, int)                  \
+  X(get_device_attribute, cuDeviceGetAttribute, hipDeviceGetAttribute, int*, int, int)            \
+  X(get_current_device, cuCtxGetDevice, hipGetDevice, int*)                                       \
   X(get_free_memory, cuMemGetInfo_v2, hipMemGetInfo, std::size_t*, std::size_t*)                  \
   X(allocate, cuMemAlloc_v2, hipMalloc, void**, std::size_t)                                      \
   X(deallocate, cuMemFree_v2, hipFree, void*)                                                     \

@@ -1,8 +1,12 @@
 // A CUDA or HIP device. The current device is a property of the calling thread, which belongs to
 // our caller. So every call is made between entering the device and leaving it again.
 
+#include <algorithm>
 #include <cstring>
+#include <mutex>
+#include <utility>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "device/gpu_vendor.hpp"
 
@@ -78,20 +82,51 @@ class BorrowedBuffer : public Buffer {
   void* pointer_;
 };
 
-class OwnedBuffer final : public BorrowedBuffer {
+/// The memory of buffers that are gone. A DLPack consumer lets go once its work is queued, on
+/// streams that we do not know, so memory can be freed only after a wait for the whole device. That
+/// would stall the caller, and break a graph that is being captured, so it is put off.
+class KeptMemory {
  public:
-  OwnedBuffer(const Gpu& gpu, Owned memory)
-      : BorrowedBuffer(gpu, memory.get()), memory_(std::move(memory)) {}
+  explicit KeptMemory(const Gpu& gpu) : gpu_(gpu) {}
 
-  /// A DLPack consumer lets go once its work is queued, on a stream that we do not know. Freeing
-  /// usually waits by itself, but that is not promised.
-  ~OwnedBuffer() override {
-    const Gpu& gpu = *memory_.get_deleter().gpu;
-    gpu.attempt(gpu.calls.wait_for_device);
+  void add(Owned memory, std::uint64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    blocks_.push_back(std::move(memory));
+    bytes_ += std::max(bytes, MiB);  // So that tiny ones do not pile up.
+  }
+
+  [[nodiscard]] std::uint64_t bytes() const {
+    const std::lock_guard lock(mutex_);
+    return bytes_;
+  }
+
+  /// False if there was none.
+  bool release() {
+    std::unique_lock lock(mutex_);
+    const std::vector<Owned> blocks = std::exchange(blocks_, {});
+    bytes_ = 0;
+    lock.unlock();
+    if (!blocks.empty()) gpu_.attempt(gpu_.calls.wait_for_device);
+    return !blocks.empty();
   }
 
  private:
+  const Gpu& gpu_;
+  mutable std::mutex mutex_;
+  std::vector<Owned> blocks_;
+  std::uint64_t bytes_ = 0;
+};
+
+class OwnedBuffer final : public BorrowedBuffer {
+ public:
+  OwnedBuffer(const Gpu& gpu, Owned memory, std::uint64_t bytes, KeptMemory& kept)
+      : BorrowedBuffer(gpu, memory.get()), memory_(std::move(memory)), bytes_(bytes), kept_(kept) {}
+  ~OwnedBuffer() override { kept_.add(std::move(memory_), bytes_); }
+
+ private:
   Owned memory_;
+  std::uint64_t bytes_;
+  KeptMemory& kept_;
 };
 
 class GpuKernel final : public Kernel {
@@ -190,13 +225,17 @@ class GpuDriver final : public Driver {
         gpu_{vendor, vendor->calls(), label(), vendor->open(info.index)} {}
 
   std::unique_ptr<Buffer> allocate(std::uint64_t bytes, const std::string& object) override {
+    if (keeps_much_memory()) release_memory();
     void* pointer = nullptr;
-    const Status status = gpu_.attempt([&] { return gpu_.calls.allocate(&pointer, bytes); });
+    const auto call = [&] { return gpu_.calls.allocate(&pointer, bytes); };
+    Status status = gpu_.attempt(call);
+    if (status == out_of_memory && kept_.release()) status = gpu_.attempt(call);
     if (status == out_of_memory || (status != success && bytes > info().memory)) {
       fail_for_device_memory(*this, object, bytes, free_memory());
     }
     gpu_.vendor->check(status, "allocate memory", gpu_.label);
-    return std::make_unique<OwnedBuffer>(gpu_, Owned(pointer, {&gpu_, gpu_.calls.deallocate}));
+    return std::make_unique<OwnedBuffer>(gpu_, Owned(pointer, {&gpu_, gpu_.calls.deallocate}),
+                                         bytes, kept_);
   }
 
   /// A tensor may be a small part of an allocation, or span many that were mapped side by side
@@ -229,6 +268,20 @@ class GpuDriver final : public Driver {
 
   void synchronize() override { gpu_.run("wait for queued work", gpu_.calls.wait_for_device); }
 
+  [[nodiscard]] unsigned multiprocessors() const override {
+    const Vendor& vendor = *gpu_.vendor;
+    int count = 0;
+    vendor.check(gpu_.calls.get_device_attribute(&count, vendor.multiprocessors_attribute(),
+                                                 vendor.device_at(info().index)),
+                 "count the multiprocessors", gpu_.label);
+    return static_cast<unsigned>(count);
+  }
+
+  [[nodiscard]] bool keeps_much_memory() const override {
+    return kept_.bytes() > info().memory / 64;
+  }
+  void release_memory() override { kept_.release(); }
+
  private:
   [[nodiscard]] std::optional<std::uint64_t> free_memory() const {
     std::size_t free = 0;
@@ -251,6 +304,7 @@ class GpuDriver final : public Driver {
   }
 
   Gpu gpu_;
+  KeptMemory kept_{gpu_};
 };
 
 }  // namespace

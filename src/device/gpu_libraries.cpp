@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/os/path.hpp"
 
 namespace shardwise::device::gpu {
 namespace {
@@ -53,6 +55,24 @@ std::vector<std::string> toolkit_roots(std::initializer_list<const char*> variab
     if (value != nullptr && *value == '/') roots.emplace_back(value);
   }
   roots.push_back(std::move(standard));
+  return roots;
+}
+
+std::vector<std::string> pip_roots() {
+  std::vector<std::string> sites{os::parent(os::own_folder())};
+  for (const std::string& prefix : toolkit_roots({"VIRTUAL_ENV", "CONDA_PREFIX"}, "/usr/local")) {
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(prefix + "/lib", absent)) {
+      if (entry.path().filename().native().starts_with("python3"))
+        sites.push_back(entry.path() / "site-packages");
+    }
+  }
+  std::vector<std::string> roots;
+  for (const std::string& site : sites) {
+    // The first is CUDA 13's layout, and the second that of 11 and 12.
+    for (const char* package : {"nvidia/cu13", "nvidia/cuda_nvrtc"})
+      roots.push_back(os::join(site, package));
+  }
   return roots;
 }
 

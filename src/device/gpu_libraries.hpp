@@ -21,6 +21,10 @@ std::string folder_of(const void* function);
 std::vector<std::string> toolkit_roots(std::initializer_list<const char*> variables,
                                        std::string standard);
 
+/// The folders of NVIDIA's packages from pip that may hold NVRTC: beside this package, and in the
+/// active virtual or conda environment.
+std::vector<std::string> pip_roots();
+
 /// What to try, in order: `first`, and then each name, alone and under each root's lib64 and lib.
 /// So a distribution's old library does not hide a later one in the vendor's own folder.
 std::vector<std::string> candidates(std::vector<std::string> first,

@@ -1,5 +1,6 @@
 #include "device/gpu_vendor.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/fail.hpp"
@@ -22,6 +23,18 @@ class GpuRuntime final : public Runtime {
   }
 
   [[nodiscard]] std::vector<DeviceInfo> devices() const override { return devices_; }
+
+  [[nodiscard]] unsigned current_device() const override {
+    int current = 0;
+    // CUDA refuses if the thread has no context yet.
+    if (vendor_->calls().get_current_device(&current) != success) {
+      vendor_->forget_failure();
+      return 0;
+    }
+    const auto found = std::ranges::find(
+        devices_, current, [&](const DeviceInfo& info) { return vendor_->device_at(info.index); });
+    return found == devices_.end() ? 0 : found->index;
+  }
 
   [[nodiscard]] std::unique_ptr<Driver> open(unsigned index) const override {
     try {

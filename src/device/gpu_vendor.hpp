@@ -28,6 +28,8 @@ class Vendor : public Resource {
  public:
   [[nodiscard]] virtual Backend backend() const = 0;
   [[nodiscard]] virtual const Calls& calls() const = 0;
+  /// The number of the device attribute that counts them.
+  [[nodiscard]] virtual int multiprocessors_attribute() const = 0;
   [[nodiscard]] virtual std::string describe(Status status) const = 0;
   /// Keeps a failure of ours from being reported to the next library that asks for the last error.
   virtual void forget_failure() const = 0;

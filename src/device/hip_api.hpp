@@ -11,6 +11,7 @@ namespace shardwise::device::hip {
 using gpu::Status;
 
 inline constexpr Status insufficient_driver = 35;
+inline constexpr int multiprocessors_attribute = 63;
 
 /// HIP's versions are major * 10^7 + minor * 10^5 + patch.
 constexpr int major_of(int version) { return version / 10'000'000; }
@@ -38,7 +39,6 @@ struct alignas(8) Properties {
 
 #define SHARDWISE_HIP_CALLS(X)                                  \
   X(take_last_error, , hipGetLastError, void)                   \
-  X(get_current_device, , hipGetDevice, int*)                   \
   X(set_current_device, , hipSetDevice, int)                    \
   X(get_properties, , hipGetDeviceProperties, Properties*, int) \
   X(get_pointer_attributes, , hipPointerGetAttributes, PointerAttributes*, const void*)

@@ -33,11 +33,7 @@ class CurrentDevice final : public gpu::Context {
  public:
   CurrentDevice(const gpu::Vendor& vendor, const os::Library& library, const Calls& calls,
                 unsigned index)
-      : vendor_(vendor),
-        library_(library),
-        calls_(calls),
-
-        index_(static_cast<int>(index)) {}
+      : vendor_(vendor), library_(library), calls_(calls), index_(static_cast<int>(index)) {}
 
   [[nodiscard]] Status enter(int& previous) const override {
     const Status status = calls_.get_current_device(&previous);
@@ -83,6 +79,9 @@ class Hip final : public gpu::Vendor {
 
   [[nodiscard]] Backend backend() const override { return Backend::rocm; }
   [[nodiscard]] const gpu::Calls& calls() const override { return calls_; }
+  [[nodiscard]] int multiprocessors_attribute() const override {
+    return hip::multiprocessors_attribute;
+  }
 
   [[nodiscard]] std::string describe(Status status) const override {
     const char* name = calls_.get_error_name(status);

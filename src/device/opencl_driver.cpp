@@ -252,6 +252,10 @@ class ClDriver final : public Driver {
   /// OpenCL cannot wait for a queue that it does not know of. Whoever makes one must finish it.
   void synchronize() override {}
 
+  [[nodiscard]] unsigned multiprocessors() const override {
+    return property<cl_uint>(context_.device, CL_DEVICE_MAX_COMPUTE_UNITS);
+  }
+
  private:
   /// Drivers allocate on first use. This makes a shortage show before anything is read.
   [[nodiscard]] cl_int make_resident(cl_mem memory) const {

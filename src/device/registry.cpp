@@ -11,7 +11,6 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "device/driver.hpp"
-#include "device/registry.hpp"
 
 namespace shardwise {
 namespace {
@@ -39,8 +38,9 @@ class Registry {
     return runtime().devices();
   }
 
-  std::shared_ptr<device::Driver> driver(std::uint64_t index) {
+  std::shared_ptr<device::Driver> driver(std::optional<std::uint64_t> given) {
     const auto lock = enter();
+    const std::uint64_t index = given ? *given : runtime().current_device();
     if (const auto found = drivers_.find(index); found != drivers_.end()) return found->second;
     if (const std::size_t count = runtime().devices().size(); index >= count) {
       device::fail_unavailable(backend_, fmt::format("there is no device {}, since it has {}.",
@@ -95,15 +95,16 @@ std::shared_ptr<device::Driver> cpu_driver() {
   return *driver;
 }
 
-std::pair<Backend, std::uint64_t> parse_name(std::string_view given) {
+std::pair<Backend, std::optional<std::uint64_t>> parse_name(std::string_view given) {
   const std::string text = to_lower(trim(given));
   const std::size_t colon = std::min(text.find(':'), text.size());
+  const bool is_bare = colon == text.size();
   const auto index =
-      colon == text.size() ? 0 : parse_unsigned(trim(std::string_view(text).substr(colon + 1)));
+      is_bare ? std::nullopt : parse_unsigned(trim(std::string_view(text).substr(colon + 1)));
   for (const Backend backend : backends) {
-    if (index && trim(std::string_view(text).substr(0, colon)) == backend_name(backend)) {
-      return {backend, *index};
-    }
+    if ((is_bare || index) &&
+        trim(std::string_view(text).substr(0, colon)) == backend_name(backend))
+      return {backend, index};
   }
   fail("INVALID_BACKEND: {} is not one of cpu, cuda, rocm, xpu and opencl, with or without :INDEX.",
        excerpt(text));
@@ -111,7 +112,8 @@ std::pair<Backend, std::uint64_t> parse_name(std::string_view given) {
 
 std::shared_ptr<device::Driver> open_by_name(std::string_view given) {
   const auto [backend, index] = parse_name(given);
-  return backend == Backend::cpu && index == 0 ? cpu_driver() : Registry::of(backend).driver(index);
+  return backend == Backend::cpu && index.value_or(0) == 0 ? cpu_driver()
+                                                           : Registry::of(backend).driver(index);
 }
 
 }  // namespace
@@ -127,6 +129,7 @@ Backend Device::backend() const { return driver_->backend(); }
 unsigned Device::index() const { return driver_->info().index; }
 std::string Device::label() const { return driver_->label(); }
 std::string Device::name() const { return driver_->info().name; }
+void Device::release_memory() const { driver()->release_memory(); }
 
 const std::shared_ptr<device::Driver>& Device::driver() const {
   Registry::of(backend()).require_same_process();

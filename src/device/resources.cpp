@@ -5,18 +5,19 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <utility>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/fork_safe_mutex.hpp"
 
 namespace shardwise::device {
 namespace {
 
-constexpr std::size_t most_idle_lanes = 32;
-
 /// What is kept for a device between calls. Like the drivers, it is never destroyed.
 struct Kept {
   std::shared_ptr<Driver> driver;
+  Tuning tuning;
   std::vector<std::unique_ptr<Lane>> lanes;
   std::map<std::string, std::shared_ptr<const Kernel>> kernels;
 };
@@ -40,6 +41,22 @@ bool is_usable(const Driver& driver, pid_t maker) {
 
 }  // namespace
 
+Tuning tuning_of(const Device& device) {
+  return with_kept(device.driver(), [](Kept& kept) { return kept.tuning; });
+}
+
+void retune(const Device& device, const Tuning& tuning) {
+  // The longest gp row, with its normals, must fit in the staging.
+  if (tuning.staging_bytes < MiB || tuning.lanes_per_worker == 0 || tuning.most_workers == 0 ||
+      tuning.groups_per_multiprocessor == 0) {
+    fail("a device needs 1 MiB of staging, and at least one lane, worker and group.");
+  }
+  with_kept(device.driver(), [&](Kept& kept) {
+    kept.tuning = tuning;
+    return std::exchange(kept.lanes, {});
+  });
+}
+
 std::shared_ptr<Buffer> allocate(const Device& device, std::uint64_t bytes,
                                  const std::string& object) {
   return {device.driver()->allocate(std::max<std::uint64_t>(bytes, 1), object).release(),
@@ -57,7 +74,7 @@ std::shared_ptr<Lane> lease_lane(const Device& device) {
     }
     return idle;
   });
-  if (!lane) lane = device.driver()->make_lane(staging_bytes);
+  if (!lane) lane = device.driver()->make_lane(tuning_of(device).staging_bytes);
   return {lane.release(), [driver = device.driver(), maker = ::getpid()](Lane* returned) {
             if (!is_usable(*driver, maker)) return;
             std::unique_ptr<Lane> owned(returned);
@@ -67,7 +84,8 @@ std::shared_ptr<Lane> lease_lane(const Device& device) {
               return;  // Work is pending only when another error is already on its way out.
             }
             with_kept(driver, [&](Kept& kept) {
-              if (kept.lanes.size() < most_idle_lanes) kept.lanes.push_back(std::move(owned));
+              const std::size_t most = kept.tuning.lanes_per_worker * kept.tuning.most_workers;
+              if (kept.lanes.size() < most) kept.lanes.push_back(std::move(owned));
             });
           }};
 }

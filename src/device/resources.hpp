@@ -13,9 +13,23 @@
 
 namespace shardwise::device {
 
-/// The staging of a lane: large enough to reach a link's full speed, and small enough to be in the
-/// cache when it is copied.
-inline constexpr std::size_t staging_bytes = std::size_t{4} << 20;
+/// The sizes that only a measurement on the device can settle. The `device-scan` benchmark varies
+/// them. These values have not been measured on a GPU.
+struct Tuning {
+  /// Of a lane: large enough to reach a link's full speed, and small enough to be in the cache when
+  /// it is copied.
+  std::size_t staging_bytes = std::size_t{4} << 20;
+  /// With two, a copy is over before its lane comes round again.
+  unsigned lanes_per_worker = 2;
+  /// Of a load onto one device. It bounds the pinned memory.
+  unsigned most_workers = 16;
+  /// In a launch of gp rows.
+  unsigned groups_per_multiprocessor = 2;
+};
+
+Tuning tuning_of(const Device& device);
+/// For the work that begins afterwards. The lanes that were kept are dropped.
+void retune(const Device& device, const Tuning& tuning);
 
 /// `bytes` may be 0.
 std::shared_ptr<Buffer> allocate(const Device& device, std::uint64_t bytes,

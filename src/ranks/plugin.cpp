@@ -1,8 +1,5 @@
 #include "ranks/plugin.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <cstdlib>
 
 #include "base/fail.hpp"
@@ -19,22 +16,10 @@ constexpr std::string_view advice =
     "it was built with (Debian: openmpi-bin; conda: openmpi). "
     "SHARDWISE_MPI_PLUGIN may give its absolute path.";
 
-/// The folder of the program or the extension that this code is part of.
-std::string own_folder() {
-  Dl_info info{};
-  void* found = nullptr;
-  ::dladdr1(reinterpret_cast<void*>(&own_folder), &info, &found, RTLD_DL_LINKMAP);
-  const auto* module = static_cast<const link_map*>(found);
-  const bool is_program = module == nullptr || *module->l_name == '\0';
-  const std::unique_ptr<char, void (*)(void*)> path(
-      ::realpath(is_program ? "/proc/self/exe" : module->l_name, nullptr), std::free);
-  return os::parent(path ? path.get() : "/");
-}
-
 std::string find_plugin() {
   const char* chosen = std::getenv("SHARDWISE_MPI_PLUGIN");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr && *chosen != '\0') return chosen;
-  const std::string here = own_folder();
+  const std::string here = os::own_folder();
   for (const std::string& folder : {here, os::join(os::parent(here), "lib/shardwise")}) {
     if (std::string path = os::join(folder, plugin_name); os::status(path)) return path;
   }

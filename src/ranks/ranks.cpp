@@ -2,7 +2,7 @@
 
 #include "base/os/resources.hpp"
 #include "base/packing.hpp"
-#include "device/registry.hpp"
+#include "device/driver.hpp"
 #include "ranks/collective.hpp"
 #include "ranks/launcher.hpp"
 #include "ranks/plugin.hpp"
@@ -56,7 +56,7 @@ Device Ranks::device(std::string_view name) const {
   const unsigned position = impl_ ? impl_->placement.position : 0;
   Device chosen;
   ranks::together(*this, [&] {
-    if (position == 0 || name.find(':') != std::string_view::npos) {
+    if (size() == 1 || name.find(':') != std::string_view::npos) {
       chosen = Device(name);
       return;
     }

@@ -1,8 +1,8 @@
 // A worker takes the lane that has waited longest, reads a tile into its pinned staging, queues the
-// copy and moves on. With two lanes for each worker, a copy is over before its lane comes round
-// again.
+// copy and moves on.
 
 #include <deque>
+#include <exception>
 #include <mutex>
 #include "array/array_impl.hpp"
 #include "base/os/workers.hpp"
@@ -15,19 +15,19 @@
 namespace shardwise {
 namespace {
 
-/// Bounds the pinned memory. It has not been tuned on a GPU.
-constexpr unsigned most_workers_per_device = 16;
-constexpr TileLimits staged_tiles{device::staging_bytes, device::staging_bytes};
-
 /// A device's share of a load. Destroying it waits for its copies.
 class Destination {
  public:
   Destination(Device device, std::shared_ptr<device::Buffer> buffer, ElementRange range,
-              unsigned workers)
+              std::uint64_t workers)
       : device_(std::move(device)),
         buffer_(std::move(buffer)),
         range_(range),
-        unmade_lanes_(2 * workers) {}
+        tuning_(device::tuning_of(device_)),
+        unmade_lanes_(tuning_.lanes_per_worker *
+                      std::min<std::uint64_t>(workers, tuning_.most_workers)) {}
+
+  [[nodiscard]] const device::Tuning& tuning() const { return tuning_; }
 
   void fill(const Array::Impl& source, ElementRange tile, const Task& task) {
     const ElementRange part = intersect(tile, range_);
@@ -70,28 +70,43 @@ class Destination {
   Device device_;
   std::shared_ptr<device::Buffer> buffer_;
   ElementRange range_;
+  device::Tuning tuning_;
   std::mutex mutex_;
-  unsigned unmade_lanes_;
+  std::uint64_t unmade_lanes_;
   std::deque<std::shared_ptr<device::Lane>> lanes_;  // After the buffer, so drained before it goes.
 };
 
-unsigned workers_for(std::size_t devices, const Execution& execution) {
-  return static_cast<unsigned>(std::min<std::uint64_t>(
-      divide_up(os::thread_count(execution), devices), most_workers_per_device));
-}
+/// A load that fails leaves no array whose end could free its memory, so this does.
+class ReleaseOnFailure {
+ public:
+  explicit ReleaseOnFailure(std::span<const Device> devices) {
+    for (const Device& device : devices) drivers_.push_back(device.driver());
+  }
+  ReleaseOnFailure(const ReleaseOnFailure&) = delete;
+  ReleaseOnFailure& operator=(const ReleaseOnFailure&) = delete;
+  ~ReleaseOnFailure() {
+    if (std::uncaught_exceptions() == exceptions_) return;
+    for (const auto& driver : drivers_) driver->release_memory();
+  }
+
+ private:
+  std::vector<std::shared_ptr<device::Driver>> drivers_;
+  int exceptions_ = std::uncaught_exceptions();
+};
 
 void fill(const Array& array, std::deque<Destination>& destinations, const Execution& execution) {
   const Array::Impl& source = array.impl();
   const auto count = static_cast<unsigned>(destinations.size());
   const Access access = source.access(source.all());
   require_method_applies(source, execution.settings);
+  const device::Tuning& tuning = destinations.front().tuning();
   Execution bounded = access.latency.with_threads(execution);
-  bounded.threads = std::min(os::thread_count(bounded), count * most_workers_per_device);
+  bounded.threads = std::min(os::thread_count(bounded), count * tuning.most_workers);
   const auto fill_tile = [&](ElementRange tile, const Task& task) {
     for (Destination& destination : destinations) destination.fill(source, tile, task);
   };
-  for_each_tile(source.spec(), access, staged_tiles, bounded, "reading", fill_tile,
-                execution.settings);
+  for_each_tile(source.spec(), access, {tuning.staging_bytes, tuning.staging_bytes}, bounded,
+                "reading", fill_tile, execution.settings);
   for (Destination& destination : destinations) destination.finish();
 }
 
@@ -103,7 +118,7 @@ void fill_one(const Array& array, const Device& device, std::shared_ptr<device::
   }
   std::deque<Destination> destinations;
   destinations.emplace_back(device, std::move(buffer), array.impl().all(),
-                            workers_for(1, execution));
+                            os::thread_count(execution));
   fill(array, destinations, execution);
 }
 
@@ -130,6 +145,7 @@ class OnDevice final : public Array::Impl {
 }  // namespace
 
 DeviceArray load(const Array& array, const Device& device, const Execution& execution) {
+  const ReleaseOnFailure release({&device, 1});
   const auto buffer = device::allocate(device, array.spec().bytes(), array.impl().name());
   device::require_owner(device, buffer->owner());
   fill_one(array, device, buffer, execution);
@@ -157,6 +173,7 @@ std::vector<DeviceTile> load_tiles(const Array& array, const std::vector<Device>
   if (devices.empty()) fail("the list of devices is empty.");
   const std::uint64_t width = array.impl().row_elements();
   const auto counts = plan_cuts(array.spec(), devices.size(), 1);
+  const ReleaseOnFailure release(devices);
   std::vector<DeviceTile> tiles;
   std::deque<Destination> destinations;
   RowRange rows;
@@ -169,7 +186,7 @@ std::vector<DeviceTile> load_tiles(const Array& array, const std::vector<Device>
     tiles.push_back({rows.begin, {spec, devices[i], buffer}});
     destinations.emplace_back(devices[i], buffer,
                               ElementRange{rows.begin * width, rows.end * width},
-                              workers_for(devices.size(), execution));
+                              divide_up(os::thread_count(execution), devices.size()));
   }
   fill(array, destinations, execution);
   return tiles;

@@ -49,6 +49,16 @@ def on_fake_gpus(test):
     return built(isolated(test, LD_LIBRARY_PATH=str(FAKES), FAKE_GPU_DEVICES="2"))
 
 
+def free_on_cuda():
+    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert cuda.cuCtxPushCurrent_v2(context) == 0
+    assert cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    assert cuda.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
+    return free.value
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
@@ -127,8 +137,15 @@ class DenseTensor:
 
 
 def fake_torch(tensor, hip, **more):
+    """`changed` lists the tensors whose version has been raised."""
     nn = SimpleNamespace(parameter=SimpleNamespace(is_lazy=lambda _: False))
-    return SimpleNamespace(Tensor=tensor, version=SimpleNamespace(hip=hip), nn=nn, **more)
+    changed = []
+    parts = {
+        "version": SimpleNamespace(hip=hip),
+        "autograd": SimpleNamespace(graph=SimpleNamespace(increment_version=changed.append)),
+        "cuda": SimpleNamespace(is_initialized=lambda: False),
+    }
+    return SimpleNamespace(Tensor=tensor, nn=nn, changed=changed, **parts | more)
 
 
 if __name__ == "__main__":

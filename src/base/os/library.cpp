@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <string_view>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/os/path.hpp"
 
 namespace shardwise::os {
 namespace {
@@ -89,6 +91,17 @@ bool needs_own_folder() {
   // The loader's list begins with the program, which has no table if it is static.
   const link_map* program = _r_debug.r_map;
   return program != nullptr && program->l_ld != nullptr && searches_origin(*program);
+}
+
+std::string own_folder() {
+  Dl_info info{};
+  void* found = nullptr;
+  ::dladdr1(reinterpret_cast<void*>(&own_folder), &info, &found, RTLD_DL_LINKMAP);
+  const auto* module = static_cast<const link_map*>(found);
+  const bool is_program = module == nullptr || *module->l_name == '\0';
+  const std::unique_ptr<char, void (*)(void*)> path(
+      ::realpath(is_program ? "/proc/self/exe" : module->l_name, nullptr), std::free);
+  return parent(path ? path.get() : "/");
 }
 
 }  // namespace shardwise::os

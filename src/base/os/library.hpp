@@ -36,4 +36,7 @@ class Library {
 /// it in another folder would not find them.
 bool needs_own_folder();
 
+/// The folder of the program or the extension that this code is part of.
+std::string own_folder();
+
 }  // namespace shardwise::os

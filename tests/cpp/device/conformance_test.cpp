@@ -62,7 +62,8 @@ TEST_P(Conformance, TheProbePassesAndTheRuntimeNamesTheOwner) {
 
 TEST_P(Conformance, CopiesOfAnySizeTouchOnlyTheirBytes) {
   std::mt19937 random(1);
-  for (const std::size_t size : {std::size_t{1}, std::size_t{4097}, device::staging_bytes + 3}) {
+  for (const std::size_t size :
+       {std::size_t{1}, std::size_t{4097}, device::Tuning().staging_bytes + 3}) {
     std::vector<std::uint8_t> bytes(size);
     for (auto& byte : bytes) byte = static_cast<std::uint8_t>(random());
     const Guarded memory(device_, size);

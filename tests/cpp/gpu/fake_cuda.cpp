@@ -32,14 +32,6 @@ Status get_error_text(Status /*status*/, const char** out) {
   return success;
 }
 
-Status get_device_attribute(int* out, int attribute, int /*device*/) {
-  if (attribute != capability_major_attribute && attribute != capability_minor_attribute)
-    return invalid_value;
-  const auto architecture = static_cast<int>(setting("FAKE_GPU_ARCHITECTURE", 90));
-  *out = attribute == capability_major_attribute ? architecture / 10 : architecture % 10;
-  return success;
-}
-
 Status get_pointer_attribute(void* out, int attribute, void* pointer) {
   const auto place = find_place(pointer);
   if (!place || (attribute != memory_type_attribute && attribute != device_ordinal_attribute))
@@ -96,6 +88,18 @@ Status get_ptx(void* program, char* text) { return get_text(program, text); }
 
 }  // namespace
 
+Status get_device_attribute(int* out, int attribute, int /*device*/) {
+  if (attribute == multiprocessors_attribute) {
+    *out = multiprocessors;
+    return success;
+  }
+  if (attribute != capability_major_attribute && attribute != capability_minor_attribute)
+    return invalid_value;
+  const auto architecture = static_cast<int>(setting("FAKE_GPU_ARCHITECTURE", 90));
+  *out = attribute == capability_major_attribute ? architecture / 10 : architecture % 10;
+  return success;
+}
+
 int current_device() { return depth > 0 ? stack.at(depth - 1) : -1; }
 int version() { return 13'000; }
 Status note(Status status) { return status; }
@@ -106,3 +110,13 @@ SHARDWISE_GPU_CALLS(FAKE_EXPORT_CUDA)
 SHARDWISE_GPU_COMPILER_CALLS(FAKE_EXPORT_CUDA)
 SHARDWISE_CUDA_CALLS(FAKE_EXPORT_CUDA)
 SHARDWISE_NVRTC_CALLS(FAKE_EXPORT_CUDA)
+
+/// A real NVRTC asks the driver for private tables, and crashes if it gets none. Each begins with
+/// its size, so this one is empty.
+// NOLINTNEXTLINE(readability-identifier-naming): NVIDIA's name
+extern "C" [[gnu::visibility("default")]] int cuGetExportTable(const void** table,
+                                                               const void* /*id*/) {
+  static constexpr std::size_t size = 0;
+  *table = &size;
+  return 0;
+}

@@ -1,5 +1,6 @@
 #include "fake_gpu.hpp"
 
+#include <elf.h>
 #include <unistd.h>
 #include <algorithm>
 #include <cstdint>
@@ -178,6 +179,11 @@ Status get_device(int* out, int index) {
 }
 Status get_total_memory(std::size_t* out, int /*device*/) { return give(out, capacity()); }
 
+Status get_current_device(int* out) {
+  constexpr Status invalid_context = 201;
+  return current_device() < 0 ? invalid_context : give(out, current_device());
+}
+
 Status get_name(char* out, int size, int device) {
   std::snprintf(out, size, "Fake GPU %d", device);
   return success;
@@ -200,6 +206,7 @@ Status allocate_pinned(void** out, std::size_t size, unsigned /*flags*/) {
 }
 
 Status deallocate(void* pointer) {
+  require(setting("FAKE_GPU_CAPTURING", 0) == 0, "nothing is freed during a capture");
   if (const auto socket = static_cast<int>(setting("FAKE_GPU_FREE_SOCKET", -1)); socket != -1) {
     char byte = 0;
     require(::write(socket, &byte, 1) == 1 && ::read(socket, &byte, 1) == 1, "the test answers");
@@ -241,6 +248,7 @@ Status wait_for_stream(void* stream) {
 }
 
 Status wait_for_device() {
+  require(setting("FAKE_GPU_CAPTURING", 0) == 0, "the device is not waited for during a capture");
   const auto lock = enter();
   Status status = success;
   for (Stream& stream : state().streams) {
@@ -258,7 +266,11 @@ Status download(void* to, void* from, std::size_t size, void* stream) {
 
 Status load_module(void** out, const void* code) {
   const auto lock = enter();
-  return give(out, new Module{current_device(), static_cast<const char*>(code)});
+  std::string text = static_cast<const char*>(code);
+  if (text.starts_with(ELFMAG)) {  // A real compiler made it.
+    text.assign(static_cast<const char*>(code), static_cast<const Elf64_Ehdr*>(code)->e_shoff);
+  }
+  return give(out, new Module{current_device(), std::move(text)});
 }
 
 Status unload_module(void* module) {

@@ -16,11 +16,14 @@
 //   FAKE_GPU_REFUSE_COPY    the copy, counted from 1, that cannot be queued
 //   FAKE_GPU_FAIL_COPY      the copy that fails when it is waited for
 //   FAKE_GPU_DROP_COPY      the copy that does nothing, and reports success
+//   FAKE_GPU_CAPTURING      1 during a graph's capture, which forbids freeing and waiting
 //   FAKE_GPU_FREE_SOCKET    a descriptor to which freeing sends a byte, and then waits for one
 
 namespace shardwise::fake {
 
 using device::gpu::Status;
+
+inline constexpr int multiprocessors = 132;
 
 long long setting(const char* name, long long fallback);
 void require(bool holds, const char* rule);

@@ -20,11 +20,6 @@ struct Balance {
   ~Balance() { require(current == 0, "the current device is put back"); }
 };
 
-Status get_current_device(int* out) {
-  *out = current;
-  return success;
-}
-
 Status set_current_device(int device) {
   thread_local const Balance balance;
   int handle = 0;
@@ -51,6 +46,11 @@ Status get_pointer_attributes(PointerAttributes* out, const void* pointer) {
 Status take_last_error() { return last_error; }
 
 }  // namespace
+
+Status get_device_attribute(int* out, int attribute, int /*device*/) {
+  *out = multiprocessors;
+  return attribute == device::hip::multiprocessors_attribute ? success : invalid_value;
+}
 
 int current_device() { return current; }
 int version() { return 70'000'000; }

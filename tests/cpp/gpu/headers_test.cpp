@@ -77,6 +77,7 @@ static_assert(gpu::largest_group_attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_
 static_assert(cuda::stub_library == CUDA_ERROR_STUB_LIBRARY);
 static_assert(cuda::driver_mismatch == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
 static_assert(cuda::compatibility_not_supported == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
+static_assert(cuda::multiprocessors_attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(cuda::capability_major_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cuda::capability_minor_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(cuda::memory_type_attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
@@ -104,6 +105,7 @@ static_assert(gpu::no_device == hipErrorNoDevice);
 static_assert(gpu::non_blocking_stream == hipStreamNonBlocking);
 static_assert(gpu::portable_pinning == hipHostMallocPortable);
 static_assert(gpu::largest_group_attribute == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+static_assert(hip::multiprocessors_attribute == hipDeviceAttributeMultiprocessorCount);
 static_assert(hip::major_of(HIP_VERSION) == HIP_VERSION_MAJOR);
 static_assert(hip::device_memory(HIP_VERSION_MAJOR) == hipMemoryTypeDevice);
 static_assert(offsetof(PointerAttributes, device) == offsetof(hipPointerAttribute_t, device));

@@ -4,14 +4,18 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "base/os/library.hpp"
 #include "device/cuda_api.hpp"
 #include "device/hip_api.hpp"
 #include "device/resources.hpp"
+#include "shardwise/device_array.hpp"
 #include "shardwise/error.hpp"
+#include "shardwise/views.hpp"
 
 namespace shardwise::device {
 namespace {
@@ -41,7 +45,7 @@ class Sharing : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (std::getenv("FAKE_GPU_DEVICES") == nullptr) GTEST_SKIP() << "ctest runs this, on the fakes";
-    first_ = Device(GetParam());
+    first_ = Device(GetParam() + ":0");
     second_ = Device(GetParam() + ":1");
     if (GetParam() == "cuda") {
       calls_ = cuda_calls();
@@ -116,7 +120,42 @@ TEST_P(Sharing, AConsumersQueuedWorkEndsBeforeTheMemoryIsFreed) {
   calls_.allocate_pinned(&pinned, text.size(), gpu::portable_pinning);
   calls_.download(pinned, buffer->handle(), text.size(), stream);
   buffer.reset();
+  EXPECT_NE(std::memcmp(pinned, text.data(), text.size()), 0) << "the device was waited for";
+  second_.release_memory();
   EXPECT_EQ(std::memcmp(pinned, text.data(), text.size()), 0);
+}
+
+TEST_P(Sharing, ABufferMayGoWhileAGraphIsCaptured) {
+  auto buffer = allocate(first_, 600'000'000, "test");
+  ::setenv("FAKE_GPU_CAPTURING", "1", 1);
+  buffer.reset();
+  ::unsetenv("FAKE_GPU_CAPTURING");
+  EXPECT_TRUE(first_.driver()->keeps_much_memory());
+  buffer = allocate(first_, 1, "test");
+  EXPECT_FALSE(first_.driver()->keeps_much_memory());
+}
+
+TEST_P(Sharing, KeptMemoryIsFreedBeforeAnAllocationFails) {
+  first_.release_memory();
+  allocate(first_, 10'000'000, "test");
+  ASSERT_FALSE(first_.driver()->keeps_much_memory());
+  EXPECT_NO_THROW(allocate(first_, 995'000'000, "test"));
+}
+
+TEST_P(Sharing, ALoadThatFailsKeepsNoMemory) {
+  const std::vector<float> values(5'000'000, NAN);
+  const Array bad = cast(view(values.data(), {Scalar::float32, {values.size()}}), Scalar::int32);
+  EXPECT_THAT([&] { load(bad, first_); }, fails_with("cannot hold"));
+  EXPECT_FALSE(first_.driver()->keeps_much_memory());
+}
+
+TEST_P(Sharing, ABareNameIsTheThreadsCurrentDevice) {
+  EXPECT_EQ(Device(GetParam()).index(), 1);
+  std::thread([&] { EXPECT_EQ(Device(GetParam()).index(), 0); }).join();
+}
+
+TEST_P(Sharing, TheDeviceCountsItsMultiprocessors) {
+  EXPECT_EQ(first_.driver()->multiprocessors(), 132);
 }
 
 INSTANTIATE_TEST_SUITE_P(Fake, Sharing, testing::Values("cuda", "rocm"));

@@ -146,12 +146,3 @@ def test_the_toolkits_own_stub_is_refused(command, tmp_path):
     env = {"LD_LIBRARY_PATH": str(tmp_path)}
     result = command("probe", "--backend", "cuda", env=env, status=UNAVAILABLE)
     assert "no library: libcuda.so.1 is the toolkit's stub" in result.stderr
-
-
-def test_the_gpu_script_names_what_is_missing():
-    script = BUILD.parent / "scripts" / "gpu-check.sh"
-    env = {**os.environ, "CXX": "no-such-compiler"}
-    result = subprocess.run([script, "cuda"], env=env, capture_output=True, text=True, check=False)
-    assert result.returncode == 1
-    assert "g++ (program c++)" in result.stderr
-    assert "cmake" not in result.stderr

@@ -1,17 +1,21 @@
 """Back ends from Python: loading, generating, refusing and probing. `opencl` really runs."""
 
+import ctypes
 import os
 import pickle
 import signal
 import socket
+import sys
+import tempfile
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import shardwise as sw
-from device_helpers import isolated, on_fake_gpus
-from helpers import assert_same, random_array, refused
+from device_helpers import DenseTensor, fake_torch, free_on_cuda, isolated, on_fake_gpus
+from helpers import assert_same, random_array, refused, sparse_npy
 
 DATA = np.arange(60, dtype=np.float32).reshape(20, 3)
 CODES = {
@@ -171,10 +175,88 @@ def test_a_probe_whose_copy_is_lost_raises():
         sw.probe("cuda")
 
 
+def load_much(backend):
+    """Over 1/64 of a fake device."""
+    with tempfile.TemporaryDirectory() as folder:
+        sparse_npy(f"{folder}/x.npy", (20, 10**6))
+        return sw.load(folder, backend=backend)
+
+
+def use_torch(hip=None, device=0, capturing=lambda: False):
+    cuda = SimpleNamespace(
+        is_initialized=lambda: True,
+        current_device=lambda: device,
+        is_current_stream_capturing=capturing,
+    )
+    sys.modules["torch"] = fake_torch(DenseTensor, hip, cuda=cuda)
+
+
+def index_of(array):
+    return array.__dlpack_device__()[1]
+
+
 @on_fake_gpus
-def test_other_threads_run_while_a_devices_memory_is_freed(folder):
-    array = sw.load(folder, backend="cuda")
-    held = [array, array.__dlpack__(), sw.load(folder, backend="rocm")]
+def test_a_bare_name_is_the_runtimes_current_device(folder):
+    assert index_of(sw.load(folder, backend="rocm")) == 0
+    hip = ctypes.CDLL("libamdhip64.so.7")
+    assert hip.hipSetDevice(1) == 0
+    assert index_of(sw.load(folder, backend="rocm")) == 1
+    assert index_of(sw.load(folder, backend="rocm:0")) == 0
+    assert hip.hipSetDevice(0) == 0
+
+
+@pytest.mark.parametrize(("hip", "expected"), [(None, [1, 0, 0]), ("6.2", [0, 0, 1])])
+@on_fake_gpus
+def test_a_bare_name_is_pytorchs_current_device(folder, hip, expected):
+    use_torch(hip, device=1)
+    found = [index_of(sw.load(folder, backend=name)) for name in ("cuda", "cuda:0", "rocm")]
+    assert found == expected
+
+
+@on_fake_gpus
+def test_a_large_array_is_freed_when_it_is_dropped_and_a_small_one_later(folder):
+    small = sw.load(folder, backend="cuda")
+    free = free_on_cuda()
+    del small
+    assert free_on_cuda() == free
+    load_much("cuda")
+    assert free_on_cuda() > free
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@on_fake_gpus
+def test_nothing_is_freed_while_a_graph_is_captured(folder, library):
+    def capturing():
+        return "FAKE_GPU_CAPTURING" in os.environ
+
+    if library == "torch":
+        use_torch(capturing=capturing)
+    else:
+        cuda = SimpleNamespace(
+            runtime=SimpleNamespace(is_hip=False),
+            get_current_stream=lambda: SimpleNamespace(is_capturing=capturing),
+        )
+        sys.modules["cupy"] = SimpleNamespace(cuda=cuda)
+    array = load_much("cuda")
+    free = free_on_cuda()
+    os.environ["FAKE_GPU_CAPTURING"] = "1"
+    del array
+    del os.environ["FAKE_GPU_CAPTURING"]
+    assert free_on_cuda() == free
+    sw.load(folder, backend="cuda")
+    assert free_on_cuda() > free
+
+
+@on_fake_gpus
+def test_dropping_an_array_keeps_the_exception_that_is_on_its_way():
+    with pytest.raises(ZeroDivisionError):
+        print(load_much("cuda"), 1 / 0)
+
+
+@on_fake_gpus
+def test_other_threads_run_while_a_devices_memory_is_freed():
+    array = load_much("cuda")
+    held = [array, array.__dlpack__(), load_much("rocm")]
     del array
     device, host = socket.socketpair()
     os.environ["FAKE_GPU_FREE_SOCKET"] = str(device.fileno())

@@ -200,7 +200,8 @@ def test_a_pytorch_tensor_is_on_the_back_end_of_its_build(folder, name, hip):
         data_ptr = staticmethod(lambda: memory_of(array).ctypes.data)
 
     sys.modules["torch"] = fake_torch(Tensor, hip)
-    sw.load(folder, rows=slice(None, None, -1), out=Tensor(), backend=name)
+    out = sw.load(folder, rows=slice(None, None, -1), out=Tensor(), backend=name)
+    assert sys.modules["torch"].changed == [out]
     assert_same(array.numpy(), DATA[::-1])
 
 

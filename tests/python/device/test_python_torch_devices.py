@@ -1,13 +1,15 @@
-"""Device arrays and the probe with the real PyTorch. What needs a GPU is skipped without one."""
+"""Device arrays and the probe with the real PyTorch. tests/gpu_kit has what needs a GPU."""
 
 import importlib
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import shardwise as sw
-from device_helpers import isolated
-from helpers import assert_same, refused
+from device_helpers import isolated, on_fake_gpus
+from helpers import refused
 
 pytestmark = pytest.mark.large
 
@@ -35,6 +37,27 @@ def test_pytorch_takes_a_cpu_tile_without_a_copy(folder):
     check_sharing(importlib.import_module("torch"), folder, "cpu")
 
 
+def test_autograd_sees_that_out_has_changed(folder):
+    torch = importlib.import_module("torch")
+    data, weight = torch.zeros(40, 3), torch.zeros(40, 3, requires_grad=True)
+    loss = (data * weight).sum()
+    sw.load(folder, out=data[:20])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        out = torch.zeros(20, 3)
+    assert sw.compare(sw.load(folder, out=out), DATA)
+
+
+@on_fake_gpus
+def test_nvrtc_from_pip_is_used_without_pytorch():
+    assert sw.probe("cuda").parity == "PASS"
+    loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    [nvrtc] = [path for path in loaded if "/libnvrtc.so" in path]
+    assert "/nvidia/cu13/lib/" in nvrtc
+    assert "torch" not in sys.modules
+
+
 @isolated(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="-1")
 def test_with_no_gpu_pytorch_proves_the_cpu_and_refuses_the_rest():
     report = sw.probe("cpu", via="torch")
@@ -42,40 +65,3 @@ def test_with_no_gpu_pytorch_proves_the_cpu_and_refuses_the_rest():
     for name, code in [("cuda", "NVIDIA_CUDA_UNAVAILABLE"), ("rocm", "AMD_ROCM_UNAVAILABLE")]:
         with refused(code, "built for", kind=sw.BackendUnavailable):
             sw.probe(name, via="torch")
-
-
-@isolated
-def test_pytorch_and_shardwise_share_a_gpu(folder):
-    torch = importlib.import_module("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch finds no CUDA or ROCm device")
-    name = "cuda" if torch.version.hip is None else "rocm"
-    report = sw.probe(name, via="torch")
-    assert (report.actual_device, report.result) == (name, sw.probe(name).result)
-    check_sharing(torch, folder, name)
-
-    def keep_the_stream_busy():
-        square = torch.ones(4096, 4096, device="cuda")
-        for _ in range(20):
-            square = square @ square
-
-    with torch.cuda.stream(torch.cuda.Stream()):
-        array = sw.load(folder, backend=name)
-        keep_the_stream_busy()
-        torch.from_dlpack(array).add_(1)
-        assert_same(array.numpy(), DATA + 1)
-
-        whole = torch.empty(4, 3, device="cuda")
-        keep_the_stream_busy()
-        whole.zero_()
-        sw.load(folder, rows=[9, 8], out=whole[1:3])
-        assert whole[:, 0].tolist() == [0, 27, 24, 0]
-
-    for out, backend, message in [
-        (torch.zeros(3, 20, device="cuda").T, None, "C order"),
-        (torch.zeros(20, 3, device="cuda", requires_grad=True), None, "detach"),
-        (torch.zeros(20, 3, device="cuda"), "cpu", f"out is on {name}:0"),
-        (torch.zeros(20, 3), name, "out is on cpu"),
-    ]:
-        with refused(message):
-            sw.load(folder, out=out, backend=backend)

@@ -31,13 +31,24 @@ std::uint32_t choose_group_size(const Device& device, const device::Kernel& kern
                                kernel.largest_group()}));
 }
 
+/// Enough recursions to fill the device, unless their memory would be a large part of it.
+std::uint64_t choose_batch_size(const Device& device, std::uint64_t length) {
+  const device::Driver& driver = *device.driver();
+  // Short rows have small groups, of which a multiprocessor holds more.
+  const std::uint64_t sharing =
+      std::clamp<std::uint64_t>(schur_chunk * schur_largest_group / length, 1, 8);
+  const std::uint64_t to_fill =
+      sharing * driver.multiprocessors() * device::tuning_of(device).groups_per_multiprocessor;
+  const std::uint64_t bytes_each = (3 + schur_notes) * length * sizeof(double);
+  return std::max<std::uint64_t>(1, std::min(to_fill, driver.info().memory / 256 / bytes_each));
+}
+
 }  // namespace
 
 DeviceSolver::DeviceSolver(Device device, std::uint64_t length, std::uint32_t group_size)
     : device_(std::move(device)),
       length_(length),
-      batch_size_(std::clamp<std::uint64_t>(device::staging_bytes / (2 * length * sizeof(double)),
-                                            1, 1024)),
+      batch_size_(choose_batch_size(device_, length)),
       kernel_(compile_for(device_)),
       group_size_(group_size != 0 ? group_size : choose_group_size(device_, *kernel_, length)) {
   auto memory = take_workspace();
@@ -91,24 +102,33 @@ std::vector<GpPart*> DeviceSolver::run(std::span<GpPart* const> parts,
   const std::size_t row_bytes = n * sizeof(double);
   const auto lane = device::lease_lane(device_);
   const auto staging = lane->staging();
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    std::memcpy(&staging[2 * i * row_bytes], parts[i]->column.data(), row_bytes);
-    std::memcpy(&staging[(2 * i + 1) * row_bytes], parts[i]->z.data(), row_bytes);
+  // A launch may have more recursions than the staging holds.
+  const std::size_t staged = staging.size() / (2 * row_bytes);
+  for (std::size_t first = 0; first < parts.size(); first += staged) {
+    const std::size_t count = std::min(staged, parts.size() - first);
+    lane->finish();
+    for (std::size_t i = 0; i < count; ++i) {
+      std::memcpy(&staging[2 * i * row_bytes], parts[first + i]->column.data(), row_bytes);
+      std::memcpy(&staging[(2 * i + 1) * row_bytes], parts[first + i]->z.data(), row_bytes);
+    }
+    lane->upload(staging.first(2 * count * row_bytes), *memory.inputs, 2 * first * row_bytes);
   }
-  const std::size_t result_bytes = row_bytes + sizeof(double);
-  lane->upload(staging.first(2 * parts.size() * row_bytes), *memory.inputs, 0);
   lane->launch(*kernel_, {static_cast<std::uint32_t>(parts.size()), group_size_},
                std::array<device::Argument, 4>{memory.inputs.get(), memory.outputs.get(),
                                                memory.notes.get(), static_cast<std::uint32_t>(n)});
-  lane->download(*memory.outputs, 0, staging.first(parts.size() * result_bytes));
-  lane->finish();
 
+  const std::size_t result_bytes = row_bytes + sizeof(double);
   std::vector<GpPart*> failed;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    double succeeded = 0;
-    std::memcpy(parts[i]->x.data(), &staging[i * result_bytes], row_bytes);
-    std::memcpy(&succeeded, &staging[i * result_bytes + row_bytes], sizeof succeeded);
-    if (succeeded != 1) failed.push_back(parts[i]);
+  for (std::size_t first = 0; first < parts.size(); first += staged) {
+    const std::size_t count = std::min(staged, parts.size() - first);
+    lane->download(*memory.outputs, first * result_bytes, staging.first(count * result_bytes));
+    lane->finish();
+    for (std::size_t i = 0; i < count; ++i) {
+      double succeeded = 0;
+      std::memcpy(parts[first + i]->x.data(), &staging[i * result_bytes], row_bytes);
+      std::memcpy(&succeeded, &staging[i * result_bytes + row_bytes], sizeof succeeded);
+      if (succeeded != 1) failed.push_back(parts[first + i]);
+    }
   }
   return failed;
 }

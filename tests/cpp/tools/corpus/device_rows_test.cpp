@@ -2,7 +2,9 @@
 #include <random>
 
 #include "backends.hpp"
-#include "device/driver.hpp"
+#include "base/arithmetic.hpp"
+#include "device/resources.hpp"
+#include "frozen_rows.hpp"
 #include "support.hpp"
 #include "tools/corpus/synth/device_solver.hpp"
 
@@ -60,6 +62,30 @@ TEST_P(DeviceRows, RecipesGiveTheCpusRowsWithAnyThreads) {
     EXPECT_EQ(digest(take(moved.rows(rows), {9, 2, 9})),
               digest(recipe.rows(std::vector<std::uint64_t>{9, 2, 9})));
   }
+}
+
+// The digests are those of frozen_test.cpp.
+TEST_P(DeviceRows, HaveTheFrozenDigests) {
+  const auto digest_of = [&](const corpus::RecipeOptions& options, std::size_t first_rows) {
+    return digest(corpus::Recipe(options).on(device_).rows(frozen_rows(first_rows)));
+  };
+  EXPECT_EQ(digest_of({}, 40), "xxh128-sum-v1:ad137081f99885882f3978c542f9aa69");
+  EXPECT_EQ(digest_of({.shard = 1, .length = 16}, 1000),
+            "xxh128-sum-v1:78eb24182199dfe9e7dd487b3c9c9e18");
+  EXPECT_EQ(digest_of({.recipe = "kernelsynth"}, 60),
+            "xxh128-sum-v1:ceb8443e7d08544a32ef6ec806cd416e");
+}
+
+TEST_P(DeviceRows, ALaunchFillsTheDeviceThoughTheStagingIsSmaller) {
+  const std::uint64_t multiprocessors = device_.driver()->multiprocessors();
+  EXPECT_GE(corpus::DeviceSolver(device_, 4096).batch_size(), multiprocessors);
+
+  device::retune(device_, {.staging_bytes = MiB, .groups_per_multiprocessor = 40});
+  const corpus::Recipe recipe(corpus::RecipeOptions{.length = 1024, .family = corpus::Family::gp});
+  EXPECT_GT(corpus::DeviceSolver(device_, 1024).batch_size() * 2 * 1024 * sizeof(double), 2 * MiB);
+  EXPECT_EQ(digest(recipe.on(device_).rows(RowRange{0, 200}), {1}),
+            digest(recipe.rows(RowRange{0, 200})));
+  device::retune(device_, {});
 }
 
 TEST_P(DeviceRows, ARecipeWithNoGpRowsDoesNotClaimTheDevice) {

@@ -4,10 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <numeric>
 #include <string>
 #include <vector>
 
+#include "frozen_rows.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/recipe.hpp"
 #include "shardwise/views.hpp"
@@ -19,16 +19,6 @@
 namespace shardwise::corpus {
 namespace {
 
-constexpr std::uint64_t last_row = std::uint64_t{1} << 63;
-
-/// The first rows, and some that need the high bits of the counter.
-std::vector<std::uint64_t> some_rows(std::size_t first_rows) {
-  std::vector<std::uint64_t> rows(first_rows);
-  std::iota(rows.begin(), rows.end(), 0);
-  rows.insert(rows.end(), {62'499, 62'500, 1ULL << 32, 1'000'000'000'000, last_row - 1, last_row});
-  return rows;
-}
-
 template <class T>
 std::string digest_of(const std::vector<T>& values, Scalar type) {
   return digest(view(values.data(), {type, {values.size()}}));
@@ -37,7 +27,7 @@ std::string digest_of(const std::vector<T>& values, Scalar type) {
 /// Each target gets a new recipe, so that it computes its own tables of lags.
 void expect_digest(const RecipeOptions& options, std::size_t first_rows, const std::string& hex) {
   const auto expect_with = [&](unsigned threads) {
-    EXPECT_EQ(digest(Recipe(options).rows(some_rows(first_rows)), {threads}),
+    EXPECT_EQ(digest(Recipe(options).rows(test::frozen_rows(first_rows)), {threads}),
               "xxh128-sum-v1:" + hex)
         << threads << " threads";
   };
@@ -63,7 +53,7 @@ TEST(Frozen, ARowOfTheGreatestLength) {
 }
 
 TEST(Frozen, StoredValuesAndScaleFactors) {
-  const std::vector<std::uint64_t> rows = some_rows(200);
+  const std::vector<std::uint64_t> rows = test::frozen_rows(200);
   test::for_each_simd_target([&] {
     const Recipe recipe({.length = 300});
     const NormalisedRows stored = normalise(recipe.rows(rows), {});
