@@ -12,7 +12,7 @@ from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import scaling, compare, loader, scale, stores
+from bench.verbs import compare, loader, scale, scaling, stores
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,

@@ -39,5 +39,7 @@ def _search(path: str, pattern: str) -> str:
 def _file_system(folder: Path) -> str:
     mounts = [line.split()[:3] for line in Path("/proc/mounts").read_text().splitlines()]
     above = [mount for mount in reversed(mounts) if folder.resolve().is_relative_to(mount[1])]
+    if not above:  # As in a chroot.
+        return "unknown"
     device, _, kind = max(above, key=lambda mount: len(mount[1]))
     return f"{kind} on {device}"

@@ -76,9 +76,7 @@ def main() -> None:
     size = sum(file.stat().st_size for file in KIT.rglob("*") if file.is_file())
     if size > MOST_BYTES:
         sys.exit(f"error: {KIT} has {size / 2**20:.0f} MiB, and the limit is {MOST_BYTES >> 20}.")
-    print(
-        f"{KIT} has {size / 2**20:.0f} MiB. Copy it to the GPU's machine, and run `check cuda` in it."
-    )
+    print(f"{KIT} has {size / 2**20:.0f} MiB. On the GPU's machine, run its `check cuda`.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Loading and generating on the first device of each back end that is available."""
 
 import importlib.util
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -86,6 +87,7 @@ def safetensors_onto(backend: str, device: sw.DeviceInfo, settings: Settings) ->
     if peer is None:
         return Result(f"no PyTorch runs on {backend}")
     save_file({"x": array}, path)
+    os.sync()
     ours = Contender(
         f"sw.load onto {backend}",
         lambda: sw.load(path, threads=settings.threads, backend=backend),
@@ -110,9 +112,10 @@ def gp_rows_on(backend: str, device: sw.DeviceInfo, settings: Settings) -> Resul
     expected = sw.corpus.generate(range(count), recipe=recipe)
 
     def generating(name: str) -> Contender:
+        placed = sw.corpus.Recipe(family="gp", length=corpus.LENGTH, backend=name)
         return Contender(
             f"gp on {name}",
-            lambda: sw.corpus.generate(range(count), recipe=recipe, threads=threads, backend=name),
+            lambda: sw.corpus.generate(range(count), recipe=placed, threads=threads),
             lambda rows: np.array_equal(rows, expected),
         )
 

@@ -54,7 +54,10 @@ def scan(
                 work[:] = [set_up()]
                 work[0]()  # The first call pins the staging.
 
-            return Contender(name, lambda: work.pop()(), is_right, prepare)
+            def run() -> Any:
+                return work.pop()()
+
+            return Contender(name, run, is_right, prepare)
 
         as_built = ", ".join(f"{key}={getattr(built, key)}" for key in sizes)
         contenders = [contender("as built")] + [
@@ -91,19 +94,20 @@ def device_scan(settings: Settings) -> Result:
 
 
 def scan_launch(backend: str, device: sw.DeviceInfo, settings: Settings) -> Result:
-    rows = range(settings.scaled(64 if device.is_cpu else 16384))
+    # On 132 multiprocessors, every size in the scan divides this into equal shares for the threads.
+    rows = range(settings.scaled(64 if device.is_cpu else 2376 * min(settings.threads, 16)))
     expected = sw.corpus.generate(rows, family="gp", length=LENGTH)
 
     def set_up() -> Callable[[], Any]:
         recipe = sw.corpus.Recipe(family="gp", length=LENGTH, backend=backend)
-        return lambda: sw.corpus.generate(rows, recipe=recipe)
+        return lambda: sw.corpus.generate(rows, recipe=recipe, threads=min(settings.threads, 16))
 
     return scan(
         backend,
         {**LAUNCH_SIZES},
         set_up,
         lambda generated: np.array_equal(generated, expected),
-        settings.rounds(3),
+        settings.rounds(2),
         None,
     )
 

@@ -83,7 +83,6 @@ def _tensorstore(threads: int, driver: str, chunk_mib: int) -> Store:
 
 def _safetensors(threads: int) -> Store:
     import safetensors.numpy
-
     import torch
 
     torch.set_num_threads(threads)

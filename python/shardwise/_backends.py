@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import re
 import sys
+import threading
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -23,7 +24,12 @@ def _torch_on_a_gpu() -> Any:
 
 
 def may_wait_for_device() -> bool:
-    """Not while this thread captures a graph, which a wait would break. The extension asks."""
+    """Whether dropping an array may wait for the device, which would break a graph's capture.
+
+    A thread can see only its own capture, and it is the main one that usually captures.
+    """
+    if threading.get_ident() != threading.main_thread().ident:
+        return False
     torch, cupy = _torch_on_a_gpu(), sys.modules.get("cupy")
     if torch and torch.cuda.is_current_stream_capturing():
         return False
@@ -34,9 +40,9 @@ def may_wait_for_device() -> bool:
 
 @functools.cache
 def _load_nvrtc_from_pip() -> None:
-    """The library uses a copy that is loaded, but cannot see where this interpreter imports from."""
+    """The library uses a copy that is loaded, but does not know Python's import path."""
     spec = importlib.util.find_spec("nvidia")
-    folders = list(spec and spec.submodule_search_locations or ())
+    folders = list((spec and spec.submodule_search_locations) or ())
     for pattern in "cu[0-9]*/lib/libnvrtc.so.*", "cuda_nvrtc/lib/libnvrtc.so.*":
         for path in [path for folder in folders for path in Path(folder).glob(pattern)][:1]:
             with contextlib.suppress(OSError):  # If none serves, compiling says what to install.

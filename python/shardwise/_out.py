@@ -23,7 +23,7 @@ def _require_writable(out: Any) -> None:
 
 
 def _mark_changed(out: object) -> None:
-    """So that autograd refuses a gradient that needs the old values. A failed load may write too."""
+    """Tells autograd. It comes before the load, since one that fails may have written too."""
     if _memory.is_torch_tensor(out):
         sys.modules["torch"].autograd.graph.increment_version(out)
 

@@ -31,6 +31,7 @@ void bind_array(nb::module_& module);
 void bind_compare(nb::module_& module);
 void bind_corpus(nb::module_& module);
 void bind_device(nb::module_& module);
+void bind_dlpack(nb::module_& module);
 void bind_verbs(nb::module_& module);
 
 /// Raises the package's exception for a `kind` that its `from_native` knows.

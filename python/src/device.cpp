@@ -1,11 +1,9 @@
 #include "shardwise/device.hpp"
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -47,6 +45,12 @@ nb::tuple probe_device(const Device& device) {
                         report.transfer_inclusive_seconds, report.result);
 }
 
+int raise_again(void* exception) {
+  const nb::object raised = nb::steal(static_cast<PyObject*>(exception));
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  return -1;
+}
+
 /// Frees the memory that the device keeps, if it is worth a wait and the wait is allowed.
 void release_kept_memory(const Device& device) noexcept {
   // A DLPack consumer may let go from any thread, and after Python has shut down.
@@ -65,8 +69,13 @@ void release_kept_memory(const Device& device) noexcept {
       const Work work;
       device.release_memory();
     }
-  } catch (const nb::python_error&) {
-    // The memory stays until the next load.
+  } catch (nb::python_error& error) {
+    // The memory stays until the next load. A signal's handler may have asked Python to stop.
+    if (error.matches(PyExc_Exception)) {
+      error.discard_as_unraisable("dropping a shardwise.DeviceArray");
+    } else {
+      Py_AddPendingCall(raise_again, error.value().inc_ref().ptr());
+    }
   }
   PyGILState_Release(state);
 }
@@ -107,82 +116,6 @@ auto load_tile_pairs(const Array& array, const std::vector<Device>& devices, uns
     pairs.emplace_back(tile.first_row, released_on_drop(std::move(tile.array)));
   }
   return pairs;
-}
-
-// A DeviceArray is exported as a DLPack capsule. A consumer renames the capsule and later calls the
-// deleter, from any thread and perhaps after Python has shut down. So, unlike nanobind's own
-// export, this one holds no Python object.
-
-/// DLManagedTensor
-struct Legacy {
-  static constexpr const char* capsule_name = "dltensor";
-
-  nb::dlpack::dltensor tensor;
-  void* context = nullptr;
-  void (*deleter)(Legacy*) = nullptr;
-};
-
-/// DLManagedTensorVersioned. Version 1.1 is the first with float8.
-struct Versioned {
-  static constexpr const char* capsule_name = "dltensor_versioned";
-  static constexpr std::uint64_t is_copied = 2;
-
-  std::uint32_t major = 1;
-  std::uint32_t minor = 1;
-  void* context = nullptr;
-  void (*deleter)(Versioned*) = nullptr;
-  std::uint64_t flags = 0;
-  nb::dlpack::dltensor tensor;
-};
-
-/// All that a tensor points to.
-template <class Managed>
-struct Export {
-  DeviceArray array;
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;
-  Managed managed{};
-};
-
-template <class Managed>
-void delete_unless_consumed(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, Managed::capsule_name) == 0) return;
-  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::capsule_name));
-  managed->deleter(managed);
-}
-
-std::vector<std::int64_t> strides_in_c_order(const Shape& shape) {
-  std::vector<std::int64_t> strides(shape.size());
-  std::uint64_t stride = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    strides[axis] = static_cast<std::int64_t>(stride);
-    stride *= shape[axis];
-  }
-  return strides;
-}
-
-template <class Managed>
-nb::object make_capsule(const DeviceArray& array, std::int32_t device_type, std::uint8_t type_code,
-                        bool copied) {
-  const Shape& shape = array.spec().shape;
-  auto held = std::make_unique<Export<Managed>>(
-      Export<Managed>{array, {shape.begin(), shape.end()}, strides_in_c_order(shape)});
-  Managed& managed = held->managed;
-  managed.tensor = {
-      .data = array.handle(),
-      .device = {device_type, static_cast<std::int32_t>(array.device().index())},
-      .ndim = static_cast<std::int32_t>(shape.size()),
-      .dtype = {type_code, static_cast<std::uint8_t>(8 * array.spec().dtype.itemsize()), 1},
-      .shape = held->shape.data(),
-      .strides = held->strides.data()};
-  managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->context); };
-  if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = copied ? Managed::is_copied : 0;
-
-  PyObject* capsule =
-      PyCapsule_New(&managed, Managed::capsule_name, delete_unless_consumed<Managed>);
-  if (capsule == nullptr) throw nb::python_error();
-  managed.context = held.release();
-  return nb::steal(capsule);
 }
 
 }  // namespace
@@ -229,9 +162,6 @@ void bind_device(nb::module_& module) {
   module.def("load_onto", load_onto);
   module.def("load_at", load_at);
   module.def("load_tiles", load_tile_pairs);
-
-  module.def("legacy_capsule", make_capsule<Legacy>);
-  module.def("versioned_capsule", make_capsule<Versioned>);
 }
 
 }  // namespace shardwise::python

@@ -101,5 +101,6 @@ NB_MODULE(_native, module) {
   python::bind_compare(module);
   python::bind_corpus(module);
   python::bind_device(module);
+  python::bind_dlpack(module);
   python::bind_verbs(module);
 }

@@ -11,8 +11,8 @@ import numpy as np
 from shardwise import _native
 
 SKIPPED = 77
-# Less than a block, part of a launch, and many rounds of a whole one. Each call begins where the one
-# before it ended.
+# Less than a block, part of a launch, and many rounds of a whole one. Each call begins where the
+# one before it ended.
 COUNTS = [5, 4096, 1_000_003, 32 * 4096, 1]
 
 

@@ -1,6 +1,8 @@
 """Tests and times one back end, with the programs that the kit carries. It installs nothing."""
 
 import argparse
+import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -21,17 +23,17 @@ PYTHON = [sys.executable, "-B"]
 ALL_SECONDS = 450
 SKIPPED = 77
 FILES = ("summary.txt", "checks.log", "sanitizer.log", "benchmarks.log", "benchmarks.json")
-BENCHMARKS = {
-    "device-load": 60,
-    "device-gp": 90,
-    "device-safetensors": 60,
-    "device-scan": 90,
-    "launch-scan": 60,
-    "threads": 60,
-}
+BENCHMARKS = (
+    "device-load",
+    "device-gp",
+    "device-safetensors",
+    "device-scan",
+    "launch-scan",
+    "threads",
+)
 PROBE = "import shardwise as sw, sys; print(sw.probe(sys.argv[1]))"
 GP_ROWS = (
-    "import shardwise as sw; sw.corpus.generate(range(4), family='gp', length=512, backend='cuda')"
+    "import shardwise as sw; sw.corpus.generate(range(2), family='gp', length={}, backend='cuda')"
 )
 
 
@@ -70,8 +72,8 @@ def checks(backend):
 def benchmarks(backend, quick, scratch):
     command = [*PYTHON, "-m", "bench", "--backend", backend, "--dir", scratch, *["--quick"] * quick]
     return [
-        Step(name, [*command, name, "--json", scratch / f"{name}.json"], seconds, "benchmarks.log")
-        for name, seconds in BENCHMARKS.items()
+        Step(name, [*command, name, "--json", scratch / f"{name}.json"], 90, "benchmarks.log")
+        for name in BENCHMARKS
     ]
 
 
@@ -89,8 +91,8 @@ def sanitized(backend):
         return Step(f"{name} under {tool}", command, 60, "sanitizer.log", why_not=why_not)
 
     return [
-        step("gp rows", "memcheck", "-c", GP_ROWS),
-        step("gp rows", "racecheck", "-c", GP_ROWS),
+        step("gp rows", "memcheck", "-c", GP_ROWS.format(4200)),  # Two tiles, and a ragged end.
+        step("gp rows", "racecheck", "-c", GP_ROWS.format(1100)),  # Several warps.
         step("sharing with PyTorch", "memcheck", KIT / "sharing.py", "torch", backend),
         step("sharing with CuPy", "memcheck", KIT / "sharing.py", "cupy", backend),
     ]
@@ -138,6 +140,10 @@ def execute(command, seconds, env):
         return status, output.read()
 
 
+def figures_in(output, step):
+    return "".join(re.findall(rf"^{step.name}: .*(?:\n  .*)*", output, re.MULTILINE))
+
+
 def run(step, seconds_left, env):
     """The verdict, its reason, and all that the step printed."""
     if step.why_not:
@@ -162,20 +168,42 @@ def run(step, seconds_left, env):
             line.strip()[:200] for line in said if re.search(r"(?i)(error|unavailable):", line)
         ]
         return "FAILED", f"status {status}: {(causes or [last_line])[-1]}", output
+    if step.name in BENCHMARKS and "\n  " not in (figures := figures_in(output, step)):
+        return "skipped", figures.partition(": ")[2], output
     return "passed", last_line if step.quotes_last_line else "", output
 
 
 def parse_arguments():
-    parser = argparse.ArgumentParser(prog="check", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="check", description=__doc__, epilog="The variable PYTHON names the interpreter."
+    )
     parser.add_argument("backend", choices=["cuda", "rocm", "xpu", "opencl"])
     parser.add_argument("--quick", action="store_true", help="tiny benchmarks, to try the kit out")
+    parser.add_argument("--only", nargs="+", metavar="TEXT", help="the steps whose names have it")
     default = time.strftime("gpu-check-%Y%m%d-%H%M%S")
-    parser.add_argument("--out", type=Path, default=default, metavar="DIR", help="for the results")
+    parser.add_argument("--out", type=Path, default=default, metavar="DIR", help=f"({default})")
     arguments = parser.parse_args()
+    if not (3, 11) <= sys.version_info[:2] <= (3, 15) or not importlib.util.find_spec("numpy"):
+        parser.error(f"{sys.executable} is not Python 3.11 to 3.15 with NumPy. Set PYTHON to one.")
+    for text in arguments.only or ():
+        if not any(text in step.name for step in all_steps(arguments, Path())):
+            parser.error(f"no step has {text!r} in its name.")
     for name in FILES:
         if (arguments.out / name).exists():
             parser.error(f"{arguments.out / name} exists already. Name another folder with --out.")
+    try:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+        (arguments.out / "summary.txt").touch()
+    except OSError as error:
+        parser.error(f"{arguments.out}: {error.strerror}. Name another folder with --out.")
     return arguments
+
+
+def all_steps(arguments, scratch):
+    """In the order of their worth, in case time runs out."""
+    backend = arguments.backend
+    kernel, sharing = (checked := sanitized(backend))[:2], checked[2:]
+    return [*checks(backend), *kernel, *benchmarks(backend, arguments.quick, scratch), *sharing]
 
 
 def append(path, text):
@@ -183,48 +211,60 @@ def append(path, text):
         print(text, file=file)
 
 
-def main():
-    arguments = parse_arguments()
-    backend, out, began = arguments.backend, arguments.out, time.monotonic()
-    out.mkdir(parents=True, exist_ok=True)
+def merge_results(scratch, path):
+    results = [json.loads(file.read_text()) for file in sorted(scratch.glob("*.json"))]
+    merged = {name: one for file in results for name, one in file["benchmarks"].items()}
+    path.write_text(json.dumps({**results[0], "benchmarks": merged}, indent=2))
 
-    def say(text):
-        print(text, flush=True)
-        append(out / "summary.txt", text)
 
-    say(f"shardwise {(KIT / 'VERSION').read_text().strip()} on {backend}, Python {sys.version}")
-    verdicts, figures = [], []
+def run_all(arguments, began):
+    """Yields each step with its verdict, its reason, its seconds and its output."""
     with tempfile.TemporaryDirectory(prefix="shardwise-kit-") as folder:
-        scratch = Path(folder)
-        env = environment(backend, scratch)
-        timed = benchmarks(backend, arguments.quick, scratch)
-        for step in [*checks(backend), *timed, *sanitized(backend)]:
+        env = environment(arguments.backend, Path(folder))
+        for step in all_steps(arguments, Path(folder)):
+            if arguments.only and not any(text in step.name for text in arguments.only):
+                continue
             start = time.monotonic()
             verdict, reason, output = run(step, ALL_SECONDS - (start - began), env)
-            verdicts.append(verdict)
-            say(f"{verdict:<8}{time.monotonic() - start:4.0f} s  {step.name}  {reason}".rstrip())
             if output:
-                append(out / step.log, f"== {step.name}\n{output}")
-            if step in timed and verdict == "passed":
-                figures += re.findall(rf"^{step.name}: .*(?:\n  .*)*", output, re.MULTILINE)
-                results = [json.loads(path.read_text()) for path in sorted(scratch.glob("*.json"))]
-                merged = {name: one for file in results for name, one in file["benchmarks"].items()}
-                text = json.dumps({**results[0], "benchmarks": merged}, indent=2)
-                (out / "benchmarks.json").write_text(text)
+                append(arguments.out / step.log, f"== {step.name}\n{output}")
+            if step.name in BENCHMARKS and verdict == "passed":
+                merge_results(Path(folder), arguments.out / "benchmarks.json")
+            yield step, verdict, reason, time.monotonic() - start, output
 
-    for text in figures:
-        say(f"\n{text}")
-    if arguments.quick:
-        say("\nA quick run: the inputs are too small for the figures to mean anything.")
-    counts = ", ".join(
-        f"{verdicts.count(one)} {one.lower()}" for one in ("passed", "FAILED", "skipped")
-    )
-    failed = "FAILED" in verdicts
-    say(
-        f"\n{'FAIL' if failed else 'PASS'} on {backend} in {time.monotonic() - began:.0f} s: {counts}."
-    )
-    print(f"The summary and the logs are in {out}.")
-    return int(failed)
+
+def main():
+    arguments, began = parse_arguments(), time.monotonic()
+    backend, verdicts, figures = arguments.backend, [], []
+    for number in signal.SIGHUP, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+
+    def say(text):
+        append(arguments.out / "summary.txt", text)
+        with contextlib.suppress(OSError):  # The terminal may have gone.
+            print(text, flush=True)
+
+    version = (KIT / "VERSION").read_text().strip()
+    say(f"shardwise {version} on {backend}, Python {sys.version.split()[0]} ({sys.executable})")
+    try:
+        for step, verdict, reason, seconds, output in run_all(arguments, began):
+            verdicts.append(verdict)
+            say(f"{verdict:<8}{seconds:4.0f} s  {step.name}  {reason}".rstrip())
+            if step.name in BENCHMARKS and verdict == "passed":
+                figures.append(figures_in(output, step))
+    except KeyboardInterrupt:
+        verdicts.append("FAILED")
+        say("FAILED  The run was interrupted.")
+
+    if figures:
+        say("\n" + "\n\n".join(figures) + "\n\nRatios are of speeds: above 1, the first is faster.")
+    if figures and arguments.quick:
+        say("A quick run: the inputs are too small for the figures to mean anything.")
+    counts = [f"{verdicts.count(one)} {one.lower()}" for one in ("passed", "FAILED", "skipped")]
+    outcome = "FAIL" if "FAILED" in verdicts else "PASS"
+    say(f"\n{outcome} on {backend} in {time.monotonic() - began:.0f} s: {', '.join(counts)}.")
+    print(f"The summary and the logs are in {arguments.out}.")
+    return int(outcome == "FAIL")
 
 
 if __name__ == "__main__":

@@ -269,7 +269,7 @@ def main(name, backend):
             except Exception:
                 traceback.print_exc()
                 failed.append(check.__name__)
-    print(f"failed: {', '.join(failed)}" if failed else f"on {library.backend}")
+    print(f"failed: {', '.join(failed)}" if failed else f"with tensors on {library.backend}")
     return int(bool(failed))
 
 

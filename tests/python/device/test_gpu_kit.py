@@ -34,8 +34,8 @@ def check(tmp_path):
     assert KIT.exists(), "run `make gpu-kit`"
     copy = shutil.copytree(KIT, tmp_path / "a copy")
 
-    def run(backend, **environment):
-        command = [copy / "check", backend, "--quick", "--out", tmp_path / "out"]
+    def run(backend, *options, **environment):
+        command = [copy / "check", backend, *options, "--quick", "--out", tmp_path / "out"]
         env = {**os.environ, "PYTHON": sys.executable, **environment}
         return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
@@ -52,7 +52,7 @@ def test_it_passes_on_opencl_and_keeps_its_results(check, tmp_path):
     for step in "conformance", "frozen digests", "sharing with PyTorch":
         assert any(step in line for line in passed), summary
     expected = script("run.py").BENCHMARKS
-    assert json.loads((out / "benchmarks.json").read_text())["benchmarks"].keys() == expected.keys()
+    assert json.loads((out / "benchmarks.json").read_text())["benchmarks"].keys() == set(expected)
     assert len(list(out.iterdir())) <= 8
 
     assert "exists already" in check("opencl").stderr
@@ -66,6 +66,15 @@ def test_an_absent_back_end_fails_and_the_rest_still_runs(check):
     assert "NVIDIA_CUDA_UNAVAILABLE" in result.stdout
     passed = [line.split()[3] for line in result.stdout.splitlines() if line.startswith("passed")]
     assert passed == ["devices", "threads"], result.stdout
+
+
+@large
+def test_steps_can_be_chosen_and_one_that_lacks_a_package_is_skipped(check, tmp_path):
+    assert "no step has 'nothing'" in check("opencl", "--only", "nothing").stderr
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['safetensors'] = None")
+    result = check("opencl", "--only", "conformance", "safetensors", PYTHONPATH=str(tmp_path))
+    assert "safetensors is not installed" in result.stdout
+    assert "1 passed, 0 failed, 1 skipped" in result.stdout
 
 
 def test_the_check_of_normals_notices_another_geometry():

@@ -248,6 +248,30 @@ def test_nothing_is_freed_while_a_graph_is_captured(folder, library):
 
 
 @on_fake_gpus
+def test_another_thread_frees_nothing_since_it_cannot_see_a_capture():
+    held = [load_much("cuda")]
+    os.environ["FAKE_GPU_CAPTURING"] = "1"
+    dropping = threading.Thread(target=held.clear)
+    dropping.start()
+    dropping.join()
+    del os.environ["FAKE_GPU_CAPTURING"]
+    assert not held
+
+
+@on_fake_gpus
+def test_an_interrupt_is_not_lost_while_an_array_is_dropped():
+    use_torch(capturing=lambda: signal.raise_signal(signal.SIGINT))
+
+    def drop_and_go_on():
+        load_much("cuda")
+        for _ in range(1000):
+            os.getpid()
+
+    with pytest.raises(KeyboardInterrupt):
+        drop_and_go_on()
+
+
+@on_fake_gpus
 def test_dropping_an_array_keeps_the_exception_that_is_on_its_way():
     with pytest.raises(ZeroDivisionError):
         print(load_much("cuda"), 1 / 0)

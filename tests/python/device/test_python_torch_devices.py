@@ -49,6 +49,15 @@ def test_autograd_sees_that_out_has_changed(folder):
     assert sw.compare(sw.load(folder, out=out), DATA)
 
 
+@isolated
+def test_a_capsule_that_pytorch_refuses_is_deleted_once(folder):
+    torch, array = importlib.import_module("torch"), sw.load(folder, backend="opencl")
+    for _ in range(3):
+        with pytest.raises((RuntimeError, BufferError)):
+            torch.from_dlpack(array)
+    assert sw.compare(array.numpy(), DATA)
+
+
 @on_fake_gpus
 def test_nvrtc_from_pip_is_used_without_pytorch():
     assert sw.probe("cuda").parity == "PASS"

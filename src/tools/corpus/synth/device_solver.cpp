@@ -31,6 +31,10 @@ std::uint32_t choose_group_size(const Device& device, const device::Kernel& kern
                                kernel.largest_group()}));
 }
 
+std::uint64_t bytes_per_recursion(std::uint64_t length) {
+  return (3 + schur_notes) * length * sizeof(double);
+}
+
 /// Enough recursions to fill the device, unless their memory would be a large part of it.
 std::uint64_t choose_batch_size(const Device& device, std::uint64_t length) {
   const device::Driver& driver = *device.driver();
@@ -39,8 +43,8 @@ std::uint64_t choose_batch_size(const Device& device, std::uint64_t length) {
       std::clamp<std::uint64_t>(schur_chunk * schur_largest_group / length, 1, 8);
   const std::uint64_t to_fill =
       sharing * driver.multiprocessors() * device::tuning_of(device).groups_per_multiprocessor;
-  const std::uint64_t bytes_each = (3 + schur_notes) * length * sizeof(double);
-  return std::max<std::uint64_t>(1, std::min(to_fill, driver.info().memory / 256 / bytes_each));
+  return std::max<std::uint64_t>(
+      1, std::min(to_fill, driver.info().memory / 256 / bytes_per_recursion(length)));
 }
 
 }  // namespace
@@ -51,28 +55,34 @@ DeviceSolver::DeviceSolver(Device device, std::uint64_t length, std::uint32_t gr
       batch_size_(choose_batch_size(device_, length)),
       kernel_(compile_for(device_)),
       group_size_(group_size != 0 ? group_size : choose_group_size(device_, *kernel_, length)) {
-  auto memory = take_workspace();
+  // Together they stay within what a driver may keep once they are dropped.
+  workspaces_.resize(std::clamp<std::uint64_t>(
+      device_.driver()->info().memory / 64 / (batch_size_ * bytes_per_recursion(length)), 1, 64));
+  for (Workspace& one : workspaces_) idle_.push_back(&one);
+  const auto memory = take_workspace();
   owner_ = memory->outputs->owner();
   device::require_owner(device_, owner_);
   require_same_bits(*memory);
-  idle_.push_back(std::move(memory));
 }
 
-std::unique_ptr<DeviceSolver::Workspace> DeviceSolver::take_workspace() const {
-  {
-    const std::lock_guard lock(os::fork_safe_mutex<DeviceSolver>());
-    if (!idle_.empty()) {
-      auto memory = std::move(idle_.back());
-      idle_.pop_back();
-      return memory;
-    }
-  }
+std::shared_ptr<DeviceSolver::Workspace> DeviceSolver::take_workspace() const {
+  std::unique_lock lock(os::fork_safe_mutex<DeviceSolver>());
+  returned_.wait(lock, [&] { return !idle_.empty(); });
+  Workspace* const taken = idle_.back();
+  idle_.pop_back();
+  lock.unlock();
+  std::shared_ptr<Workspace> memory(taken, [this](Workspace* done) {
+    const std::lock_guard held(os::fork_safe_mutex<DeviceSolver>());
+    idle_.push_back(done);
+    returned_.notify_one();
+  });
+  if (memory->inputs) return memory;
   const auto allocate = [&](std::uint64_t doubles) {
     return device::allocate(device_, batch_size_ * doubles * sizeof(double), "a batch of gp rows");
   };
   try {
-    return std::make_unique<Workspace>(
-        Workspace{allocate(2 * length_), allocate(length_ + 1), allocate(schur_notes * length_)});
+    *memory = {allocate(2 * length_), allocate(length_ + 1), allocate(schur_notes * length_)};
+    return memory;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
     fail_on(error.kind(), device_.label(),
@@ -82,7 +92,8 @@ std::unique_ptr<DeviceSolver::Workspace> DeviceSolver::take_workspace() const {
 
 void DeviceSolver::solve_all(std::vector<GpPart*> parts) const {
   std::erase_if(parts, [](const GpPart* part) { return part->column.empty(); });
-  auto memory = take_workspace();
+  (void)device_.driver();  // It refuses a forked child, which could wait here for ever.
+  const auto memory = take_workspace();
   while (!parts.empty()) {
     const std::size_t count = std::min<std::size_t>(parts.size(), batch_size_);
     const auto failed = run(std::span(parts).last(count), *memory);
@@ -92,8 +103,6 @@ void DeviceSolver::solve_all(std::vector<GpPart*> parts) const {
       parts.push_back(part);
     }
   }
-  const std::lock_guard lock(os::fork_safe_mutex<DeviceSolver>());
-  idle_.push_back(std::move(memory));
 }
 
 std::vector<GpPart*> DeviceSolver::run(std::span<GpPart* const> parts,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -32,7 +33,8 @@ class DeviceSolver {
     std::shared_ptr<device::Buffer> inputs, outputs, notes;
   };
 
-  [[nodiscard]] std::unique_ptr<Workspace> take_workspace() const;
+  /// Waits for one to be idle, which it is again when the pointer is dropped.
+  [[nodiscard]] std::shared_ptr<Workspace> take_workspace() const;
   /// Returns the parts whose recursion failed. They all have one length, at most the solver's.
   [[nodiscard]] std::vector<GpPart*> run(std::span<GpPart* const> parts,
                                          const Workspace& memory) const;
@@ -44,8 +46,10 @@ class DeviceSolver {
   std::shared_ptr<const device::Kernel> kernel_;
   std::uint32_t group_size_;
   Owner owner_;
-  /// Kept between batches, since freeing device memory waits for everybody's kernels.
-  mutable std::vector<std::unique_ptr<Workspace>> idle_;
+  /// Each gets its memory when it is first taken, and keeps it between batches.
+  std::vector<Workspace> workspaces_;
+  mutable std::vector<Workspace*> idle_;
+  mutable std::condition_variable returned_;
 };
 
 }  // namespace shardwise::corpus
