@@ -11,6 +11,7 @@
 #include "device/driver.hpp"
 #include "device/resources.hpp"
 #include "shardwise/device_array.hpp"
+#include "shardwise/error.hpp"
 
 namespace shardwise::python {
 namespace {
