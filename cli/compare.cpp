@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "common.hpp"
 #include "shardwise/parity.hpp"
-#include "verbs/compare/report_files.hpp"
+#include "verbs/compare/report.hpp"
 #include "verbs/spread.hpp"
 
 namespace shardwise::cli {

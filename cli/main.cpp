@@ -10,7 +10,7 @@
 #include "common.hpp"
 #include "formats/place.hpp"
 #include "ranks/collective.hpp"
-#include "ranks/launcher.hpp"
+#include "ranks/placement.hpp"
 
 namespace shardwise::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "formats/open/dataset.hpp"
 #include "shardwise/array_set.hpp"
 #include "shardwise/parity.hpp"
-#include "verbs/compare/report_files.hpp"
+#include "verbs/compare/report.hpp"
 
 namespace shardwise::python {
 namespace {

@@ -13,7 +13,7 @@
 #include "base/os/publication.hpp"
 #include "bindings.hpp"
 #include "formats/settings_file.hpp"
-#include "ranks/launcher.hpp"
+#include "ranks/placement.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/ranks.hpp"

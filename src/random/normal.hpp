@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "random/pcg64.hpp"
+#include "random/numpy_generator.hpp"
 
 namespace shardwise::ziggurat {
 

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <span>
+
 // Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits as a function of a counter
 // and a key, so that any part of a stream can be made without the parts before it.
 
-#include <array>
-#include <cstdint>
+// Arrays of draws in which element i is a function of one Philox block, that of the counter with
+// i / 2 added to its first word. Nothing is rejected, so elements can be made in any order, and
+// every machine gives the same bits. Frozen bytes depend on them.
 
 namespace shardwise {
 
@@ -25,5 +30,14 @@ constexpr std::array<std::uint32_t, 4> philox4x32(std::array<std::uint32_t, 4> c
   }
   return counter;
 }
+
+struct PhiloxStream {
+  std::array<std::uint32_t, 4> counter;
+  std::array<std::uint32_t, 2> key;
+};
+
+/// These two give draws of location 0 and the given scale.
+void fill_normal(const PhiloxStream& stream, double scale, std::span<double> out);
+void fill_laplace(const PhiloxStream& stream, double scale, std::span<double> out);
 
 }  // namespace shardwise

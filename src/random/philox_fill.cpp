@@ -6,8 +6,6 @@
 //            angle, (u - 1/2) pi / 2 plus as many quarter turns as its bits 0 and 1 say. The sine
 //            comes first.
 
-#include "random/philox_fill.hpp"
-
 #include <algorithm>
 #include <cstddef>
 #include <numbers>

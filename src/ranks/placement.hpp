@@ -1,10 +1,20 @@
 #pragma once
 
 #include <bitset>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace shardwise::ranks {
+
+struct Launch {
+  std::uint64_t rank;
+  std::uint64_t size;
+};
+
+/// What `mpirun` or `srun` says of this process in its environment, if it started several.
+std::optional<Launch> launch();
 
 /// Where a rank runs.
 struct RankCpus {

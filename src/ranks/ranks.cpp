@@ -4,7 +4,7 @@
 #include "base/packing.hpp"
 #include "device/driver.hpp"
 #include "ranks/collective.hpp"
-#include "ranks/launcher.hpp"
+#include "ranks/placement.hpp"
 #include "ranks/plugin.hpp"
 #include "ranks/ranks_impl.hpp"
 

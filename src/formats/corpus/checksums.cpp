@@ -1,4 +1,3 @@
-#include "formats/corpus/checksums.hpp"
 
 #include <fmt/format.h>
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "array/stored.hpp"
-#include "formats/corpus/checksums.hpp"
 #include "formats/corpus/layout.hpp"
 #include "formats/place.hpp"
 #include "storage/source.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/corpus/checksums.hpp"
+#include "formats/corpus/layout.hpp"
 #include "shardwise/corpus.hpp"
 #include "tools/corpus/synth/generator.hpp"
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "formats/corpus/checksums.hpp"
 #include "formats/corpus/layout.hpp"
 #include "shardwise/execution.hpp"
 #include "tools/corpus/synth/generator.hpp"

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/sweep/cohort.hpp"
 #include "tools/sweep/ledger.hpp"
-#include "tools/sweep/protocol.hpp"
 
 // The experiment itself, with no files, processes or clocks: what to measure next, and what follows
 // from what was measured. A simulation runs the very same code.

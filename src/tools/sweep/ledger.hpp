@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/os/file.hpp"
-#include "tools/sweep/protocol.hpp"
+#include "tools/sweep/cohort.hpp"
 
 // The ledger is a sweep's state, as a pure function of its events. The journal is those events on
 // disk. A case is identified by its position in the cohort, called `who`.

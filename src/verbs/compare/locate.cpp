@@ -1,4 +1,4 @@
-#include "verbs/compare/locate.hpp"
+#include "verbs/compare/measure.hpp"
 
 #include <algorithm>
 #include <cmath>

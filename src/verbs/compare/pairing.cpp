@@ -7,7 +7,7 @@
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "shardwise/views.hpp"
-#include "verbs/compare/locate.hpp"
+#include "verbs/compare/measure.hpp"
 #include "verbs/tiles.hpp"
 
 namespace shardwise {

@@ -1,4 +1,4 @@
-#include "verbs/compare/report_files.hpp"
+#include "verbs/compare/report.hpp"
 
 #include <algorithm>
 

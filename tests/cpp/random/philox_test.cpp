@@ -10,7 +10,6 @@
 #include <set>
 #include <vector>
 
-#include "random/philox_fill.hpp"
 #include "shardwise/error.hpp"
 #include "simd_targets.hpp"
 #include "tools/corpus/synth/draws.hpp"

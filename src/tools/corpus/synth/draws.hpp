@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "random/philox_fill.hpp"
+#include "random/philox.hpp"
 
 namespace shardwise::corpus {
 

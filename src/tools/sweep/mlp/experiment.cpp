@@ -1,4 +1,4 @@
-#include "tools/sweep/mlp/experiment.hpp"
+#include "tools/sweep/mlp/cohort.hpp"
 
 #include <algorithm>
 #include <array>
