@@ -37,7 +37,7 @@ constexpr std::string_view convert_it =
     "Open it with its own library, and save its arrays with np.savez or safetensors.";
 
 /// The first row that fits counts.
-constexpr auto formats = std::to_array<FileFormat>({
+constexpr auto all_formats = std::to_array<FileFormat>({
     {"a file from torch.save, which is a pickle", ".pt .pth .ckpt", begins_torch, nullptr,
      "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
      "safetensors.torch.save_file."},
@@ -58,9 +58,10 @@ constexpr auto formats = std::to_array<FileFormat>({
 });
 
 const FileFormat* format_of_head(std::string_view head) {
-  const auto* found = std::ranges::find_if(
-      formats, [&](const FileFormat& row) { return row.begins != nullptr && row.begins(head); });
-  return found == formats.end() ? nullptr : found;
+  const auto* found = std::ranges::find_if(all_formats, [&](const FileFormat& row) {
+    return row.begins != nullptr && row.begins(head);
+  });
+  return found == all_formats.end() ? nullptr : found;
 }
 
 std::string describe(std::string_view head) {
@@ -117,15 +118,15 @@ std::size_t find_key(const std::vector<std::string>& keys, const std::string& fi
   return static_cast<std::size_t>(found - keys.begin());
 }
 
-const FileFormat& npy_format = formats[1];
-const FileFormat& npz_format = formats[2];
-const FileFormat& safetensors_format = formats[3];
+const FileFormat& npy_format = all_formats[1];
+const FileFormat& npz_format = all_formats[2];
+const FileFormat& safetensors_format = all_formats[3];
 
 const FileFormat* format_by_name(std::string_view name) {
   const std::size_t dot = name.rfind('.');
   if (dot == std::string_view::npos) return nullptr;
   const std::string extension = to_lower(name.substr(dot));
-  for (const FileFormat& format : formats) {
+  for (const FileFormat& format : all_formats) {
     const std::size_t at = format.extensions.find(extension);
     if (at == std::string_view::npos) continue;
     const std::string_view rest = format.extensions.substr(at + extension.size());
