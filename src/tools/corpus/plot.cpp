@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t default_panels = 12;
 constexpr std::size_t most_panels = 200;
-constexpr std::size_t columns = 2;
+constexpr std::size_t panels_across = 2;
 constexpr std::size_t margin = 16;
 constexpr std::size_t axis_width = 44;
 constexpr std::size_t plot_width = 520;
@@ -126,12 +126,13 @@ std::vector<std::uint64_t> Picture::draw(const Corpus& corpus, std::vector<std::
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1}" width="{0}" height="{1}" )"
       R"(font-family="Helvetica, Arial, sans-serif" font-size="12" fill="#444444">)"
       "\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n",
-      std::min(columns, rows.size()) * panel_width + margin,
-      divide_up(rows.size(), columns) * panel_height + margin);
+      std::min(panels_across, rows.size()) * panel_width + margin,
+      divide_up(rows.size(), panels_across) * panel_height + margin);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     svg += Markup::of("<g transform=\"translate({} {})\">{}</g>\n",
-                      margin + i % columns * panel_width + axis_width,
-                      margin + i / columns * panel_height + caption_height, panel(corpus, rows[i]));
+                      margin + i % panels_across * panel_width + axis_width,
+                      margin + i / panels_across * panel_height + caption_height,
+                      panel(corpus, rows[i]));
   }
   file_.commit_text(svg.source() + "</svg>\n");
   return rows;

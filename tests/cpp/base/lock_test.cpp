@@ -13,7 +13,7 @@
 namespace shardwise::test {
 namespace {
 
-using Kind = os::Lock::Kind;
+using LockKind = os::Lock::Kind;
 
 struct Mount {
   std::string name;
@@ -33,7 +33,7 @@ class LockOn : public testing::TestWithParam<Mount> {
 };
 
 TEST_P(LockOn, OneHolderAtATime) {
-  for (const Kind kind : {Kind::shared, Kind::lasting, Kind::passing}) {
+  for (const LockKind kind : {LockKind::shared, LockKind::lasting, LockKind::passing}) {
     os::Lock first(path_, kind);
     os::Lock second(path_, kind);
     EXPECT_TRUE(first.try_take());
@@ -50,7 +50,7 @@ TEST_P(LockOn, ThreadsThatRaceNeverHoldItTogether) {
   std::atomic<int> turns = 0;
   const auto contend = [&] {
     while (turns < 30) {
-      os::Lock lock(path_, Kind::passing);
+      os::Lock lock(path_, LockKind::passing);
       if (!lock.try_take()) continue;
       EXPECT_EQ(++holders, 1);
       EXPECT_TRUE(os::status(folder_.path()));  // A call, so that others get in between.
@@ -87,10 +87,10 @@ TEST(Lock, AClaimFromAnotherMachineIsNeverBrokenAndTheErrorNamesIt) {
 
 TEST(Lock, ALockServiceThatIsDownLetsNobodyPastTheHolder) {
   const TemporaryFolder folder;
-  os::Lock holder(folder / "lock", Kind::passing);
+  os::Lock holder(folder / "lock", LockKind::passing);
   ASSERT_TRUE(holder.try_take());
   const FileLayer mount = without_flock(ENOLCK);
-  EXPECT_THAT([&] { return os::Lock(folder / "lock", Kind::passing).try_take(); },
+  EXPECT_THAT([&] { return os::Lock(folder / "lock", LockKind::passing).try_take(); },
               fails_with("start the lock service"));
 }
 
@@ -103,9 +103,9 @@ TEST(Lock, OneWhoseFileTheLastHolderRemovesMeanwhileIsTakenAgain) {
       if (call == "flock" && !std::exchange(is_removed, true)) os::remove_file(folder / "lock");
       return 0;
     });
-    os::Lock lock(folder / "lock", Kind::passing);
+    os::Lock lock(folder / "lock", LockKind::passing);
     EXPECT_TRUE(lock.try_take());
-    EXPECT_FALSE(os::Lock(folder / "lock", Kind::passing).try_take());
+    EXPECT_FALSE(os::Lock(folder / "lock", LockKind::passing).try_take());
   }
 }
 
@@ -115,9 +115,9 @@ TEST(Lock, ASharedOneThatWeMayOnlyReadStillWorks) {
   const FileLayer not_ours([](FileCall& call, const FileLayer::Next& next) {
     return call.name == "open" && (call.flags & O_ACCMODE) != O_RDONLY ? failure(EACCES) : next();
   });
-  os::Lock lock(folder / "lock", Kind::shared);
+  os::Lock lock(folder / "lock", LockKind::shared);
   EXPECT_TRUE(lock.try_take());
-  EXPECT_FALSE(os::Lock(folder / "lock", Kind::shared).try_take());
+  EXPECT_FALSE(os::Lock(folder / "lock", LockKind::shared).try_take());
 }
 
 }  // namespace
