@@ -29,6 +29,8 @@ WITH_TSAN := $(WITH_CLANG) -DSHARDWISE_SANITIZE=thread \
 SLOW_UNDER_TSAN := Faults/*:Cast.*:Frozen.*:SweepSimulation.*:MlpExecutor.*ForEveryListedCase
 # Clang 16's sanitizers cannot start under the widest address randomisation.
 FIXED_ADDRESSES := setarch -R
+# Its leak checker misjudges where a loaded library's thread-locals lie, and now and then crashes.
+LEAK_OPTIONS := intercept_tls_get_addr=0:suppressions=$(CURDIR)/tests/cpp/leaks.supp
 
 # The targets share build/, and Ninja already uses every core.
 .NOTPARALLEL:
@@ -77,7 +79,7 @@ sanitize:
 	@scripts/install-system.sh build test clang
 	@$(CONFIGURE) -B build/asan $(WITH_ASAN) >/dev/null
 	@cmake --build build/asan --target shardwise_tests
-	UBSAN_OPTIONS=print_stacktrace=1 LSAN_OPTIONS=suppressions=$(CURDIR)/tests/cpp/leaks.supp \
+	UBSAN_OPTIONS=print_stacktrace=1 LSAN_OPTIONS=$(LEAK_OPTIONS) \
 		$(FIXED_ADDRESSES) $(CTEST) --test-dir build/asan --tests-regex library
 
 fuzz: python
