@@ -12,11 +12,13 @@ from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import compare, loader, scale, scaling, stores
+from bench.verbs import checkpoints, compare, loader, scale, scaling, stores, views
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
     "stores": stores.BENCHMARKS,
+    "checkpoints": checkpoints.BENCHMARKS,
+    "views": views.BENCHMARKS,
     "corpus": corpus.BENCHMARKS,
     "devices": devices.BENCHMARKS,
     "scans": scans.BENCHMARKS,

@@ -1,4 +1,4 @@
-// The commands that take one array: read, info, digest and reshard.
+// The commands read, info, digest and reshard, and what they do with one array.
 
 #include <fmt/core.h>
 
@@ -13,8 +13,10 @@
 #include "formats/open/dataset.hpp"
 #include "formats/settings_file.hpp"
 #include "ranks/collective.hpp"
+#include "sets.hpp"
 #include "shardwise/save.hpp"
 #include "verbs/export_npy.hpp"
+#include "verbs/set_writer.hpp"
 #include "verbs/spread.hpp"
 
 namespace shardwise::cli {
@@ -36,23 +38,6 @@ void parse_rows(const std::string& text, ReadOptions& options) {
   if (colon == std::string::npos) refuse();
   options.first_row = bound(text.substr(0, colon));
   options.end_row = bound(text.substr(colon + 1));
-}
-
-LoadSettings chosen_settings(const Arguments& arguments, const Execution& execution) {
-  const auto path = arguments.text("--settings");
-  LoadSettings settings = path ? read_load_settings(*path) : LoadSettings();
-  if (execution.threads > 0) settings.threads = os::thread_count(execution);
-  return settings;
-}
-
-void show_settings(const LoadSettings& settings, const Arguments& arguments, Outcome& outcome) {
-  outcome.json.emplace_back("settings", settings_json(settings));
-  if (!arguments.has("--settings")) return;
-  outcome.text += "settings ";
-  for (const std::string_view key : setting_keys) {
-    outcome.text += fmt::format(" {}={}", key, setting_text(settings, key));
-  }
-  outcome.text += '\n';
 }
 
 Outcome run_read(const Arguments& arguments, Execution execution) {
@@ -79,7 +64,12 @@ Outcome run_read(const Arguments& arguments, Execution execution) {
   if (path && !outcome.passed) {
     outcome.warnings.push_back(fmt::format("{} was not written, since the check failed.", *path));
   } else if (path && out) {
-    export_npy(report.array.array(), *out, execution);
+    if (names_an_archive(*path)) {
+      save(report.array.array(), *path,
+           {.overwrite = arguments.has("--overwrite"), .execution = execution});
+    } else {
+      export_npy(report.array.array(), *out, execution);
+    }
     outcome.text += fmt::format("wrote     {}\n", *path);
   }
   return outcome;
@@ -134,13 +124,33 @@ Outcome run_digest(const Arguments& arguments, const Execution& execution) {
 }
 
 Outcome run_reshard(const Arguments& arguments, const Execution& execution) {
-  const Dataset source = open_dataset({arguments.at("SOURCE")}, open_options(arguments, execution));
+  const OpenOptions options = open_options(arguments, execution);
+  if (names_an_archive(arguments.at("DIR")) && !describes_one_array(options))
+    return reshard_set(arguments, execution);
+  const Dataset source = open_dataset({arguments.at("SOURCE")}, options);
   Outcome outcome = save_into_dir(source.array, arguments, execution);
   add_left_out(source.left_out, outcome);
   return outcome;
 }
 
 }  // namespace
+
+LoadSettings chosen_settings(const Arguments& arguments, const Execution& execution) {
+  const auto path = arguments.text("--settings");
+  LoadSettings settings = path ? read_load_settings(*path) : LoadSettings();
+  if (execution.threads > 0) settings.threads = os::thread_count(execution);
+  return settings;
+}
+
+void show_settings(const LoadSettings& settings, const Arguments& arguments, Outcome& outcome) {
+  outcome.json.emplace_back("settings", settings_json(settings));
+  if (!arguments.has("--settings")) return;
+  outcome.text += "settings ";
+  for (const std::string_view key : setting_keys) {
+    outcome.text += fmt::format(" {}={}", key, setting_text(settings, key));
+  }
+  outcome.text += '\n';
+}
 
 Outcome read_outcome(const ReadReport& report, const Execution& execution) {
   const ArraySpec spec{report.array.spec().dtype, report.shape};
@@ -171,15 +181,19 @@ Outcome read_outcome(const ReadReport& report, const Execution& execution) {
 }
 
 std::vector<Parameter> save_parameters() {
-  return {{Kind::positional, "DIR", "The folder to write"},
-          {Kind::option, "--num-shards", "How many files (default: one a GiB)", "N"},
+  return {{Kind::positional, "DIR", "The folder to write, or one .safetensors, .npz or .npy file"},
+          {Kind::option, "--num-shards", "How many files", "N"},
+          {Kind::option, "--shard-bytes", "Or their size (default: 1 GiB, or 5 GB for a set)", "N"},
           {Kind::flag, "--overwrite", "Replace the shards that DIR has"}};
 }
 
+SaveOptions save_options(const Arguments& arguments, const Execution& execution) {
+  return {arguments.number("--num-shards", 1), arguments.has("--overwrite"), execution,
+          arguments.number("--shard-bytes", 1)};
+}
+
 Outcome save_into_dir(const Array& array, const Arguments& arguments, const Execution& execution) {
-  const SaveOptions options{arguments.number("--num-shards", 1), arguments.has("--overwrite"),
-                            execution};
-  const SaveReport report = save(array, arguments.at("DIR"), options);
+  const SaveReport report = save(array, arguments.at("DIR"), save_options(arguments, execution));
   Json::List rows;
   for (const ShardInfo& shard : report.shards) rows.emplace_back(shard.rows);
   Outcome outcome{
@@ -197,34 +211,36 @@ void add_array_commands(std::vector<Command>& commands) {
        "Load a source in parallel, verify it and print the speed",
        {"shardwise read emb/", "shardwise read emb/ --rows 0:1000 --dtype float16 --out head.npy"},
        source_parameters(
-           {shard_dir_parameter(),
-            {Kind::option, "--seed", "Verify against this seed, not that in _meta.json", "S"},
-            {Kind::option, "--rows", "Only these rows, as in a Python slice", "A:B"},
-            {Kind::option, "--settings", "Load as this file says; `sweep load` writes one",
-             "F.json"},
-            {Kind::option, "--out", "Also write what was read to this file", "F.npy"},
-            {Kind::flag, "--overwrite", "Replace that file if it exists"}},
+           selection_parameters(
+               {shard_dir_parameter(),
+                {Kind::option, "--seed", "Verify against this seed, not that in _meta.json", "S"},
+                {Kind::option, "--rows", "Only these rows, as in a Python slice", "A:B"},
+                {Kind::option, "--settings", "Load as this file says; `sweep load` writes one",
+                 "F.json"},
+                {Kind::option, "--out", "Also write what was read to this file", "F.npy"},
+                {Kind::flag, "--overwrite", "Replace that file if it exists"}}),
            Kind::optional_positional),
-       run_read,
+       array_or_set(run_read, read_set),
        true,
        Spread::all_ranks});
   commands.push_back({"info",
-                      "Show a source's shape, type and shards, from the headers alone",
-                      {"shardwise info emb/", "shardwise info model.safetensors:lm_head.weight"},
-                      source_parameters(),
-                      run_info});
+                      "Show a source's arrays or shards, from the headers alone",
+                      {"shardwise info emb/", "shardwise info model.safetensors"},
+                      source_parameters(selection_parameters({})),
+                      array_or_set(run_info, info_of_set)});
   commands.push_back({"digest",
                       "Print a digest of the type, shape and values, however they are stored",
                       {"shardwise digest emb/"},
-                      source_parameters(),
-                      run_digest,
+                      source_parameters(selection_parameters({})),
+                      array_or_set(run_digest, digest_set),
                       false,
                       Spread::all_ranks});
   commands.push_back({"reshard",
-                      "Copy a source into even shards that can be mapped as one array",
-                      {"shardwise reshard emb/ emb16/ --num-shards 16"},
-                      source_parameters(save_parameters()),
-                      run_reshard});
+                      "Copy an array into shards that can be mapped, or convert a checkpoint",
+                      {"shardwise reshard emb/ emb16/ --num-shards 16",
+                       "shardwise reshard model.safetensors half/ --dtype bfloat16"},
+                      source_parameters(selection_parameters(save_parameters())),
+                      array_or_set(run_reshard, reshard_set)});
 }
 
 }  // namespace shardwise::cli

@@ -76,6 +76,14 @@ std::vector<Parameter> source_parameters(std::vector<Parameter> others, Kind sou
       {source, "SOURCE", "A file, folder, quoted glob or ARCHIVE:KEY, here or at an address"});
   others.push_back({Kind::option, "--dtype", "Cast to this type, such as float16", "T"});
   others.push_back({Kind::flag, "--allow-overflow", "Let --dtype wrap or overflow, as NumPy does"});
+  others.insert(
+      others.end(),
+      {{Kind::option, "--axis", "Join the files along this axis (default: 0)", "N"},
+       {Kind::flag, "--stack", "Join them along a new axis, as time steps"},
+       {Kind::option, "--select", "Only this box, as NumPy indexes it: '0:4,10:26'", "INDEX"},
+       {Kind::option, "--raw", "The files have no header, and this type: uint16, '>f4'", "T"},
+       {Kind::option, "--row-shape", "With --raw: the shape after the first axis", "A,B"},
+       {Kind::option, "--offset", "With --raw: the bytes to skip in each file", "N"}});
   others.push_back(stored_as_parameter());
   others.push_back(allow_gaps_parameter());
   others.push_back(no_verify_parameter());
@@ -105,6 +113,20 @@ OpenOptions open_options(const Arguments& arguments, const Execution& execution)
     if (!type.to_native.empty()) fail("--stored-as must be in native byte order.");
     options.stored_as = type.dtype;
   }
+  if (const auto axis = arguments.text("--axis")) {
+    const bool negative = axis->starts_with('-');
+    const auto size = parse_typed_number(axis->substr(negative ? 1 : 0));
+    if (!size || *size > max_axes)
+      fail("--axis must be an axis, such as 2 or -1, not {}.", excerpt(*axis));
+    options.axis = (negative ? -1 : 1) * static_cast<std::int64_t>(*size);
+  }
+  options.stack = arguments.has("--stack");
+  options.select = arguments.text("--select");
+  options.raw = arguments.text("--raw");
+  if (arguments.has("--row-shape")) options.row_shape = arguments.numbers("--row-shape");
+  options.offset = arguments.number("--offset");
+  if (options.select && arguments.has("--seed"))
+    fail("--seed verifies whole rows, so it cannot go with --select.\nUse --rows.");
   return options;
 }
 

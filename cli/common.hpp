@@ -8,6 +8,7 @@
 #include "shardwise/corpus.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/sample.hpp"
+#include "shardwise/save.hpp"
 
 // Parameters and reports that several commands share.
 
@@ -39,6 +40,8 @@ void add_hidden(const std::vector<std::string>& hidden, Outcome& outcome);
 /// "(4000000, 8) float32, 128.0 MB"
 std::string describe(const ArraySpec& spec);
 
+LoadSettings chosen_settings(const Arguments& arguments, const Execution& execution);
+void show_settings(const LoadSettings& settings, const Arguments& arguments, Outcome& outcome);
 Outcome read_outcome(const ReadReport& report, const Execution& execution);
 
 Outcome build_outcome(const corpus::Recipe& recipe, const corpus::BuildReport& report);
@@ -47,6 +50,7 @@ Outcome plot_outcome(const std::string& path, const std::vector<std::uint64_t>& 
 
 /// DIR and the flags that say how to save into it, and the saving.
 std::vector<Parameter> save_parameters();
+SaveOptions save_options(const Arguments& arguments, const Execution& execution);
 Outcome save_into_dir(const Array& array, const Arguments& arguments, const Execution& execution);
 
 }  // namespace shardwise::cli

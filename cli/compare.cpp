@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "common.hpp"
+#include "sets.hpp"
 #include "shardwise/parity.hpp"
 #include "verbs/compare/report.hpp"
 #include "verbs/spread.hpp"
@@ -90,7 +91,9 @@ Outcome run_compare(const Arguments& arguments, const Execution& execution) {
   CompareOptions options{.tolerance = parse_tolerance(arguments),
                          .partial = arguments.has("--partial"),
                          .map = arguments.has("--html"),
-                         .execution = execution};
+                         .execution = execution,
+                         .selection = chosen_selection(arguments)};
+  if (const auto name = arguments.text("--expected-as")) options.expected_as = DType::parse(*name);
   for (const std::string& text : arguments.all("--tolerance")) {
     options.tolerance_by_name.push_back(parse_named(text, options.tolerance));
   }
@@ -157,7 +160,7 @@ void add_compare_commands(std::vector<Command>& commands) {
        }),
        run_parity});
   std::vector<Parameter> parameters{
-      {Kind::positional, "ACTUAL", "A source, an archive of arrays, or a model's folder"},
+      {Kind::positional, "ACTUAL", "An array or a set; --rename and --transpose apply to it"},
       {Kind::positional, "EXPECTED", "The same for the reference"}};
   std::ranges::move(tolerance_parameters(), std::back_inserter(parameters));
   parameters.insert(
@@ -165,6 +168,7 @@ void add_compare_commands(std::vector<Command>& commands) {
       {{Kind::repeated, "--tolerance", "Another tolerance for the arrays that a pattern matches",
         "NAME:K=V,..."},
        {Kind::flag, "--partial", "Compare the names and the rows that both sides have"},
+       {Kind::option, "--expected-as", "Cast EXPECTED's floats to this type first", "T"},
        stored_as_parameter(),
        allow_gaps_parameter(),
        no_verify_parameter()});
@@ -174,7 +178,7 @@ void add_compare_commands(std::vector<Command>& commands) {
        {"shardwise compare gpu_out/ cpu_out.npy",
         "shardwise compare new.npz old.npz --atol 1e-4 --tolerance 'logits:atol=0.01' --html "
         "diff.html"},
-       report_parameters(std::move(parameters)),
+       report_parameters(selection_parameters(std::move(parameters))),
        run_compare,
        false,
        Spread::all_ranks});

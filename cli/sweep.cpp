@@ -120,11 +120,12 @@ Outcome run_sweep_run(const Arguments& arguments, const Execution& execution) {
 Outcome run_sweep_load(const Arguments& arguments, const Execution& execution) {
   LoadSweep request{
       arguments.at("SOURCE"), open_options(arguments, execution), {}, settings_of(arguments)};
-  for (const char* flag : {"--dtype", "--stored-as"}) {
+  for (const char* flag :
+       {"--dtype", "--stored-as", "--axis", "--select", "--raw", "--row-shape", "--offset"}) {
     if (const auto value = arguments.text(flag))
       request.open_flags.insert(request.open_flags.end(), {flag, *value});
   }
-  for (const char* flag : {"--allow-gaps", "--allow-overflow", "--no-verify"}) {
+  for (const char* flag : {"--allow-gaps", "--allow-overflow", "--no-verify", "--stack"}) {
     if (arguments.has(flag)) request.open_flags.emplace_back(flag);
   }
   if (arguments.has("--cold") && request.set.emplace("cache", "cold").first->second != "cold") {

@@ -19,9 +19,9 @@ else()
   set_target_properties(shardwise_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                                     ${CMAKE_CURRENT_SOURCE_DIR}/shardwise)
 
-  # For the GPU kit: the same extension, for any version of Python.
+  # For the GPU kit: the same extension, for Python 3.11 and every later one.
   nanobind_add_module(shardwise_python_abi3 NB_DOMAIN shardwise NB_SUPPRESS_WARNINGS
-                      BACKEND_MODULE nanobind_backend ${sources})
+                      BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 ${sources})
   target_link_libraries(shardwise_python_abi3 PRIVATE shardwise_internal)
   compile_in_batches(shardwise_python_abi3)
   set_target_properties(shardwise_python_abi3 PROPERTIES

@@ -55,8 +55,8 @@ class Array {
   explicit Array(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   [[nodiscard]] const ArraySpec& spec() const noexcept;
-  /// The files that `open` found, in order. A view made by `slice`, `take` or `cast` gives those
-  /// of the array under it.
+  /// The files that `open` found, in order. A view gives those of the arrays under it, though a box
+  /// may leave out the ones that it does not touch.
   [[nodiscard]] std::vector<ShardInfo> shards() const;
 
   /// Fills `out`, which must have exactly the range's size, in C order and native byte order, on

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,12 +33,17 @@ class ArraySet {
   [[nodiscard]] bool is_named() const noexcept { return is_named_; }
   [[nodiscard]] const std::vector<std::string>& names() const noexcept { return names_; }
   [[nodiscard]] Array at(std::size_t position) const;
+  /// Opens them all, in parallel. Throws if the source holds array data that could not be read,
+  /// unless a `Selection` has left that out.
+  [[nodiscard]] std::vector<Array> arrays(const Execution& execution = {}) const;
   /// What the source holds besides these arrays.
   [[nodiscard]] const std::vector<LeftOut>& left_out() const noexcept;
 
   // For the library's own use.
   [[nodiscard]] Array at(std::size_t position, const Task& task) const;
   [[nodiscard]] const SetRemarks& remarks() const noexcept;
+  /// Throws as `arrays` does.
+  void require_complete() const;
   [[nodiscard]] ArraySet with_remarks(SetRemarks remarks) &&;
 
  private:
@@ -53,5 +59,26 @@ class ArraySet {
 /// Here `stored_as` names the type of the arrays that were saved as void, and leaves the others
 /// alone.
 ArraySet open_set(const std::string& source, const OpenOptions& options = {});
+
+/// Which arrays of a set are wanted, and in what form. Renaming comes first, and all else goes by
+/// the new names. A pattern is a name or a shell pattern. One that matches nothing is an error,
+/// except in `ignore`.
+struct Selection {
+  /// Empty for all.
+  std::vector<std::string> only{};
+  std::vector<std::string> ignore{};
+  /// Applied in order. Each match of the regular expression (ECMAScript) is replaced by the text,
+  /// in which \1 is the first group.
+  std::vector<std::pair<std::string, std::string>> rename{};
+  /// The last two axes of these arrays are swapped, if they have two.
+  std::vector<std::string> transpose{};
+  /// The last pattern that matches gives an array's type, or leaves it as it is. Only floats of 16
+  /// bits or more are cast, since narrower ones mean nothing without their scales.
+  std::vector<std::pair<std::string, std::optional<DType>>> dtype{};
+  bool allow_overflow = false;
+};
+
+/// Nothing is read. What it drops is added to `left_out`.
+ArraySet select(const ArraySet& set, const Selection& selection);
 
 }  // namespace shardwise

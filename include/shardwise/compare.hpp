@@ -43,6 +43,10 @@ struct CompareOptions {
   /// Fill each array's `map`, which the HTML page draws. It slows the pass.
   bool map = false;
   Execution execution{};
+  /// For the actual side. Its `only` and `ignore` apply to the expected side too.
+  Selection selection{};
+  /// Cast the expected side first, as `Selection::dtype` does.
+  std::optional<DType> expected_as{};
 };
 
 /// One place at which the two sides differ.

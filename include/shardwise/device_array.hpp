@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "shardwise/array.hpp"
@@ -13,6 +15,7 @@ namespace shardwise {
 namespace device {
 class Buffer;
 }
+class ArraySet;
 
 /// A whole array in a device's memory, in C order. Copies share the memory. No work on it is
 /// pending once a function has returned it, so any stream may use it at once.
@@ -45,6 +48,12 @@ DeviceArray load(const Array& array, const Device& device, const LoadSettings& s
 /// The same into `bytes` at the caller's device pointer (cpu, cuda and rocm), after waiting for the
 /// work that is queued on the device. Once this returns or throws, nothing writes there any more.
 void load_into(const Array& array, const Device& device, void* out, std::uint64_t bytes,
+               const Execution& execution = {});
+
+// The same for all the arrays of a set at once, in the order of its names.
+std::vector<DeviceArray> load(const ArraySet& set, const Device& device,
+                              const Execution& execution = {});
+void load_into(const ArraySet& set, const Device& device, std::span<const std::span<std::byte>> out,
                const Execution& execution = {});
 
 struct DeviceTile {

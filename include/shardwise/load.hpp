@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "shardwise/array.hpp"
+#include "shardwise/array_set.hpp"
 #include "shardwise/execution.hpp"
 
 namespace shardwise {
@@ -33,5 +35,15 @@ void load_into(const Array& array, std::span<std::byte> out, const LoadSettings&
 /// Maps the array's files side by side, with no copy. This works for one file and for what `save`
 /// writes. Truncating a mapped file kills the process when it next touches the lost pages.
 MappedArray map(const Array& array, const Execution& execution = {});
+
+// The same for all the arrays of a set at once, in the order of its names.
+
+/// An array's memory is given back when it is dropped, but for the pages that it shares with its
+/// neighbours.
+std::vector<LoadedArray> load(const ArraySet& set, const Execution& execution = {});
+void load_into(const ArraySet& set, std::span<const std::span<std::byte>> out,
+               const Execution& execution = {});
+/// These may be written to: a page that is changed becomes a private copy.
+std::vector<LoadedArray> map(const ArraySet& set, const Execution& execution = {});
 
 }  // namespace shardwise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,28 @@ struct OpenOptions {
   bool verify = true;
   /// Let `dtype` wrap integers and overflow floats, as NumPy's `astype` does.
   bool allow_overflow = false;
+  /// Read local files through mappings, which makes small reads fast. Truncating a file that is
+  /// mapped kills the process.
+  bool mmap = false;
+
+  /// Join the files along this axis, and not the first. A negative one counts from the end.
+  std::optional<std::int64_t> axis{};
+  /// Join them along a new axis, which is `axis` in the result.
+  bool stack = false;
+  /// Only this part of the joined array, as NumPy indexes it: "0:4,10:26".
+  std::optional<std::string> select{};
+  /// The files are bare elements of this type, such as "uint16" or the big-endian ">f4".
+  std::optional<std::string> raw{};
+  /// With `raw`: the shape after the first axis, and how many bytes of each file to skip.
+  std::optional<Shape> row_shape{};
+  std::optional<std::uint64_t> offset{};
 };
+
+/// Whether the options say how the files make one array, so that the source is no set of several.
+inline bool describes_one_array(const OpenOptions& options) {
+  return options.axis || options.stack || options.select || options.raw || options.row_shape ||
+         options.offset;
+}
 
 /// Something that a source holds, and that is not read.
 struct LeftOut {
@@ -33,7 +55,7 @@ struct LeftOut {
 /// `FILE.safetensors:KEY`.
 Array open(const std::string& source, const OpenOptions& options = {});
 
-/// Joins several sources along the first axis, in the order given.
+/// Joins several sources along the first axis, or as `options` say, in the order given.
 Array open_all(const std::vector<std::string>& sources, const OpenOptions& options = {});
 
 }  // namespace shardwise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -18,6 +19,21 @@ Array slice(const Array& array, RowRange rows);
 
 /// The given rows in the given order, repeats allowed.
 Array take(const Array& array, std::vector<std::uint64_t> rows);
+
+/// `size[i]` positions from `first[i]` on, along each axis `i`. They must lie within the array.
+Array box(const Array& array, const Shape& first, const Shape& size);
+
+/// Axis `i` of the result is the array's `axes[i]`. Each must be named once.
+Array transpose(const Array& array, const std::vector<std::size_t>& axes);
+
+/// The same elements in C order.
+Array reshape(const Array& array, Shape shape);
+
+/// There is at least one part, and they must agree in their type and in every other axis.
+Array concatenate(std::vector<Array> parts, std::size_t axis = 0);
+
+/// Joins parts of one type and shape along a new axis, which is `axis` in the result.
+Array stack(std::vector<Array> parts, std::size_t axis = 0);
 
 /// What a cast does with a finite value that would wrap, or become infinity or NaN.
 enum class Overflow : std::uint8_t { refuse, allow };

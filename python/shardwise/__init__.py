@@ -1,7 +1,8 @@
 """Load, save and check large arrays that live in shards.
 
 A source is an .npy file, a folder of shards, a glob, "FILE.npz:KEY", "FILE.safetensors:KEY", a list
-of those, or an `Array` from `open`.
+of those, or an `Array` from `open`. A set is arrays with names, such as a checkpoint: see
+`open_set`.
 """
 
 import importlib as _importlib
@@ -10,23 +11,30 @@ import typing as _typing
 
 from . import _native, corpus
 from ._array import Array, Shard
+from ._array_set import ArraySet
 from ._capture import capture
 from ._compare import Comparison, assert_close, compare
 from ._device_array import DeviceArray
 from ._devices import BackendInfo, DeviceInfo, ProbeReport, devices, probe
 from ._errors import BackendUnavailable, Error
+from ._load_into import LoadReport, load_into
 from ._parity import Parity, parity
 from ._recorder import Recorder
-from ._verbs import SaveReport, digest, load, load_tiles, open, save
+from ._save import SaveReport, digest, save
+from ._sets import iter_set, load_set, open_set
+from ._verbs import load, load_tiles, open
+from ._views import concatenate, stack
 
 __all__ = [
     "Array",
+    "ArraySet",
     "BackendInfo",
     "BackendUnavailable",
     "Comparison",
     "DeviceArray",
     "DeviceInfo",
     "Error",
+    "LoadReport",
     "Parity",
     "ProbeReport",
     "Recorder",
@@ -35,15 +43,21 @@ __all__ = [
     "assert_close",
     "capture",
     "compare",
+    "concatenate",
     "corpus",
     "devices",
     "digest",
+    "iter_set",
     "load",
+    "load_into",
+    "load_set",
     "load_tiles",
     "open",
+    "open_set",
     "parity",
     "probe",
     "save",
+    "stack",
 ]
 __version__: str = _native.version
 

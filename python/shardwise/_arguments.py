@@ -19,6 +19,7 @@ RowNumbers: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
 LARGEST_COUNT = 2**31 - 1
 LARGEST = 2**64 - 1
+MOST_AXES = 64
 
 
 def type_name(value: object) -> str:
@@ -134,6 +135,19 @@ def optional_integer(
     name: str, value: object, lowest: int = 0, highest: int = LARGEST
 ) -> int | None:
     return None if value is None else integer(name, value, lowest, highest)
+
+
+def integers(name: str, value: Any, lowest: int = 0) -> list[int]:
+    """A shape or some axes. As in NumPy, one number stands for a tuple of it."""
+    is_several = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    return [integer(name, item, lowest, 2**63 - 1) for item in (value if is_several else [value])]
+
+
+def axis(value: object, axes: int) -> int:
+    number = _exact("axis", value)
+    if not -axes <= number < axes:
+        raise BadIndexError(f"Axis {number} is out of range for an array of {axes} axes.")
+    return number % axes
 
 
 def position(name: str, value: object, size: int) -> int:

@@ -5,13 +5,16 @@ import math
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _arguments, _dask, _dtypes, _native, _rows
 from ._errors import InvalidError, WrongTypeError
+
+if TYPE_CHECKING:
+    from ._views import Views
 
 # Enough for a parallel read, and little enough that the first row comes at once.
 _ITERATION_BYTES = 8 << 20
@@ -46,6 +49,10 @@ class Provider(abc.ABC):
 
     @abc.abstractmethod
     def _native_array(self) -> _native.Array: ...
+
+    def _relaxed(self, options: _native.OpenOptions, threads: int) -> "Provider":
+        """The same without its checks, or with casts that may overflow, as `options` say."""
+        return self
 
     def _as_array(self) -> "Array":
         return Array._make(_native.OpenedArray(self._native_array()), self, self._threads)
@@ -91,6 +98,36 @@ def open_options(
         _arguments.flag("verify", verify),
         _arguments.flag("allow_overflow", allow_overflow),
     )
+
+
+def with_layout(
+    options: _native.OpenOptions,
+    axis: object,
+    stack: object,
+    raw: object,
+    row_shape: object,
+    offset: object,
+    mmap: object = False,
+) -> _native.OpenOptions:
+    """Adds the arguments that say how files make an array."""
+    return options.with_layout(
+        _arguments.optional_integer("axis", axis, -_arguments.MOST_AXES, _arguments.MOST_AXES),
+        _arguments.flag("stack", stack),
+        _with_byte_order("raw", raw),
+        None if row_shape is None else _arguments.integers("row_shape", row_shape),
+        _arguments.optional_integer("offset", offset),
+        _arguments.flag("mmap", mmap),
+    )
+
+
+def _with_byte_order(name: str, value: Any) -> str | None:
+    parsed = _dtypes.parse(name, value)
+    if parsed is None:
+        return None
+    try:
+        return _dtypes.describe(np.dtype(value))
+    except TypeError:  # A type that NumPy lacks, or PyTorch's name for one.
+        return parsed.name
 
 
 class _HasShape(Protocol):
@@ -149,6 +186,16 @@ class Array(Shaped):
         self._handle = opened.array()
         return self
 
+    def _under(self, options: _native.OpenOptions, threads: int) -> "Array":
+        """With the options of `open` or `load`."""
+        provider, base = self._provider, None
+        relaxes_casts = options.allow_overflow and options.dtype is None
+        if provider is not None and (relaxes_casts or not options.verify):
+            only = open_options(verify=options.verify, allow_overflow=relaxes_casts)
+            provider = provider._relaxed(only, threads)
+            base = None if provider is self._provider else provider._native_array()
+        return Array._make(self._opened.with_options(options, threads, base), provider, threads)
+
     def _name(self) -> str:
         return describe(self._opened.sources()) if self._provider is None else repr(self._provider)
 
@@ -162,6 +209,13 @@ class Array(Shaped):
         if _dask.is_asking():
             return None  # type: ignore[return-value]  # Dask would take them for Zarr's.
         return to_shards(self._handle.shards())
+
+    @property
+    def view(self) -> "Views":
+        """Makes other Arrays of this one, and reads nothing: `ds.view[:, 2:4]`, `ds.view.T`."""
+        from ._views import Views  # That module builds on this one.
+
+        return Views(self)
 
     chunks = _dask.WholeRows()
 
@@ -230,5 +284,5 @@ class Array(Shaped):
             self._opened = _native.OpenedArray(self._provider._native_array())
         for cast in types[2:]:
             later = _native.OpenOptions(cast, None, False, True, False)
-            self._opened = self._opened.with_options(later, self._threads)
+            self._opened = self._opened.with_options(later, self._threads, None)
         self._opened.require_spec(_native.DType.parse(dtype), shape)

@@ -2,53 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
-import zipfile
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _arguments, _dtypes, _memory, _native, _verbs
-from ._array import Array, Provider, describe
-from ._device_array import DeviceArray
+from . import _arguments, _dtypes, _members, _memory, _native, _selection, _verbs
 from ._errors import InvalidError, NotCloseError, WrongTypeError
+from ._selection import Patterns, Renames
 from ._verdict import Verdict
-
-_VOID = re.compile(r"\|?V[0-9]+")
-
-
-def _contents(archive: zipfile.ZipFile) -> list[tuple[str, int, int, int]]:
-    return [(one.filename, one.header_offset, one.file_size, one.CRC) for one in archive.infolist()]
-
-
-def _require_unchanged(archive: zipfile.ZipFile, path: str) -> None:
-    """`np.savez` writes over a file in place, so an archive that is open reads the new bytes."""
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as now:
-        if _contents(now) == _contents(archive):
-            return
-    raise InvalidError(
-        f"{path!r} has been rewritten since np.load opened it, so the arrays that it had are gone. "
-        "To keep them, read them before it is written: dict(np.load(path))."
-    )
-
-
-def _file_behind(archive: np.lib.npyio.NpzFile) -> str | None:
-    """The path of what `np.load` opened, if that still names the same .npz file."""
-    if archive.zip is None or archive.zip.fp is None:
-        raise InvalidError("The NpzFile is closed. Compare it while it is open, or pass its path.")
-    path = archive.zip.filename
-    if not isinstance(path, str):
-        return None
-    try:
-        if not os.path.samestat(os.stat(path), os.fstat(archive.zip.fp.fileno())):
-            return None
-    except (AttributeError, OSError):
-        return None
-    _require_unchanged(archive.zip, path)
-    return path if path.endswith(".npz") else None
 
 
 def paths_in(data: object) -> list[bytes]:
@@ -58,91 +21,12 @@ def paths_in(data: object) -> list[bytes]:
     return [os.fsencode(path) for path in paths if isinstance(path, str | bytes | os.PathLike)]
 
 
-def _label(data: object) -> bytes:
-    if isinstance(data, Array):
-        label = data._name()
-    elif isinstance(data, Provider):
-        label = repr(data)
-    elif _arguments.names_files(data):
-        label = describe(_arguments.paths(data))
-    else:
-        label = f"<{_arguments.type_name(data)}>"
-    return label.encode(errors="backslashreplace")
-
-
-def _placed(error: InvalidError, place: str) -> InvalidError:
-    return type(error)(f"{place}: {error}")
-
-
-class Opener(NamedTuple):
-    """Opens one side of a comparison. `stored_as` applies to void data alone."""
-
-    stored_as: _native.DType | None
-    allow_gaps: bool
-    verify: bool
-    threads: int
-
-    def side(self, role: str, data: Any) -> _native.ArraySet:
-        try:
-            if isinstance(data, np.lib.npyio.NpzFile):
-                # NumPy would read each member whole, and all of them would be held at once.
-                data = _file_behind(data) or data
-            if _arguments.names_files(data):
-                return _native.ArraySet.open(_arguments.paths(data), *self)
-            if _memory.is_data_frame(data):  # As a matrix, its columns would lose their names.
-                if not data.columns.is_unique:
-                    raise InvalidError("The DataFrame has two columns of one name.")
-                data = dict(data.items())
-            if not isinstance(data, Mapping):
-                return _native.ArraySet.of_one(self._array(data), _label(data))
-        except InvalidError as error:
-            raise _placed(error, role) from None
-        return _native.ArraySet.of_named(self._named(role, data), _label(data))
-
-    def _named(self, role: str, arrays: Mapping[Any, Any]) -> list[tuple[bytes, _native.Array]]:
-        keys: dict[bytes, object] = {}
-        for key in arrays:
-            name = _arguments.text(f"In {role}, the key", key if isinstance(key, str) else str(key))
-            if name in keys:
-                raise InvalidError(
-                    f"{role} has the keys {keys[name]!r} and {key!r}, which are the same as text. "
-                    "Rename one of them."
-                )
-            keys[name] = key
-        named = []
-        for name, key in keys.items():
-            try:
-                named.append((name, self._array(arrays[key])))
-            except InvalidError as error:
-                raise _placed(error, f"{role}[{key!r}]") from None
-            except zipfile.BadZipFile as error:
-                raise InvalidError(
-                    f"{role}[{key!r}]: The archive is damaged, or has been rewritten since it was "
-                    f"opened: {error}"
-                ) from None
-            except FileNotFoundError as error:
-                raise error from InvalidError(f"{role}[{key!r}] is taken for a path.")
-        return named
-
-    def _open(self, source: object, stored_as: _native.DType | None) -> _native.Array:
-        options = _native.OpenOptions(None, stored_as, self.allow_gaps, self.verify, False)
-        return _native.open(_arguments.paths(source), options, self.threads, False).array()
-
-    def _array(self, data: object) -> _native.Array:
-        if isinstance(data, Array | Provider | DeviceArray):
-            return _verbs.resolve(data, None, False)[0]
-        if _arguments.names_files(data):
-            array = self._open(data, None)
-            if self.stored_as and _VOID.fullmatch(array.dtype.name):
-                return self._open(data, self.stored_as)
-            return array
-        if self.stored_as and isinstance(data, np.ndarray) and _is_void(data.dtype):
-            return _memory.view_as(data, self.stored_as)
-        return _memory.view_or_fetch(data)
-
-
-def _is_void(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "V" and dtype.names is None and not _dtypes.is_from_ml_dtypes(dtype)
+def _side(opener: _members.Opener, role: str, data: Any) -> _native.ArraySet:
+    if _memory.is_data_frame(data):  # As a matrix, its columns would lose their names.
+        if not data.columns.is_unique:
+            raise InvalidError(f"{role}: The DataFrame has two columns of one name.")
+        data = dict(data.items())
+    return opener.set(role, data)
 
 
 Side: TypeAlias = "_verbs.Data | Mapping[Any, _verbs.Data]"
@@ -207,6 +91,11 @@ def compare(
     outlier_fraction: float = 0.0,
     tolerances: Mapping[str, Mapping[str, Any]] | None = None,
     partial: bool = False,
+    only: Patterns = None,
+    ignore: Patterns = None,
+    rename: Renames = None,
+    transpose: Patterns = None,
+    expected_as: _verbs.Type = None,
     stored_as: _verbs.Type = None,
     allow_gaps: bool = False,
     verify: bool = True,
@@ -223,7 +112,7 @@ def compare(
 
     Args:
         actual: An array, a tensor on any device, a source as for `load`, a mapping of those, or the
-            path of a set: an .npz file, a safetensors file or a model's folder.
+            path of a set, as for `open_set`.
         expected: The same.
         rtol: With none of `rtol`, `atol` and `ulps`, the less precise type sets the first two,
             and `atol` shrinks with an expected array of small values.
@@ -237,6 +126,11 @@ def compare(
             last match applies. What it leaves out is the call's, except that any of `rtol`, `atol`,
             `ulps` and `exact` replaces all four.
         partial: Compare the names and the rows that both sides have, and list the rest.
+        only: Names or shell patterns, after renaming. Other arrays are left out of both sides.
+        ignore: The same, for arrays to leave out.
+        rename: Regular expressions and their replacements, for the actual side's names.
+        transpose: The actual arrays whose last two axes are swapped.
+        expected_as: Cast the expected side's floats first. With `exact`, this proves a conversion.
         stored_as: What void data really is, such as "bfloat16".
         allow_gaps: Accept a numbered series of files that has holes.
         verify: Test the checksums of saved shards. An `Array` keeps what it was opened with.
@@ -255,17 +149,15 @@ def compare(
         "outliers": outliers,
         "outlier_fraction": outlier_fraction,
     }
-    opener = Opener(
-        _dtypes.parse_stored_as(stored_as),
-        _arguments.flag("allow_gaps", allow_gaps),
-        _arguments.flag("verify", verify),
-        _arguments.thread_count(threads),
-    )
+    opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
+    opener = opener._replace(skips_scalars=False)
     report = _native.compare(
-        lambda: (opener.side("actual", actual), opener.side("expected", expected)),
+        lambda: (_side(opener, "actual", actual), _side(opener, "expected", expected)),
         _tolerance(options),
         [] if tolerances is None else _by_name(tolerances, options),
         _arguments.flag("partial", partial),
+        _selection.parse(only, ignore, rename, transpose),
+        _dtypes.parse("expected_as", expected_as),
         _arguments.optional_path("out", out),
         _arguments.optional_path("html", html),
         _arguments.flag("overwrite", overwrite),

@@ -15,8 +15,14 @@ _NAMES = {
     **{(5, bits): f"complex{bits}" for bits in (64, 128)},
     (6, 8): "bool",
     (10, 8): "float8_e4m3fn",
+    (11, 8): "float8_e4m3fnuz",
     (12, 8): "float8_e5m2",
+    (13, 8): "float8_e5m2fnuz",
+    (14, 8): "float8_e8m0fnu",
+    (5, 32): "complex32",
 }
+# Two values of four bits, as PyTorch exports them. shardwise exports only whole bytes.
+_PACKED_FLOAT4 = (17, 4, 2)
 _CODES = {name: code for (code, _), name in _NAMES.items()}
 
 # Besides these, -1 asks for no synchronisation, and a number above 2 is a stream's address.
@@ -24,6 +30,8 @@ _DEFAULT_STREAMS = {"cuda": (1, 2), "rocm": (0,)}
 
 
 def dtype_name(code: int, bits: int, lanes: int) -> str:
+    if (code, bits, lanes) == _PACKED_FLOAT4:
+        return "float4_e2m1fn_x2"
     if (code, bits) not in _NAMES or lanes != 1:
         raise InvalidError(f"DLPack's type {code} ({lanes} x {bits} bits) is not supported.")
     return _NAMES[code, bits]

@@ -12,20 +12,40 @@ from . import _native
 from ._errors import InvalidError, MissingPackageError, WrongTypeError
 
 NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+# These are copied, digested and compared by their bits, and never cast.
+BITS_IN_ML_DTYPES = (
+    *("float8_e8m0fnu", "float8_e4m3fnuz", "float8_e5m2fnuz"),
+    *("float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"),
+)
+# NumPy gets each of these as a record of one void field, which is named after the type.
+BITS_AS_RECORDS = {
+    name: np.dtype([(name, f"V{size}")])
+    for name, size in {
+        "float8_e5m3fnu": 1,
+        "float4_e2m1fn_x2": 1,
+        "float6_e2m3fn_x4": 3,
+        "float6_e3m2fn_x4": 3,
+        "complex32": 4,
+        "bcomplex32": 4,
+    }.items()
+}
 
 
 @functools.lru_cache(maxsize=256)
 def to_numpy(name: str) -> np.dtype[Any]:
     if name.startswith("["):
         return np.lib.format.descr_to_dtype(ast.literal_eval(name))
-    if name not in NOT_IN_NUMPY:
+    if name in BITS_AS_RECORDS:
+        return BITS_AS_RECORDS[name]
+    if name not in NOT_IN_NUMPY + BITS_IN_ML_DTYPES:
         return np.dtype(name)
     try:
         import ml_dtypes
     except ImportError:
+        convert = 'convert while loading with dtype="float32", or ' if name in NOT_IN_NUMPY else ""
         raise MissingPackageError(
             f"NumPy has no {name} without the package ml_dtypes. Run `pip install ml_dtypes`, or "
-            'convert while loading with dtype="float32", or load into a PyTorch tensor with out=.'
+            f"{convert}load into a PyTorch tensor with out=."
         ) from None
     scalar: type[np.generic] = getattr(ml_dtypes, name)
     return np.dtype(scalar)
@@ -48,6 +68,8 @@ def describe(dtype: np.dtype[Any]) -> str:
         raise InvalidError(f"{dtype} cannot be the type of an array's elements in an .npy file.")
     if dtype.names is None:
         return dtype.str
+    if dtype.names and dtype.names[0] in BITS_AS_RECORDS and dtype == to_numpy(dtype.names[0]):
+        return dtype.names[0]
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="metadata on a dtype")
@@ -67,7 +89,7 @@ def parse(name: str, value: Any) -> _native.DType | None:
     """An argument that names a type: whatever `np.dtype` takes, "bfloat16" or a `torch.dtype`."""
     if value is None:
         return None
-    if isinstance(value, str) and value in NOT_IN_NUMPY:
+    if isinstance(value, str) and value in (*NOT_IN_NUMPY, *BITS_IN_ML_DTYPES, *BITS_AS_RECORDS):
         return _native.DType.parse(value)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.dtype):

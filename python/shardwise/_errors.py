@@ -42,6 +42,12 @@ class BadIndexError(InvalidError, IndexError):
     """An index that is out of range, or is no index at all."""
 
 
+class NoSuchNameError(InvalidError, KeyError):
+    """A set has no array of this name."""
+
+    __str__ = Exception.__str__  # KeyError's would quote the whole message.
+
+
 class NotCloseError(Error, AssertionError):
     """`assert_close` found a difference."""
 

@@ -82,22 +82,22 @@ class SupportsDLPack(Protocol):
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
-def _is_instance(value: object, module_name: str, class_name: str) -> bool:
+def is_instance(value: object, module_name: str, class_name: str) -> bool:
     """Without importing the module: if nobody has, the value cannot be one of its."""
     module = sys.modules.get(module_name)
     return module is not None and isinstance(value, getattr(module, class_name))
 
 
 def is_torch_tensor(value: object) -> bool:
-    return _is_instance(value, "torch", "Tensor")
+    return is_instance(value, "torch", "Tensor")
 
 
 def is_torch_module(value: object) -> bool:
-    return _is_instance(value, "torch.nn", "Module")
+    return is_instance(value, "torch.nn", "Module")
 
 
 def is_data_frame(value: object) -> bool:
-    return _is_instance(value, "pandas", "DataFrame")
+    return is_instance(value, "pandas", "DataFrame")
 
 
 def _instances_in(value: object, module_name: str, class_name: str) -> Iterator[Any]:
@@ -120,7 +120,7 @@ def _instances_in(value: object, module_name: str, class_name: str) -> Iterator[
 
 
 def refuse_masked(value: object) -> None:
-    if _is_instance(value, "torch.masked", "MaskedTensor"):
+    if is_instance(value, "torch.masked", "MaskedTensor"):
         raise InvalidError(
             "A masked tensor cannot be used, because its mask would be lost. "
             "Pass its .to_tensor(value)."
@@ -140,7 +140,17 @@ def _view_numpy(array: NDArray[Any]) -> _native.Array:
     return _native.view(array.ctypes.data, text, array.shape, array.strides, array)
 
 
-def _view_dlpack(producer: Any) -> _native.Array:
+def _view_torch(tensor: Any) -> _native.Array:
+    name = _dtypes.torch_name(tensor.dtype)
+    if name not in _dtypes.BITS_AS_RECORDS:
+        return _view_dlpack(tensor)
+    # DLPack has no code for most of these, so they cross as integers.
+    return _view_dlpack(
+        tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.itemsize}")), name
+    )
+
+
+def _view_dlpack(producer: Any, real_type: str | None = None) -> _native.Array:
     try:
         tensor = _native.Tensor(producer)
     except TypeError:
@@ -149,8 +159,8 @@ def _view_dlpack(producer: Any) -> _native.Array:
         ) from None
     if not tensor.address and 0 not in tensor.shape:
         raise InvalidError(f"The {type_name(producer)} exported no memory through DLPack.")
-    text = _dlpack.dtype_name(*tensor.type)
-    strides = [stride * tensor.type[1] // 8 for stride in tensor.strides]
+    text = real_type or _dlpack.dtype_name(*tensor.type)
+    strides = [stride * tensor.type[1] * tensor.type[2] // 8 for stride in tensor.strides]
     return _native.view(tensor.address, text, tensor.shape, strides, tensor)
 
 
@@ -190,7 +200,7 @@ def view(value: Any) -> _native.Array:
             raise InvalidError(f"The tensor is on {tensor.device}. It must be on the CPU.")
         require_memory(tensor)
     if is_torch_tensor(value):
-        return _view_dlpack(resolved(value))
+        return _view_torch(resolved(value))
     if _is_dlpack_producer(value):
         if _is_on_device(value):
             raise InvalidError(f"The {type_name(value)} is on a device. It must be on the CPU.")

@@ -14,7 +14,7 @@ from ._device_array import DeviceArray
 from ._errors import InvalidError, WrongTypeError
 
 
-def _require_writable(out: Any) -> None:
+def require_writable(out: Any) -> None:
     _memory.require_memory(out)
     if out.requires_grad:
         raise InvalidError("out requires a gradient. Pass out.detach(), which shares its memory.")
@@ -22,7 +22,7 @@ def _require_writable(out: Any) -> None:
         raise InvalidError("out is a conjugated or negated view. Pass a plain tensor.")
 
 
-def _mark_changed(out: object) -> None:
+def mark_changed(out: object) -> None:
     """Tells autograd. It comes before the load, since one that fails may have written too."""
     if _memory.is_torch_tensor(out):
         sys.modules["torch"].autograd.graph.increment_version(out)
@@ -54,18 +54,23 @@ def _numpy_destination(out: NDArray[Any], array: _native.Array) -> NDArray[np.ui
 
 def _torch_destination(out: Any, array: _native.Array) -> NDArray[np.uint8]:
     torch = sys.modules["torch"]
-    _require_writable(out)
+    require_writable(out)
     name = _dtypes.torch_name(out.dtype)
     _check_out(array, tuple(out.shape), name, contiguous=out.is_contiguous())
     # Not view(-1): an axis of length 1 may have any stride, and would keep it.
     as_bytes = out.as_strided((out.numel(),), (1,)).view(torch.uint8)
     flat: NDArray[np.uint8] = _memory.resolved(as_bytes).numpy()
-    _mark_changed(out)
     return flat
 
 
 def destination(out: object, array: _native.Array) -> NDArray[np.uint8]:
-    """The bytes of an `out` on the host, once it is known to be fit to take `array`."""
+    """The bytes of an `out` on the host that is about to take `array`."""
+    flat = _host_bytes(out, array)
+    mark_changed(out)
+    return flat
+
+
+def _host_bytes(out: object, array: _native.Array) -> NDArray[np.uint8]:
     _memory.refuse_masked(out)
     if isinstance(out, np.ndarray):
         return _numpy_destination(out, array)
@@ -97,7 +102,7 @@ class DeviceOut:
         settings: _native.LoadSettings | None,
     ) -> None:
         _check_out(array, self.shape, self.dtype, contiguous=self.contiguous)
-        _mark_changed(self.keeper)
+        mark_changed(self.keeper)
         _native.load_at(array, device, self.address, threads, bar, settings)
 
 
@@ -117,7 +122,7 @@ def _from_torch(out: Any) -> DeviceOut:
     # Not through DLPack, by which PyTorch exports only from its current device.
     if out.device.type != "cuda":
         raise _refuse_place(out.device)
-    _require_writable(out)
+    require_writable(out)
     place = Request(
         "cuda" if sys.modules["torch"].version.hip is None else "rocm", out.device.index
     )
@@ -184,6 +189,16 @@ def find(out: object, request: Request | None) -> DeviceOut | None:
         raise InvalidError(
             f"out is on {place}, but backend is '{request}'. Leave backend out: out says where."
         )
+    return found
+
+
+def checked(out: object, array: _native.Array) -> DeviceOut:
+    """An `out` on any device, once it is known to be fit to take `array`."""
+    found = _describe(out)
+    if found is None:
+        address = _host_bytes(out, array).ctypes.data
+        return DeviceOut(CPU, address, tuple(array.shape), array.dtype.name, True, out)
+    _check_out(array, found.shape, found.dtype, contiguous=found.contiguous)
     return found
 
 

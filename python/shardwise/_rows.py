@@ -3,6 +3,7 @@
 The library plans every read. This module translates Python's keys for it.
 """
 
+import contextlib
 import math
 import operator
 from collections.abc import Sequence
@@ -15,6 +16,14 @@ from . import _dask, _dtypes, _native
 from ._errors import BadIndexError, Error, InvalidError, WrongTypeError
 
 Rows: TypeAlias = slice | Sequence[int] | NDArray[np.integer[Any]] | NDArray[np.bool_]
+
+# An index that picks from within rows reads them in blocks of this size, and keeps what it names.
+_BLOCK_BYTES = 16 << 20
+# It reads its positions on an axis as a few runs, which are at least this far apart.
+_MOST_RUNS = 16
+_SMALLEST_GAP_BYTES = 8 << 10
+# Planning that takes as long as reading this much.
+_SMALLEST_PICKED_BYTES = 1 << 20
 
 
 def select(array: _native.Array, rows: Any) -> _native.Array:
@@ -86,7 +95,7 @@ def rows_named(item: NDArray[Any], length: int) -> NDArray[np.uint64]:
     return _native.rows_by_number(np.ascontiguousarray(item, np.int64), length)
 
 
-def _normalise(item: Any) -> Any:
+def normalise(item: Any) -> Any:
     """None, Ellipsis, a slice, an int or an array, as NumPy would understand the item."""
     if item is None or item is Ellipsis or type(item) in (slice, int):
         return item
@@ -136,8 +145,85 @@ def _apply(rows: NDArray[Any], key: Any) -> Any:
     return result
 
 
+def _runs_with(
+    array: _native.Array, axis: int, positions: NDArray[np.intp]
+) -> tuple[_native.Array, NDArray[np.intp]]:
+    """A few runs of the axis that have all these ascending positions, and where those then are."""
+    gaps = np.diff(positions) - 1
+    widest = np.argsort(gaps)[1 - _MOST_RUNS :]
+    item_bytes = math.prod(array.shape[axis + 1 :]) * array.dtype.itemsize
+    cuts = np.sort(widest[gaps[widest] * item_bytes >= _SMALLEST_GAP_BYTES]) + 1
+    if cuts.size and array.wants_order:  # Each run would take a pass of its own.
+        cuts = cuts[:0]
+    runs, places, length = [], [], 0
+    for run in np.split(positions, cuts):
+        begin, end = (int(run[0]), int(run[-1]) + 1) if run.size else (0, 0)
+        runs.append(array.index((*[slice(None)] * axis, slice(begin, end)))[0])
+        places.append(run - begin + length)
+        length += end - begin
+    return _native.concatenate(runs, axis), np.concatenate(places)
+
+
+def _read_picked(
+    array: _native.Array, picks: dict[int, NDArray[np.intp]], threads: int
+) -> NDArray[Any]:
+    """Only these ascending positions of some later axes, in little more memory than they take."""
+    shape, places = array.shape, {}
+    for axis, positions in picks.items():
+        array, within = _runs_with(array, axis, positions)
+        shape[axis] = len(positions)
+        if array.shape[axis] > len(positions):
+            places[axis] = within
+    if not places:
+        return read(array, threads)
+    result = np.empty(shape, _dtypes.to_numpy(array.dtype.name))
+    step = rows_per_block(array, _BLOCK_BYTES)
+    for begin in range(0, len(result), step):
+        block = read(array.slice(begin, min(len(result), begin + step)), threads)
+        for axis, within in places.items():
+            block = block.take(within, axis)
+        result[begin : begin + step] = block
+    return result
+
+
+def _positions_named(item: NDArray[Any], axis: int, length: int) -> tuple[NDArray[np.intp], Any]:
+    """Those of an axis, in order and once each, and the item that names the same among them."""
+    if item.dtype.kind == "b":
+        if len(item) != length:
+            raise BadIndexError(f"The mask has {len(item)} entries, but axis {axis} has {length}.")
+        return np.flatnonzero(item), item[item]
+    numbers = item.astype(np.intp)
+    for number in (numbers.min(), numbers.max()) if numbers.size else ():
+        if not -length <= number < length:
+            raise BadIndexError(f"Index {number} is out of range: axis {axis} has length {length}.")
+    positions, places = _native.distinct_rows(rows_named(numbers, length))
+    return positions.view(np.intp), places.view(np.intp).reshape(item.shape)
+
+
+def _read_within_rows(rows: _native.Array, key: Key, position: int, threads: int) -> Any:
+    """`rows[key]`, reading only what the items after `position`, that of the rows, name."""
+    shape, rest = rows.shape, list(key)
+    box: list[Any] = [slice(None)] * len(shape)
+    picks = {}
+    is_large = math.prod(shape) * rows.dtype.itemsize >= _SMALLEST_PICKED_BYTES
+    axis = _axes_used(key[position])
+    for at, item in enumerate(key[position + 1 :], position + 1):
+        if item is Ellipsis:
+            axis += len(shape) - sum(map(_axes_used, key))
+        elif isinstance(item, slice | int):
+            box[axis], rest[at] = item, slice(None) if isinstance(item, slice) else 0
+        elif is_large and _axes_used(item) == 1:
+            positions, among_them = _positions_named(item, axis, shape[axis])
+            if (
+                3 * len(positions) <= shape[axis]
+            ):  # Or the extra copy would cost more than it saves.
+                picks[axis], rest[at] = positions, among_them
+        axis += _axes_used(item)
+    return _apply(_read_picked(rows.index(tuple(box))[0], picks, threads), tuple(rest))
+
+
 def _index_with_arrays(array: _native.Array, key: Key, threads: int) -> Any:
-    """Reads the rows that the key names, and lets NumPy apply the rest of the key to those."""
+    """Reads what the key names on each axis, and lets NumPy arrange that."""
     shape = array.shape
     key, position = _locate_rows(key, len(shape))
     item = key[position]
@@ -145,13 +231,7 @@ def _index_with_arrays(array: _native.Array, key: Key, threads: int) -> Any:
         chosen, _ = array.index((item,))
         within: Any = slice(None) if isinstance(item, slice) else 0
     else:
-        try:
-            rows = rows_named(item, shape[0])
-        except BadIndexError:
-            # NumPy accepts rows that are not there if the key as a whole selects nothing.
-            if (nothing := _placeholder(array)[key]).size:
-                raise
-            return nothing
+        rows = rows_named(item, shape[0])
         is_mask = item.dtype.kind == "b"
         if len(key) == 1 and not (is_mask and item.ndim > 1):
             lead = rows.shape if is_mask else item.shape
@@ -162,7 +242,8 @@ def _index_with_arrays(array: _native.Array, key: Key, threads: int) -> Any:
             rows, positions = _native.distinct_rows(rows)
             within = positions.view(np.int64).reshape(item.shape)
         chosen = array.take(rows)
-    return _apply(read(chosen, threads), (*key[:position], within, *key[position + 1 :]))
+    key = (*key[:position], within, *key[position + 1 :])
+    return _read_within_rows(chosen, key, position, threads)
 
 
 def _names_fields(key: object) -> bool:
@@ -173,13 +254,20 @@ def _names_fields(key: object) -> bool:
 
 def _index(array: _native.Array, key: Any, threads: int) -> Any:
     if not _names_fields(key):
-        key = tuple(map(_normalise, key)) if isinstance(key, tuple) else (_normalise(key),)
+        key = tuple(map(normalise, key)) if isinstance(key, tuple) else (normalise(key),)
         if np.ndarray not in map(type, key):
             elements, shape = array.index(key)
             result = read(elements, threads, shape=shape)
             return result if shape or Ellipsis in key else result[()]
         if array.shape:
-            return _index_with_arrays(array, key, threads)
+            try:
+                return _index_with_arrays(array, key, threads)
+            except BadIndexError:
+                # NumPy accepts positions that are not there if the whole key selects nothing.
+                with contextlib.suppress(IndexError, OverflowError):
+                    if not (nothing := _placeholder(array)[key]).size:
+                        return nothing
+                raise
     _placeholder(array)[key]  # so that a bad key fails before the read
     return _apply(read(array, threads), key)
 

@@ -1,17 +1,14 @@
-"""`open`, `load`, `load_tiles`, `save` and `digest`."""
+"""`open`, `load` and `load_tiles`."""
 
 import json
 import operator
-import os
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _arguments, _backends, _memory, _native, _out, _rows
-from ._array import Array, Provider, Shard, open_options, to_shards
+from . import _arguments, _backends, _foreign, _memory, _native, _out, _parquet, _rows
+from ._array import Array, Provider, open_options, with_layout
 from ._device_array import DeviceArray
 from ._errors import InvalidError, WrongTypeError
 
@@ -19,31 +16,51 @@ if TYPE_CHECKING:
     import torch
     from typing_extensions import Unpack
 
-Source: TypeAlias = _arguments.Paths | Array | Provider
+
+class Chunked(Protocol):
+    """An h5py dataset or a Zarr array."""
+
+    @property
+    def chunks(self) -> Any: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+Source: TypeAlias = _arguments.Paths | Array | Provider | Chunked
 Data: TypeAlias = "Source | ArrayLike | _memory.SupportsDLPack"
 Type: TypeAlias = "DTypeLike | torch.dtype | None"
 Settings: TypeAlias = _arguments.PathLike | Mapping[str, object]
+RowShape: TypeAlias = int | Sequence[int] | None
 Out = TypeVar("Out")
 
 
-@dataclass(frozen=True)
-class SaveReport:
-    """What `save` wrote. `digest` is what `shardwise.digest` gives for it.
-
-    `hidden` has the arrays that are still in the folder, but that loading it will not give.
-    """
-
-    shards: tuple[Shard, ...]
-    digest: str
-    hidden: tuple[str, ...] = ()
+def is_source(data: object) -> bool:
+    """Tells what `open` takes from data in memory."""
+    is_open = isinstance(data, Array | Provider) or _foreign.is_wrappable(data)
+    return is_open or _arguments.names_files(data)
 
 
-def _derive(source: Array | Provider, options: _native.OpenOptions, threads: object) -> Array:
-    """An open array, under the options of `open` or `load`."""
+def open_source(
+    source: object,
+    options: _native.OpenOptions,
+    threads: object,
+    progress: bool = False,
+    *,
+    lasting: bool = False,
+) -> Array:
+    """A `lasting` one is pickled with paths that mean the same from any working directory."""
+    workers = _arguments.thread_count(threads)
+    if _foreign.is_wrappable(source):
+        source = _foreign.Wrapped(source)
     if isinstance(source, Provider):
         source = source._as_array()
-    workers = _arguments.thread_count(threads) or source._threads
-    return Array._make(source._opened.with_options(options, workers), source._provider, workers)
+    if isinstance(source, Array):
+        return source._under(options, workers or source._threads)
+    sources = _arguments.paths(source)
+    if any(map(_parquet.is_parquet, sources)):
+        return _parquet.Parquet(sources, options, workers)._as_array()
+    if lasting:
+        sources = [_arguments.absolute(path) for path in sources]
+    return Array._make(_native.open(sources, options, workers, progress), None, workers)
 
 
 def resolve(
@@ -51,7 +68,7 @@ def resolve(
 ) -> tuple[_native.Array, int]:
     """The array that files or memory hold, and the threads to work on it with."""
     options = open_options(verify=verify)
-    if isinstance(data, Array | Provider) or _arguments.names_files(data):
+    if is_source(data):
         return _select(data, None, options, threads, progress)
     array = data._handle.array() if isinstance(data, DeviceArray) else _memory.view(data)
     return array, _arguments.thread_count(threads)
@@ -65,12 +82,8 @@ def _select(
     progress: bool,
 ) -> tuple[_native.Array, int]:
     """The array that a load is to read, and the threads to read it with."""
-    if isinstance(source, Array | Provider):
-        derived = _derive(source, options, threads)
-        array, workers = derived._handle, derived._threads
-    else:
-        workers = _arguments.thread_count(threads)
-        array = _native.open(_arguments.paths(source), options, workers, progress).array()
+    opened = open_source(source, options, threads, progress)
+    array, workers = opened._handle, opened._threads
     return array if rows is None else _rows.select(array, rows), workers
 
 
@@ -79,21 +92,28 @@ def open(
     *,
     dtype: Type = None,
     stored_as: Type = None,
+    axis: int | None = None,
+    stack: bool = False,
+    raw: Type = None,
+    row_shape: RowShape = None,
+    offset: int | None = None,
     allow_gaps: bool = False,
     allow_overflow: bool = False,
     verify: bool = True,
     threads: int | None = None,
+    mmap: bool = False,
 ) -> Array:
     """Reads the headers of `source`, and gives an array whose rows are read on demand.
 
-    The arguments are those of `load`.
+    The arguments are those of `load`, except:
+
+    Args:
+        mmap: Map each file as it is, and copy from there, which makes small reads fast. Truncating
+            a mapped file kills the process.
     """
     options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
-    if isinstance(source, Array | Provider):
-        return _derive(source, options, threads)
-    workers = _arguments.thread_count(threads)
-    sources = [_arguments.absolute(path) for path in _arguments.paths(source)]
-    return Array._make(_native.open(sources, options, workers, False), None, workers)
+    options = with_layout(options, axis, stack, raw, row_shape, offset, mmap)
+    return open_source(source, options, threads, lasting=True)
 
 
 def _parse_settings(settings: object) -> _native.LoadSettings:
@@ -116,6 +136,11 @@ class _Options(TypedDict, total=False):
     rows: _rows.Rows | None
     dtype: Type
     stored_as: Type
+    axis: int | None
+    stack: bool
+    raw: Type
+    row_shape: RowShape
+    offset: int | None
     allow_gaps: bool
     allow_overflow: bool
     verify: bool
@@ -155,6 +180,11 @@ def load(
     rows: _rows.Rows | None = None,
     dtype: Type = None,
     stored_as: Type = None,
+    axis: int | None = None,
+    stack: bool = False,
+    raw: Type = None,
+    row_shape: RowShape = None,
+    offset: int | None = None,
     allow_gaps: bool = False,
     allow_overflow: bool = False,
     verify: bool = True,
@@ -169,11 +199,16 @@ def load(
 
     Args:
         source: An .npy file, a folder of shards, a glob, "FILE.npz:KEY", "FILE.safetensors:KEY",
-            a list of those to join along the first axis, an `Array`, or a `corpus.Recipe` or
-            `corpus.Corpus`.
+            "FILE.parquet:COLUMN", a list of those to join, an `Array`, an h5py dataset, a Zarr
+            array, or a `corpus.Recipe` or `corpus.Corpus`.
         rows: A slice, a range, row numbers or a boolean mask. Only those rows are read.
         dtype: Convert to this type while loading.
         stored_as: What data saved as void really is, such as "bfloat16".
+        axis: Join the files along this axis, and not the first.
+        stack: Join them along a new axis, which is `axis` in the result.
+        raw: The files have no header, and hold this type, such as "uint16" or the big-endian ">f4".
+        row_shape: With `raw`, the shape after the first axis. By default there is none.
+        offset: With `raw`, how many bytes to skip at the start of each file.
         allow_gaps: Accept a numbered series of files that has holes.
         allow_overflow: Let `dtype` wrap integers and turn floats into infinity, as NumPy does.
         verify: Test each saved shard's checksum whenever all of the shard is read.
@@ -207,6 +242,7 @@ def load(
     if tuning and threads is None:
         threads = tuning.threads or None
     options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    options = with_layout(options, axis, stack, raw, row_shape, offset)
     array, workers = _select(source, rows, options, threads, progress)
 
     if device and target:
@@ -229,6 +265,11 @@ def load_tiles(
     rows: _rows.Rows | None = None,
     dtype: Type = None,
     stored_as: Type = None,
+    axis: int | None = None,
+    stack: bool = False,
+    raw: Type = None,
+    row_shape: RowShape = None,
+    offset: int | None = None,
     allow_gaps: bool = False,
     allow_overflow: bool = False,
     verify: bool = True,
@@ -250,57 +291,9 @@ def load_tiles(
     requests = [_backends.parse(f"backends[{at}]", name) for at, name in enumerate(backends)]
     devices = [request.open() for request in requests]
     options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
+    options = with_layout(options, axis, stack, raw, row_shape, offset)
     array, workers = _select(source, rows, options, threads, progress)
     if not array.shape:
         raise InvalidError("A 0-d array has no rows to divide. Use load.")
     tiles = _native.load_tiles(array, devices, workers, progress)
     return [(first_row, DeviceArray._make(handle)) for first_row, handle in tiles]
-
-
-def save(
-    folder: _arguments.PathLike,
-    array: Data,
-    *,
-    num_shards: int | None = None,
-    overwrite: bool = False,
-    verify: bool = True,
-    threads: int | None = None,
-    progress: bool = False,
-) -> SaveReport:
-    """Writes `array` to `folder` as .npy shards, which appear whole or not at all.
-
-    Args:
-        folder: Made if it is missing. Files in it that are not shards are left alone.
-        array: A NumPy array, a CPU tensor, a `DeviceArray`, anything that `np.asarray` takes, or a
-            source as for `load`. It is streamed, so no second copy of it is made.
-        num_shards: By default, one for each GiB.
-        overwrite: Replace the shards that the folder already has, or hide its other arrays from
-            later loads. Those stay in place, and a warning names them.
-        verify: As for `load`, if `array` is a source.
-        threads: By default, every CPU that the process may use.
-        progress: Draw a bar on standard error, if that is a terminal.
-    """
-    path = _arguments.path("folder", folder)
-    num_shards = _arguments.count("num_shards", num_shards)
-    overwrite = _arguments.flag("overwrite", overwrite)
-    progress = _arguments.flag("progress", progress)
-    handle, workers = resolve(array, threads, progress, verify)
-    shards, checksum, hidden = _native.save(handle, path, num_shards, overwrite, workers, progress)
-    report = SaveReport(to_shards(shards), checksum, tuple(map(os.fsdecode, hidden)))
-    if report.hidden:
-        more = f" and {len(hidden) - 1} more" if len(hidden) > 1 else ""
-        message = f"Left in place, but not part of the folder's array: {report.hidden[0]!r}{more}."
-        warnings.warn(message, stacklevel=2)
-    return report
-
-
-def digest(
-    array: Data, *, verify: bool = True, threads: int | None = None, progress: bool = False
-) -> str:
-    """A checksum of the dtype, the shape and the values of anything that `save` takes.
-
-    It does not depend on sharding, byte order, memory order or `threads`.
-    """
-    progress = _arguments.flag("progress", progress)
-    handle, workers = resolve(array, threads, progress, verify)
-    return _native.digest(handle, workers, progress)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _arguments, _backends, _dtypes, _native
-from ._array import open_options
+from ._array import open_options, with_layout
 from ._device_array import DeviceArray
 from ._errors import Error, InvalidError, MissingPackageError, WrongTypeError
-from ._verbs import Type
+from ._verbs import RowShape, Type
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -37,6 +37,11 @@ def load(
     *,
     dtype: Type = None,
     stored_as: Type = None,
+    axis: int | None = None,
+    stack: bool = False,
+    raw: Type = None,
+    row_shape: RowShape = None,
+    offset: int | None = None,
     allow_gaps: bool = False,
     allow_overflow: bool = False,
     verify: bool = True,
@@ -51,8 +56,13 @@ def load(
     Args:
         source: A path or a list of paths as for `shardwise.load`, the same on every rank.
         comm: By default, `MPI.COMM_WORLD`.
-        dtype: As for `shardwise.load`, and the same on every rank. So are the next four.
+        dtype: As for `shardwise.load`, and the same on every rank. So are all but the last two.
         stored_as: What data saved as void really is.
+        axis: Join the files along this axis. It is still the rows that are divided.
+        stack: Join them along a new axis.
+        raw: The type of files that have no header.
+        row_shape: With `raw`, the shape after the first axis.
+        offset: With `raw`, how many bytes of each file to skip.
         allow_gaps: Accept a numbered series of files that has holes.
         allow_overflow: Let `dtype` wrap or overflow.
         verify: Test each saved shard's checksum, even if it is divided among ranks.
@@ -69,6 +79,7 @@ def load(
             )
         sources = _arguments.paths(source)
         options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
+        options = with_layout(options, axis, stack, raw, row_shape, offset)
         workers = _arguments.thread_count(threads)
         request = _backends.optional(backend) or _backends.CPU
         # A rank that cannot open the plug-in has only mpi4py to tell the others with.

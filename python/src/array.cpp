@@ -15,6 +15,7 @@
 #include "base/text.hpp"
 #include "bindings.hpp"
 #include "formats/open/opened_array.hpp"
+#include "formats/open/raw.hpp"
 #include "formats/place.hpp"
 #include "shardwise/open.hpp"
 #include "shardwise/views.hpp"
@@ -31,10 +32,29 @@ OpenedArray open_sources(const std::vector<nb::bytes>& sources, OpenOptions opti
   return {std::move(names), options};
 }
 
-OpenedArray with_options(const OpenedArray& self, OpenOptions options, unsigned threads) {
+OpenedArray with_options(const OpenedArray& self, OpenOptions options, unsigned threads,
+                         const std::optional<Array>& base) {
   const Work work(threads);
   options.execution = work.execution();
-  return self.with(options);
+  return self.with(options, base);
+}
+
+/// The files that a name, a glob or a range means, in order, for a format that Python reads.
+nb::list files_of(const nb::bytes& source, bool allow_gaps) {
+  const std::string name = from_bytes(source);
+  std::vector<Location> files;
+  {
+    const Work work;
+    Opener::attempt({.allow_gaps = allow_gaps, .execution = work.execution()}, [&](Opener& opener) {
+      Choice choice;
+      for (const Location& location : resolve_all(opener.places(), name))
+        choose_raw(opener, location, choice);
+      files = locations_of(choice.parts);
+    });
+  }
+  nb::list paths;
+  for (const Location& file : files) paths.append(to_bytes(file.path));
+  return paths;
 }
 
 OpenedArray unpack_opened(const nb::bytes& packed, const std::optional<Array>& base,
@@ -76,10 +96,12 @@ std::pair<Array, Shape> index_array(const Array& array, const nb::tuple& key) {
       items.emplace_back(to_slice(item));
     } else if (std::int64_t number = 0; nb::try_cast(item, number)) {
       items.emplace_back(number);
+    } else if (items.empty()) {
+      raise_as("index", fmt::format("Row {} is out of range: the array has {} rows.",
+                                    nb::repr(item).c_str(), array.spec().rows()));
     } else {
-      raise_as("index", fmt::format("{} {} is out of range: the array has shape {}.",
-                                    items.empty() ? "Row" : "Index", nb::repr(item).c_str(),
-                                    format_shape(array.spec().shape)));
+      raise_as("index", fmt::format("Index {} is out of range: the array has shape {}.",
+                                    nb::repr(item).c_str(), format_shape(array.spec().shape)));
     }
   }
   auto [elements, shape] = planned([&] { return apply_index(array, items); });
@@ -119,12 +141,23 @@ void make_options(OpenOptions* self, const std::optional<DType>& dtype,
                          .allow_overflow = allow_overflow};
 }
 
-// Python objects hold the last reference to every Array, so `owner` is dropped with the GIL held.
+OpenOptions with_layout(OpenOptions options, std::optional<std::int64_t> axis, bool stacks,
+                        std::optional<std::string> raw, std::optional<Shape> row_shape,
+                        std::optional<std::uint64_t> offset, bool mmap) {
+  options.axis = axis;
+  options.stack = stacks;
+  options.raw = std::move(raw);
+  options.row_shape = std::move(row_shape);
+  options.offset = offset;
+  options.mmap = mmap;
+  return options;
+}
+
 Array view_memory(std::uintptr_t address, const std::string& type, Shape shape,
                   const std::vector<std::int64_t>& strides, nb::object owner) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has no other way to pass an address
   return strided_view(reinterpret_cast<const void*>(address), type, std::move(shape), strides,
-                      std::make_shared<nb::object>(std::move(owner)));
+                      shared(std::move(owner)));
 }
 
 /// What a DLPack producer exported, kept alive. NumPy's own importer refuses bfloat16 and float8.
@@ -201,12 +234,31 @@ void bind_array(nb::module_& module) {
              return slice(array, {begin, end});
            })
       .def("strided", strided)
+      .def("box", box)
+      .def("transpose", transpose)
+      .def("reshape", reshape)
+      .def_prop_ro("wants_order",
+                   [](const Array& array) {
+                     return array.impl().access(array.impl().all()).latency.wants_order;
+                   })
       .def("index", index_array)
       .def("take", [](const Array& array, const RowNumbers& rows) {
         return take(array, {rows.data(), rows.data() + rows.size()});
       });
 
-  nb::class_<OpenOptions>(module, "OpenOptions").def("__init__", make_options);
+  nb::class_<OpenOptions>(module, "OpenOptions")
+      .def("__init__", make_options)
+      .def("with_layout", with_layout)
+      .def_ro("dtype", &OpenOptions::dtype)
+      .def_ro("stored_as", &OpenOptions::stored_as)
+      .def_ro("allow_gaps", &OpenOptions::allow_gaps)
+      .def_ro("verify", &OpenOptions::verify)
+      .def_ro("allow_overflow", &OpenOptions::allow_overflow)
+      .def_ro("axis", &OpenOptions::axis)
+      .def_ro("stack", &OpenOptions::stack)
+      .def_prop_ro("is_for_plain_files", [](const OpenOptions& self) {
+        return self.raw || self.row_shape || self.offset || self.mmap;
+      });
 
   nb::class_<OpenedArray>(module, "OpenedArray")
       .def(nb::init<const Array&>())
@@ -233,7 +285,10 @@ void bind_array(nb::module_& module) {
   module.def("without_secrets",
              [](const nb::bytes& text) { return to_bytes(without_secrets(from_bytes(text))); });
   module.def("is_address", [](const nb::bytes& source) { return is_address(from_bytes(source)); });
+  module.def("files_of", files_of);
   module.def("view", view_memory);
+  module.def("concatenate", concatenate);
+  module.def("stack", stack);
 
   bind_as<nb::ndarray<nb::ro, nb::device::cpu>>(module, "Tensor");
   bind_as<nb::ndarray<>>(module, "WritableTensor");

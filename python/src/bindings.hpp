@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,6 +33,8 @@ void bind_compare(nb::module_& module);
 void bind_corpus(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_foreign(nb::module_& module);
+void bind_sets(nb::module_& module);
 void bind_verbs(nb::module_& module);
 
 /// Raises the package's exception for a `kind` that its `from_native` knows.
@@ -46,6 +49,17 @@ inline std::vector<std::string> from_bytes(const std::vector<nb::bytes>& list) {
   texts.reserve(list.size());
   for (const nb::bytes& bytes : list) texts.push_back(from_bytes(bytes));
   return texts;
+}
+
+template <class Value>
+using Named = std::vector<std::pair<nb::bytes, Value>>;
+
+template <class Value>
+std::vector<std::pair<std::string, Value>> from_named(const Named<Value>& items) {
+  std::vector<std::pair<std::string, Value>> result;
+  result.reserve(items.size());
+  for (const auto& [name, value] : items) result.emplace_back(from_bytes(name), value);
+  return result;
 }
 
 /// For what a driver says, which need not be UTF-8 either but is only ever shown.
@@ -80,6 +94,26 @@ auto taking_gil(Take take) noexcept {
   } catch (...) {
     while (true) pause();
   }
+}
+
+/// Holds the GIL, on any thread, whether or not that has it already.
+class Gil {
+ public:
+  Gil() : state_(taking_gil(PyGILState_Ensure)) {}
+  Gil(const Gil&) = delete;
+  Gil& operator=(const Gil&) = delete;
+  ~Gil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
+/// A reference that the library may copy and drop without the GIL.
+inline std::shared_ptr<const nb::object> shared(nb::object object) {
+  return {new nb::object(std::move(object)), [](const nb::object* last) {
+            const Gil gil;
+            delete last;
+          }};
 }
 
 /// A stretch of library work. The GIL is released for as long as this lives, and `execution()`

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "formats/open/dataset.hpp"
 #include "shardwise/array_set.hpp"
 #include "shardwise/parity.hpp"
 #include "verbs/compare/report.hpp"
@@ -17,42 +16,24 @@ namespace {
 
 using OptionalBytes = std::optional<nb::bytes>;
 
-template <class Value>
-using Named = std::vector<std::pair<nb::bytes, Value>>;
-
 std::optional<std::string> from_optional(const OptionalBytes& bytes) {
   return bytes ? std::optional(from_bytes(*bytes)) : std::nullopt;
-}
-
-template <class Value>
-std::vector<std::pair<std::string, Value>> from_named(const Named<Value>& items) {
-  std::vector<std::pair<std::string, Value>> result;
-  result.reserve(items.size());
-  for (const auto& [name, value] : items) result.emplace_back(from_bytes(name), value);
-  return result;
-}
-
-ArraySet open_source(const std::vector<nb::bytes>& sources, const std::optional<DType>& stored_as,
-                     bool allow_gaps, bool verify, unsigned threads) {
-  const auto names = from_bytes(sources);
-  const Work work(threads);
-  return open_set_of_all(names, {.stored_as = stored_as,
-                                 .allow_gaps = allow_gaps,
-                                 .execution = work.execution(),
-                                 .verify = verify});
 }
 
 /// `open_sides` is a call, so that a report that exists is refused before anything is read or
 /// copied.
 Comparison compare_sides(const nb::callable& open_sides, const Tolerance& tolerance,
-                         const Named<Tolerance>& by_name, bool partial, const OptionalBytes& out,
+                         const Named<Tolerance>& by_name, bool partial, const Selection& selection,
+                         const std::optional<DType>& expected_as, const OptionalBytes& out,
                          const OptionalBytes& html, bool overwrite,
                          const std::vector<nb::bytes>& paths, unsigned threads, bool progress) {
   ReportFiles files(from_optional(out), from_optional(html), overwrite, from_bytes(paths));
   CompareOptions options{.tolerance = tolerance,
                          .tolerance_by_name = from_named(by_name),
                          .partial = partial,
-                         .map = files.wants_html()};
+                         .map = files.wants_html(),
+                         .selection = selection,
+                         .expected_as = expected_as};
   // These own Python objects, so they must outlive the stretch without the GIL.
   const auto sides = nb::cast<std::pair<ArraySet, ArraySet>>(open_sides());
 
@@ -100,17 +81,6 @@ void bind_compare(nb::module_& module) {
   nb::class_<Tolerance>(module, "Tolerance")
       .def(nb::init<std::optional<double>, std::optional<double>, std::optional<std::uint64_t>,
                     bool, bool, std::uint64_t, double>());
-
-  nb::class_<ArraySet>(module, "ArraySet")
-      .def_static("of_one",
-                  [](const Array& array, const nb::bytes& label) {
-                    return ArraySet(array, from_bytes(label));
-                  })
-      .def_static("of_named",
-                  [](const Named<Array>& arrays, const nb::bytes& label) {
-                    return ArraySet(from_named(arrays), from_bytes(label));
-                  })
-      .def_static("open", open_source);
 
   bind_report<Comparison>(module, "Comparison");
   bind_report<ParityReport>(module, "Parity").def("warnings", [](const ParityReport& report) {

@@ -102,5 +102,7 @@ NB_MODULE(_native, module) {
   python::bind_corpus(module);
   python::bind_device(module);
   python::bind_dlpack(module);
+  python::bind_foreign(module);
+  python::bind_sets(module);
   python::bind_verbs(module);
 }

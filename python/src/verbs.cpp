@@ -14,10 +14,8 @@
 #include "bindings.hpp"
 #include "formats/settings_file.hpp"
 #include "ranks/placement.hpp"
-#include "shardwise/digest.hpp"
 #include "shardwise/load.hpp"
 #include "shardwise/ranks.hpp"
-#include "shardwise/save.hpp"
 
 namespace shardwise::python {
 namespace {
@@ -52,30 +50,6 @@ void load_bytes_into(const Array& array, const Destination& out, unsigned thread
                      const std::optional<LoadSettings>& settings) {
   load_into(array, std::as_writable_bytes(std::span(out.data(), out.size())),
             Work(threads, progress, settings).execution());
-}
-
-nb::tuple save_array(const Array& array, const nb::bytes& folder,
-                     std::optional<std::uint64_t> num_shards, bool overwrite, unsigned threads,
-                     bool progress) {
-  const std::string path = from_bytes(folder);
-  const SaveReport report = save(array, path,
-                                 {.num_shards = num_shards,
-                                  .overwrite = overwrite,
-                                  .execution = Work(threads, progress).execution()});
-  if (PyErr_CheckSignals() != 0) {
-    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) {
-      PyErr_SetString(PyExc_KeyboardInterrupt,
-                      "The save had been committed, so the folder holds the new data.");
-    }
-    throw nb::python_error();
-  }
-  nb::list hidden;
-  for (const std::string& name : report.hidden) hidden.append(to_bytes(name));
-  return nb::make_tuple(to_list(report.shards), report.digest, hidden);
-}
-
-std::string digest_array(const Array& array, unsigned threads, bool progress) {
-  return digest(array, Work(threads, progress).execution());
 }
 
 LoadSettings settings_in_file(const nb::bytes& path) {
@@ -162,8 +136,6 @@ void bind_verbs(nb::module_& module) {
   // A converted `out` would be a copy, and the caller's memory would stay as it was.
   module.def("load_into", load_bytes_into, nb::arg(), nb::arg().noconvert(), nb::arg(), nb::arg(),
              nb::arg().none());
-  module.def("save", save_array);
-  module.def("digest", digest_array);
 
   module.def("launch", rank_and_size_of_launch);
   module.def(

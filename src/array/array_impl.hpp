@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,6 +21,21 @@ struct Piece {
 
   [[nodiscard]] std::uint64_t first() const { return range.begin; }
   [[nodiscard]] std::uint64_t past() const { return range.end; }
+};
+
+/// Evenly spaced positions on one axis.
+struct Positions {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+  std::int64_t step = 1;
+
+  [[nodiscard]] std::uint64_t at(std::uint64_t i) const {
+    return first + i * static_cast<std::uint64_t>(step);
+  }
+  /// Some of these, chosen by their numbers.
+  [[nodiscard]] Positions of(const Positions& some) const {
+    return {at(some.first), some.count, step * some.step};
+  }
 };
 
 /// What a planner should know about reading an array.
@@ -75,6 +91,11 @@ class Array::Impl {
   [[nodiscard]] virtual Access access(ElementRange /*range*/) const { return {}; }
   /// The elements, if they are already in memory.
   [[nodiscard]] virtual const std::byte* data() const { return nullptr; }
+  /// These positions of each axis, which ascend and are not empty, from an array that can give them
+  /// better than a strided view of it would: by handing them on to the arrays beneath.
+  [[nodiscard]] virtual std::optional<Array> narrowed(std::span<const Positions> /*axes*/) const {
+    return std::nullopt;
+  }
   /// Appends the checked elements that a read of `range` is sure to cover.
   virtual void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const {}
   /// Appends where `range` is stored, or throws the reason why it cannot be mapped.
@@ -110,6 +131,7 @@ class Derived : public Array::Impl {
 
  protected:
   [[nodiscard]] const Impl& base() const { return base_.impl(); }
+  [[nodiscard]] const Array& base_array() const { return base_; }
 
  private:
   Array base_;

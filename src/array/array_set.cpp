@@ -5,6 +5,7 @@
 #include "array/array_impl.hpp"
 #include "array/set_remarks.hpp"
 #include "base/fail.hpp"
+#include "base/os/workers.hpp"
 #include "base/text.hpp"
 
 namespace shardwise {
@@ -57,6 +58,24 @@ const SetRemarks& ArraySet::remarks() const noexcept {
 ArraySet ArraySet::with_remarks(SetRemarks remarks) && {
   remarks_ = std::make_shared<const SetRemarks>(std::move(remarks));
   return std::move(*this);
+}
+
+void ArraySet::require_complete() const {
+  for (const auto& [name, error, is_beside_model] : remarks().objections) {
+    if (is_beside_model) continue;
+    throw Error(error.kind(),
+                fmt::format("{}\nTo go on without it, pass --ignore {} (ignore=).", error.what(),
+                            shell_quote(name)),
+                error.object(), error.error_number());
+  }
+}
+
+std::vector<Array> ArraySet::arrays(const Execution& execution) const {
+  require_complete();
+  std::vector<Array> all(names_.size(), Array(nullptr));
+  os::for_each_file(all.size(), execution, "reading headers",
+                    [&](std::size_t i, const Task& task) { all[i] = open_(i, task); });
+  return all;
 }
 
 Array ArraySet::at(std::size_t position) const { return at(position, {}); }

@@ -1,7 +1,6 @@
 #include "array/box.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <ranges>
 #include <utility>
@@ -18,13 +17,12 @@ namespace {
 constexpr std::uint64_t shortest_line_bytes = 16 * KiB;
 /// A box writes at least this much of each output row, to fill whole cache lines.
 constexpr std::uint64_t row_part_bytes = 128;
+/// A block fits the L2 cache, unless the input is slow to read in parts of that size.
+constexpr std::uint64_t smallest_box_bytes = MiB;
+constexpr std::uint64_t largest_box_bytes = 16 * MiB;
 
 std::int64_t times(std::uint64_t count, std::int64_t stride) {
   return static_cast<std::int64_t>(count) * stride;
-}
-
-std::uint64_t step_of(const Axis& axis) {
-  return static_cast<std::uint64_t>(std::abs(axis.in_stride));
 }
 
 /// Calls `visit(in, out)` with the offsets of every combination of indices.
@@ -59,9 +57,9 @@ struct Lines {
 
   Lines(const Box& box, std::size_t itemsize, std::uint64_t gap_bytes) : bytes(itemsize) {
     for (std::size_t i = box.axes.size(); i-- > 0;) order.push_back(i);
-    std::ranges::stable_sort(order, {}, [&](std::size_t i) { return step_of(box.axes[i]); });
-    for (; within < order.size() && step_of(box.axes[order[within]]) <= bytes + gap_bytes; ++within)
-      bytes += (box.axes[order[within]].length - 1) * step_of(box.axes[order[within]]);
+    std::ranges::stable_sort(order, {}, [&](std::size_t i) { return box.axes[i].step(); });
+    for (; within < order.size() && box.axes[order[within]].step() <= bytes + gap_bytes; ++within)
+      bytes += (box.axes[order[within]].length - 1) * box.axes[order[within]].step();
     for (const std::size_t i : std::span(order).subspan(within)) count *= box.axes[i].length;
   }
 
@@ -77,6 +75,19 @@ struct Lines {
   }
 };
 
+/// For a box that is one line.
+void read_span(Box box, const Array::Impl& input, const Access& access, const Task& task) {
+  const std::size_t itemsize = input.itemsize();
+  const InputBytes extent = box.extent(itemsize);
+  const ElementRange range =
+      with_margins({extent.begin / itemsize, extent.end / itemsize}, input, access);
+  const os::Scratch block(range.size() * itemsize);
+  task.checkpoint();
+  input.read_one(range, block.data(), task);
+  box.in -= static_cast<std::int64_t>(range.begin * itemsize);
+  copy_box(box, block.data(), itemsize);
+}
+
 void read_lines(const Box& box, const Lines& lines, const Array::Impl& input, const Access& access,
                 const Task& task) {
   const std::size_t itemsize = input.itemsize();
@@ -84,6 +95,7 @@ void read_lines(const Box& box, const Lines& lines, const Array::Impl& input, co
   const bool is_direct = lines.within == 1 && lines.order.front() == box.axes.size() - 1 &&
                          std::cmp_equal(box.axes.back().in_stride, itemsize) &&
                          std::cmp_equal(box.axes.back().out_stride, itemsize);
+  if (!is_direct && lines.count == 1) return read_span(box, input, access, task);
   const os::Scratch block(is_direct ? 0 : lines.count * lines.bytes);
 
   Box in_block{box.axes, 0, box.out};
@@ -106,6 +118,34 @@ void read_lines(const Box& box, const Lines& lines, const Array::Impl& input, co
   });
   read_scattered(input, access, pieces, task);
   if (!is_direct) copy_box(in_block, block.data(), itemsize);
+}
+
+void read_in_blocks(Box box, const Array::Impl& input, const Access& access,
+                    std::uint64_t gap_bytes, const Task& task) {
+  const std::size_t itemsize = input.itemsize();
+  std::erase_if(box.axes, [](const Axis& axis) { return axis.length == 1; });
+  if (box.axes.empty()) return read_span(std::move(box), input, access, task);
+  const Lines lines(box, itemsize, gap_bytes);
+  const std::uint64_t block_bytes = std::clamp(
+      std::max(access.latency.read_bytes, access.batch_rows * input.row_elements() * itemsize),
+      smallest_box_bytes, largest_box_bytes);
+  // Each line also takes a piece to describe it.
+  if (lines.count <= block_bytes / std::max(lines.bytes, 2 * sizeof(Piece)))
+    return read_lines(box, lines, input, access, task);
+
+  const std::size_t cut =
+      access.latency.wants_order ? lines.order.back() : lines.axis_to_halve(box, itemsize);
+  const Axis axis = box.axes[cut];
+  // At a whole number of cache lines where possible, and in the order of the input.
+  const std::uint64_t half = axis.length < 64 ? axis.length / 2 : round_down(axis.length / 2, 32);
+  Box other = box;
+  box.axes[cut].length = half;
+  other.axes[cut].length = axis.length - half;
+  other.in += times(half, axis.in_stride);
+  other.out += times(half, axis.out_stride);
+  if (axis.in_stride < 0) std::swap(box, other);
+  read_in_blocks(std::move(box), input, access, gap_bytes, task);
+  read_in_blocks(std::move(other), input, access, gap_bytes, task);
 }
 
 }  // namespace
@@ -156,7 +196,7 @@ void copy_box(const Box& box, const std::byte* input, std::size_t itemsize) {
   if (inner.out_stride == size && inner.in_stride == size) {
     for_each_start([&](auto* in, auto* out) { std::memcpy(out, in, inner.length * itemsize); });
   } else if (inner.out_stride == size && inner.in_stride > 0 && down != outer.end()) {
-    const simd::Transposition shape{itemsize, down->length, inner.length, step_of(inner),
+    const simd::Transposition shape{itemsize, down->length, inner.length, inner.step(),
                                     static_cast<std::size_t>(down->out_stride)};
     outer.erase(down);
     for_each_start([&](auto* in, auto* out) { simd::transpose(shape, in, out); });
@@ -170,30 +210,27 @@ void copy_box(const Box& box, const std::byte* input, std::size_t itemsize) {
   }
 }
 
-void read_box(Box box, const Array::Impl& input, const Access& access, const Task& task) {
-  const std::size_t itemsize = input.itemsize();
-  std::erase_if(box.axes, [](const Axis& axis) { return axis.length == 1; });
-  if (box.axes.empty()) {
-    const std::uint64_t position = static_cast<std::uint64_t>(box.in) / itemsize;
-    return input.read_one({position, position + 1}, box.out, task);
-  }
-  const Lines lines(box, itemsize, access.computed ? 0 : access.latency.gap_bytes);
-  // Each line also takes a piece to describe it.
-  if (lines.count <= 4 * access.latency.read_bytes / std::max(lines.bytes, 2 * sizeof(Piece)))
-    return read_lines(box, lines, input, access, task);
+ElementRange with_margins(ElementRange range, const Array::Impl& input, const Access& access) {
+  // The gaps within short rows are read anyway. With the two ends, a column covers its shards, and
+  // so their checksums are tested. Neighbouring reads then overlap, which a stream cannot afford.
+  const std::uint64_t row = input.row_elements();
+  const bool is_free = row * input.itemsize() <= access.latency.gap_bytes && !access.computed &&
+                       !access.latency.wants_order && !range.empty();
+  return is_free ? ElementRange{round_down(range.begin, row), round_up(range.end, row)} : range;
+}
 
-  const std::size_t cut = lines.axis_to_halve(box, itemsize);
-  const Axis axis = box.axes[cut];
-  // At a whole number of cache lines where possible, and in the order of the input.
-  const std::uint64_t half = axis.length < 64 ? axis.length / 2 : round_down(axis.length / 2, 32);
-  Box other = box;
-  box.axes[cut].length = half;
-  other.axes[cut].length = axis.length - half;
-  other.in += times(half, axis.in_stride);
-  other.out += times(half, axis.out_stride);
-  if (axis.in_stride < 0) std::swap(box, other);
-  read_box(std::move(box), input, access, task);
-  read_box(std::move(other), input, access, task);
+void read_box(Box box, const Array::Impl& input, const Access& access, const Task& task) {
+  // A network joins near reads itself, but not as cheaply as a line does.
+  const std::uint64_t gap_bytes =
+      access.latency.waiting_reads > 0 ? Latency().gap_bytes : access.latency.gap_bytes;
+  if (!access.computed) return read_in_blocks(std::move(box), input, access, gap_bytes, task);
+  try {
+    read_in_blocks(box, input, access, gap_bytes, task);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;
+    // The element that failed may lie in a gap. Reading none of those is much slower.
+    read_in_blocks(std::move(box), input, access, 0, task);
+  }
 }
 
 }  // namespace shardwise

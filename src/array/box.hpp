@@ -15,6 +15,10 @@ struct Axis {
   std::uint64_t length;
   std::int64_t in_stride;
   std::int64_t out_stride = 0;
+
+  [[nodiscard]] std::uint64_t step() const {
+    return static_cast<std::uint64_t>(in_stride < 0 ? -in_stride : in_stride);
+  }
 };
 
 using InputBytes = Range<struct InputByteTag>;
@@ -35,6 +39,9 @@ void for_each_box(const Box& whole, const Piece& piece, std::size_t itemsize,
 
 /// From memory that begins at `input`.
 void copy_box(const Box& box, const std::byte* input, std::size_t itemsize);
+
+/// The most of `input` that `read_box` reads for a box that spans `range`.
+ElementRange with_margins(ElementRange range, const Array::Impl& input, const Access& access);
 
 /// From an array with this `access`, through blocks that stay in the cache.
 void read_box(Box box, const Array::Impl& input, const Access& access, const Task& task);

@@ -4,6 +4,8 @@
 
 #include "array/array_impl.hpp"
 #include "array/descr.hpp"
+#include "array/packed.hpp"
+#include "array/strided.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"
 #include "base/packing.hpp"
@@ -45,8 +47,10 @@ std::string show_value(Scalar type, const std::byte* item) {
 
 class Cast final : public Derived {
  public:
-  Cast(const Array& array, const DType& dtype, Overflow overflow)
+  /// `rows` are the numbers that its rows have in messages.
+  Cast(const Array& array, const DType& dtype, Overflow overflow, Positions rows = {})
       : Derived({dtype, array.spec().shape}, array),
+        rows_(rows),
         overflow_(overflow),
         can_fail_(simd::can_overflow(from().scalar(), dtype.scalar())) {
     const Access access = base().access(all());
@@ -91,13 +95,18 @@ class Cast final : public Derived {
     return access;
   }
 
+  [[nodiscard]] std::optional<Array> narrowed(std::span<const Positions> axes) const override {
+    return make_array<Cast>(at_positions(base_array(), axes), spec().dtype, overflow_,
+                            rows_.of(axes.front()));
+  }
+
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {
     fail_to_map(name(), fmt::format("it holds {}, and a cast to {} needs a copy", from().name(),
                                     spec().dtype.name()));
   }
 
   void pack(Packer& out, ElementRange range) const override {
-    base().pack(out.put(ArrayTag::cast, spec().dtype, overflow_), range);
+    base().pack(out.put(ArrayTag::cast, spec().dtype, overflow_, rows_), range);
   }
 
  private:
@@ -142,10 +151,11 @@ class Cast final : public Derived {
                   show_value(spec().dtype.scalar(), result.data()))
             : "NumPy has no defined result for it either. Choose a type that can hold it.";
     fail_on(name(), "has the value {} in row {}, which {} cannot hold.\n{}",
-            show_value(from().scalar(), item), element / row_elements(), spec().dtype.name(),
-            advice);
+            show_value(from().scalar(), item), rows_.at(element / row_elements()),
+            spec().dtype.name(), advice);
   }
 
+  Positions rows_;
   Overflow overflow_;
   bool can_fail_;
   std::uint64_t block_elements_;
@@ -164,9 +174,18 @@ Array cast(const Array& array, const DType& dtype, Overflow overflow) {
             dtype.name(),
             is_void(from) ? "Say what its bytes are (stored_as=, --stored-as), such as bfloat16."
             : numeric     ? "That would drop the imaginary parts."
-                          : "Only numeric types are cast.");
+            : is_bit_type(from.name()) || is_bit_type(dtype.name())
+                ? "That type is only copied and compared, by its bits."
+                : "Only numeric types are cast.");
   }
   return make_array<Cast>(array, dtype, overflow);
+}
+
+Array unpack_cast(Unpacker& in) {
+  const auto dtype = in.get<DType>();
+  const auto overflow = in.get<Overflow>();
+  const auto rows = in.get<Positions>();
+  return make_array<Cast>(unpack_array(in), dtype, overflow, rows);
 }
 
 }  // namespace shardwise

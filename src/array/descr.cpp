@@ -21,6 +21,26 @@ using Action = Patch::Action;
 constexpr std::uint64_t max_itemsize = std::numeric_limits<std::int32_t>::max();  // NumPy's
 constexpr bool long_double_is_x87 = std::numeric_limits<long double>::digits == 64;
 
+struct BitType {
+  std::string_view name;
+  std::uint64_t word_bytes = 1;
+  std::uint64_t words = 1;
+};
+
+/// An element of a type that ends in "_x2" or "_x4" is that many values, packed.
+constexpr auto bit_types = std::to_array<BitType>({{"float8_e8m0fnu"},
+                                                   {"float8_e4m3fnuz"},
+                                                   {"float8_e5m2fnuz"},
+                                                   {"float8_e5m3fnu"},
+                                                   {"float4_e2m1fn"},
+                                                   {"float6_e2m3fn"},
+                                                   {"float6_e3m2fn"},
+                                                   {"float4_e2m1fn_x2"},
+                                                   {"float6_e2m3fn_x4", 1, 3},
+                                                   {"float6_e3m2fn_x4", 1, 3},
+                                                   {"complex32", 2, 2},
+                                                   {"bcomplex32", 2, 2}});
+
 [[noreturn]] void unknown_type(std::string_view text) {
   fail("the dtype {} is not known. Some that are: float32, float16, bfloat16, int64, bool.",
        excerpt(text));
@@ -117,6 +137,9 @@ void apply_to_words(const Patch& patch, std::byte* words, std::uint64_t count) {
         words[i] = static_cast<std::byte>(words[i] != std::byte{0});
       }
       break;
+    case Patch::Action::negate:
+      for (std::uint64_t i = 1; i <= count; ++i) words[i * patch.width - 1] ^= std::byte{0x80};
+      break;
     case Patch::Action::nested:
       apply_patches(patch.inner, words, count, patch.width);
       break;
@@ -151,6 +174,11 @@ class DescrParser {
     text = resolve_alias(text);
     for (const ScalarInfo& scalar : std::span(scalars).subspan(1)) {
       if (text == scalar.name) return scalar_type(scalar, big_endian);
+    }
+    for (const BitType& type : bit_types) {
+      if (text != type.name) continue;
+      return words(std::string(text), type.word_bytes, type.words,
+                   big_endian && type.word_bytes > 1);
     }
     const auto count = parse_unsigned(text.substr(text.empty() ? 0 : 1));
     if (!count) unknown_type(whole);
@@ -233,6 +261,7 @@ StoredType parse_stored_type(std::string_view text) {
 std::string format_descr(const DType& dtype) {
   if (dtype.scalar() == Scalar::opaque) {
     const std::string name = dtype.name();
+    if (is_bit_type(name)) return fmt::format("'|V{}'", dtype.itemsize());
     return name.starts_with('[') ? name : "'" + name + "'";
   }
   const ScalarInfo& scalar = info(dtype.scalar());
@@ -241,6 +270,15 @@ std::string format_descr(const DType& dtype) {
 
 bool is_void(const DType& dtype) {
   return dtype.scalar() == Scalar::opaque && dtype.name().starts_with("|V");
+}
+
+bool is_bit_type(std::string_view name) {
+  return std::ranges::find(bit_types, name, &BitType::name) != bit_types.end();
+}
+
+bool is_saved_as_void(const DType& dtype) {
+  if (dtype.scalar() == Scalar::opaque) return is_bit_type(dtype.name());
+  return info(dtype.scalar()).letter == 'V';
 }
 
 void apply_patches(std::span<const Patch> patches, std::byte* data, std::uint64_t count,

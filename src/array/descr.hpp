@@ -19,6 +19,7 @@ struct Patch {
     swap,     ///< Reverse the word.
     zero,     ///< Clear it: it is padding.
     to_bool,  ///< Make it 0 or 1.
+    negate,   ///< It is a native float: change its sign.
     nested,   ///< It is a record: apply `inner`.
   };
 
@@ -52,6 +53,11 @@ std::string format_descr(const DType& dtype);
 
 /// Plain bytes, as NumPy saves the types that it does not know.
 bool is_void(const DType& dtype);
+/// Whether this names a type of PyTorch, ml_dtypes or safetensors that is known only by its bits,
+/// such as float8_e8m0fnu. Such a type is opaque.
+bool is_bit_type(std::string_view name);
+/// Whether an .npy header cannot name it, as it cannot bfloat16.
+bool is_saved_as_void(const DType& dtype);
 
 /// Applies the patches to each of `count` elements, in place.
 void apply_patches(std::span<const Patch> patches, std::byte* data, std::uint64_t count,

@@ -1,37 +1,16 @@
 #include "array/index.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "array/array_impl.hpp"
 #include "array/descr.hpp"
 #include "array/strided.hpp"
 #include "base/arithmetic.hpp"
-#include "base/os/memory.hpp"
-#include "shardwise/views.hpp"
+#include "base/text.hpp"
 
 namespace shardwise {
 namespace {
-
-/// The most that a thread holds of rows from which only parts are wanted, unless one row is larger.
-constexpr std::uint64_t most_held_bytes = 32 * MiB;
-
-/// Evenly spaced positions on one axis.
-struct Positions {
-  std::uint64_t first = 0;
-  std::uint64_t count = 0;
-  std::int64_t step = 1;
-
-  [[nodiscard]] std::uint64_t at(std::uint64_t i) const {
-    return first + i * static_cast<std::uint64_t>(step);
-  }
-  [[nodiscard]] std::vector<std::uint64_t> all() const {
-    std::vector<std::uint64_t> listed(count);
-    for (std::uint64_t i = 0; i < count; ++i) listed[i] = at(i);
-    return listed;
-  }
-};
 
 Positions positions_of(const Slice& slice, std::uint64_t length) {
   if (slice.step == 0) fail("The step of a slice cannot be zero.");
@@ -57,109 +36,21 @@ std::uint64_t position_of(std::int64_t number, std::uint64_t length, std::size_t
   fail("Index {} is out of range: axis {} has length {}.", number, axis, length);
 }
 
-Array strided_box(const Array& array, std::span<const Positions> axes) {
-  Shape shape(axes.size());
-  std::vector<std::int64_t> strides(axes.size());
-  std::uint64_t offset = 0;
-  std::uint64_t stride = 1;
-  for (std::size_t i = axes.size(); i-- > 0; stride *= array.spec().shape[i]) {
-    shape[i] = axes[i].count;
-    strides[i] = axes[i].step * static_cast<std::int64_t>(stride);
-    offset += axes[i].first * stride;
-  }
-  return strided(array, array.spec().elements() == 0 ? 0 : offset, std::move(shape),
-                 std::move(strides));
-}
-
-/// The same box from every row of an array whose rows should be read whole. It reads a block of
-/// whole rows, and takes a strided view of that.
-class PartsOfRows final : public Derived {
- public:
-  PartsOfRows(const Array& rows, Array box, std::vector<Positions> axes)
-      : Derived(box.spec(), rows), box_(std::move(box)), axes_(std::move(axes)) {
-    const Access access = base().access(base().all());
-    const std::uint64_t row_bytes = base().row_elements() * itemsize();
-    block_rows_ = std::max({std::uint64_t{1}, access.latency.read_bytes / row_bytes,
-                            std::min(access.batch_rows, most_held_bytes / row_bytes)});
-  }
-
-  void read(std::span<const Piece> pieces, const Task& task) const override {
-    const std::uint64_t width = row_elements();
-    ArraySpec held = base().spec();
-    std::vector<Positions> axes = axes_;
-    for (const auto& [range, out] : pieces) {
-      for (std::uint64_t at = range.begin; at < range.end;) {
-        task.checkpoint();
-        const std::uint64_t origin = round_down(at, width);
-        const std::uint64_t end = std::min(range.end, origin + block_rows_ * width);
-        held.shape.front() = axes.front().count = divide_up(end - origin, width);
-        const os::Scratch block(held.bytes());
-        base().read_one(rows_under({at, end}), block.data(), task);
-        const Array parts = strided_box(view(block.data(), held), axes);
-        parts.impl().read_one({at - origin, end - origin}, out + (at - range.begin) * itemsize(),
-                              task);
-        at = end;
-      }
-    }
-  }
-
-  [[nodiscard]] Access access(ElementRange range) const override {
-    const ElementRange under = rows_under(range);
-    Access access = base().access(under);
-    const auto own = [&](std::uint64_t at) { return at / base().row_elements() * row_elements(); };
-    for (ElementRange& run : access.sequential)
-      run = intersect(range, {own(run.begin), own(run.end)});
-    access.batch_rows = std::max<std::uint64_t>(access.batch_rows, 1);
-    // The planner sees the size of the parts, but the work follows the size of the rows.
-    access.effort *= std::bit_floor(base().row_elements() / row_elements());
-    if (access.latency.waiting_reads > 0)
-      access.files += under.size() * itemsize() / access.latency.read_bytes;
-    return access;
-  }
-
-  void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const override {}
-  void pack(Packer& out, ElementRange range) const override { box_.impl().pack(out, range); }
-
- private:
-  [[nodiscard]] ElementRange rows_under(ElementRange range) const {
-    return {range.begin / row_elements() * base().row_elements(),
-            divide_up(range.end, row_elements()) * base().row_elements()};
-  }
-
-  Array box_;  ///< The same elements, as a plain strided view.
-  std::vector<Positions> axes_;
-  std::uint64_t block_rows_;
-};
-
-/// Only in plain files does a small piece of a row cost little more than its bytes. Rows that have
-/// a checksum are read whole too, so that damage is found by whoever reads a column.
-bool should_read_whole(const Array::Impl& array, const Positions& rows) {
-  const auto [lowest, highest] = std::minmax({rows.first, rows.at(rows.count - 1)});
-  const ElementRange range{lowest * array.row_elements(), (highest + 1) * array.row_elements()};
-  const Access access = array.access(range);
-  std::vector<CheckedRange> checks;
-  array.find_checks(range, checks);
-  return access.computed || access.batch_rows > 0 || !access.sequential.empty() ||
-         access.latency.waiting_reads > 0 || !checks.empty();
-}
-
-Array box_of(const Array& array, std::vector<Positions> axes) {
-  if (axes.empty()) return array;
-  const Positions rows = axes.front();
-  bool whole_rows = true;
-  for (std::size_t i = 1; i < axes.size(); ++i)
-    whole_rows = whole_rows && axes[i].step == 1 && axes[i].count == array.spec().shape[i];
-  const RowRange run{rows.first, rows.first + rows.count};
-  if (whole_rows && rows.step == 1) return slice(array, run);
-  if (array.spec().bytes() == 0 || std::ranges::count(axes, 0U, &Positions::count) > 0 ||
-      !should_read_whole(array.impl(), rows)) {
-    return strided_box(array, axes);
-  }
-
-  Array chosen = rows.step == 1 ? slice(array, run) : take(array, rows.all());
-  if (whole_rows) return chosen;
-  axes.front() = {0, rows.count};
-  return make_array<PartsOfRows>(chosen, strided_box(chosen, axes), axes);
+IndexItem parse_item(std::string_view text) {
+  const auto number = [&](std::string_view part) -> std::optional<std::int64_t> {
+    part = trim(part);
+    if (part.empty()) return std::nullopt;
+    const bool negative = part.starts_with('-');
+    const auto size = parse_typed_number(part.substr(negative ? 1 : 0));
+    if (!size) fail("{} is no integer or slice.", excerpt(text));
+    return (negative ? -1 : 1) * static_cast<std::int64_t>(std::min(*size, max_size));
+  };
+  if (text == "...") return Ellipsis{};
+  const auto parts = split(text, ':');
+  if (text.empty() || parts.size() > 3) fail("{} is no integer or slice.", excerpt(text));
+  if (parts.size() == 1) return number(text).value_or(0);
+  return Slice{number(parts[0]), number(parts[1]),
+               parts.size() == 3 ? number(parts[2]).value_or(1) : 1};
 }
 
 }  // namespace
@@ -199,11 +90,20 @@ Indexed apply_index(const Array& array, std::span<const IndexItem> key) {
   while (axes.size() < lengths.size()) add_slice({});
   if (shape.size() > max_axes)
     fail("The index would give {} axes, and the limit is {}.", shape.size(), max_axes);
-  return {box_of(array, std::move(axes)), std::move(shape)};
+  return {at_positions(array, axes), std::move(shape)};
+}
+
+std::vector<IndexItem> parse_index(std::string_view text) {
+  std::vector<IndexItem> key;
+  for (const std::string_view item : split(text, ',')) key.push_back(parse_item(trim(item)));
+  return key;
 }
 
 std::vector<std::uint64_t> rows_in_slice(const Slice& slice, std::uint64_t length) {
-  return positions_of(slice, length).all();
+  const Positions positions = positions_of(slice, length);
+  std::vector<std::uint64_t> rows(positions.count);
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = positions.at(i);
+  return rows;
 }
 
 std::vector<std::uint64_t> rows_by_number(std::span<const std::int64_t> numbers,

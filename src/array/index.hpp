@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Indexed {
 
 /// NumPy's basic indexing. A read of the result needs little memory besides its destination.
 Indexed apply_index(const Array& array, std::span<const IndexItem> key);
+
+/// An index as it is written between brackets: "0:4, -1, ..., ::2".
+std::vector<IndexItem> parse_index(std::string_view text);
 
 // The rows that an index names, among `length` rows, in the form that `take` needs.
 

@@ -4,7 +4,6 @@
 
 #include "array/array_impl.hpp"
 #include "array/check.hpp"
-#include "array/concatenate.hpp"
 #include "shardwise/views.hpp"
 #include "storage/buffered.hpp"
 #include "storage/crc_checked.hpp"
@@ -77,13 +76,13 @@ std::shared_ptr<const Source> unpack_source(Unpacker& in) {
 void pack_stored(Packer& out, const Stored& stored) {
   const Layout& layout = stored.layout;
   stored.source->pack(out);
-  out.put(layout.type.dtype, layout.shape, layout.offset, layout.fortran_order);
+  out.put(layout.type.dtype, layout.shape, layout.offset, layout.strides);
   pack_patches(out, layout.type.to_native);
 }
 
 Stored unpack_stored(Unpacker& in) {
   Stored stored{unpack_source(in), {{in.get<DType>()}, {}}};
-  in.get_into(stored.layout.shape, stored.layout.offset, stored.layout.fortran_order);
+  in.get_into(stored.layout.shape, stored.layout.offset, stored.layout.strides);
   stored.layout.type.to_native = unpack_patches(in);
   return stored;
 }
@@ -106,11 +105,12 @@ Array unpack_array(Unpacker& in) {
       return unpack_strided(in);
     case ArrayTag::take:
       return unpack_take(in);
-    case ArrayTag::cast: {
-      const auto dtype = in.get<DType>();
-      const auto overflow = in.get<Overflow>();
-      return cast(unpack_array(in), dtype, overflow);
-    }
+    case ArrayTag::cast:
+      return unpack_cast(in);
+    case ArrayTag::slabs:
+      return unpack_slabs(in);
+    case ArrayTag::read_ahead:
+      return unpack_read_ahead(in);
     case ArrayTag::checked:
       return unpack_checked(in);
     case ArrayTag::absent:

@@ -21,5 +21,8 @@ Array unpack_array(Unpacker& in);
 // What follows the tag of each of these views. They are defined beside them.
 Array unpack_strided(Unpacker& in);
 Array unpack_take(Unpacker& in);
+Array unpack_cast(Unpacker& in);
+Array unpack_slabs(Unpacker& in);
+Array unpack_read_ahead(Unpacker& in);
 
 }  // namespace shardwise

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -11,11 +10,25 @@
 
 namespace shardwise {
 
+/// Something in a set's source that holds array data, and is not among its arrays.
+struct Objection {
+  /// The name that it would have in the set: a dotted name, or a relative path.
+  std::string name;
+  Error error;
+  /// It is another array file beside a model's weights, which makes only a comparison ambiguous.
+  bool is_beside_model = false;
+};
+
 /// What the opener knows of a set's source besides its arrays.
 struct SetRemarks {
   std::vector<LeftOut> left_out{};
-  /// Why comparing the set by name would pass over some of the source's arrays.
-  std::optional<Error> objection{};
+  /// What a verb on the whole set would silently pass over. Each is in `left_out` too.
+  std::vector<Objection> objections{};
+  /// safetensors' `__metadata__`, merged over a model's files.
+  std::vector<std::pair<std::string, std::string>> metadata{};
+  /// The paths or addresses of a model's files that hold no arrays and are no index of weights:
+  /// its config, its tokenizer and so on.
+  std::vector<std::string> companions{};
   /// Whether it is a folder of files, whose arrays are named after them.
   bool is_tree = false;
   /// Other names, each with its member's position. A folder's series also goes by the folder's

@@ -1,6 +1,8 @@
 #include "array/stored.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "array/array_impl.hpp"
 #include "array/descr.hpp"
@@ -13,19 +15,25 @@
 namespace shardwise {
 namespace {
 
-/// With at most one axis longer than 1, the two memory orders are the same.
-bool order_matters(const Shape& shape) {
-  return std::ranges::count_if(shape, [](std::uint64_t length) { return length > 1; }) > 1;
+bool is_in_c_order(const Layout& layout) {
+  if (layout.strides.empty() || std::ranges::count(layout.shape, 0) > 0) return true;
+  std::uint64_t stride = 1;
+  for (std::size_t axis = layout.shape.size(); axis-- > 0; stride *= layout.shape[axis]) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] != stride) return false;
+  }
+  return true;
 }
 
 /// The elements in the order in which they are stored.
 class StoredArray final : public Array::Impl {
  public:
-  explicit StoredArray(Stored stored)
+  /// `rows` are those that its file is said to have, if a view will rearrange it.
+  explicit StoredArray(Stored stored, std::optional<std::uint64_t> rows = {})
       : Impl({std::move(stored.layout.type.dtype), std::move(stored.layout.shape)}),
         source_(std::move(stored.source)),
         to_native_(std::move(stored.layout.type.to_native)),
-        offset_(stored.layout.offset) {
+        offset_(stored.layout.offset),
+        rows_(rows.value_or(spec().rows())) {
     const std::uint64_t needed = checked_add(offset_, spec().bytes());
     if (needed > source_->size()) {
       fail_on(name(),
@@ -52,7 +60,7 @@ class StoredArray final : public Array::Impl {
   }
 
   [[nodiscard]] std::string name() const override { return source_->name(); }
-  [[nodiscard]] std::vector<ShardInfo> shards() const override { return {{name(), spec().rows()}}; }
+  [[nodiscard]] std::vector<ShardInfo> shards() const override { return {{name(), rows_}}; }
 
   [[nodiscard]] Access access(ElementRange range) const override {
     Access access{.files = 1, .latency = source_->latency()};
@@ -61,7 +69,11 @@ class StoredArray final : public Array::Impl {
   }
 
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
-    if (!to_native_.empty()) fail_to_map(name(), "it is in big-endian byte order");
+    if (!to_native_.empty()) {
+      fail_to_map(name(), to_native_.front().action == Patch::Action::negate
+                              ? "it is stored with other signs"
+                              : "it is in big-endian byte order");
+    }
     extents.push_back(
         {source_.get(), offset_ + range.begin * itemsize(), range.size() * itemsize()});
   }
@@ -80,22 +92,37 @@ class StoredArray final : public Array::Impl {
   std::shared_ptr<const Source> source_;
   std::vector<Patch> to_native_;
   std::uint64_t offset_;
+  std::uint64_t rows_;
 };
 
 }  // namespace
 
+std::uint64_t extent_of(const Shape& shape, const std::vector<std::uint64_t>& strides) {
+  std::uint64_t count = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    count = checked_add(count, checked_multiply(shape[axis] - 1, strides[axis]));
+  return count;
+}
+
 Array stored_array(Stored stored) {
   const auto source = stored.source;
   try {
-    if (!stored.layout.fortran_order || !order_matters(stored.layout.shape))
-      return make_array<StoredArray>(std::move(stored));
-    stored.source = held_whole(source);
-    const Array flat = make_array<StoredArray>(std::move(stored));
-    const Shape& shape = flat.spec().shape;
-    std::vector<std::int64_t> strides{1};
-    for (const std::uint64_t length : std::span(shape).first(shape.size() - 1))
-      strides.push_back(strides.back() * static_cast<std::int64_t>(length));
-    return strided(flat, 0, shape, strides);
+    Layout& layout = stored.layout;
+    if (is_in_c_order(layout)) return make_array<StoredArray>(std::move(stored));
+    const ArraySpec spec{layout.type.dtype, layout.shape};
+    std::vector<std::int64_t> strides(layout.strides.begin(), layout.strides.end());
+    const std::uint64_t elements = spec.elements();
+    const std::uint64_t extent = extent_of(spec.shape, layout.strides);
+    if (extent != elements) layout.shape = {extent};
+    // Only its own part of a storage that it shares may have to be held.
+    const std::uint64_t bytes = checked_multiply(extent, spec.dtype.itemsize());
+    if (!source->sequential() && source->size() / 2 > bytes + MiB) {
+      stored.source =
+          std::make_shared<Window>(source, source->name(), std::exchange(layout.offset, 0), bytes);
+    }
+    stored.source = held_whole(stored.source);
+    return strided(make_array<StoredArray>(std::move(stored), spec.rows()), 0, spec.shape,
+                   std::move(strides));
   } catch (const Error& error) {
     if (!error.object().empty()) throw;
     fail_on(source->name(), "has an impossible shape: {}", error.what());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "array/descr.hpp"
 #include "shardwise/array.hpp"
@@ -14,13 +15,17 @@ struct Layout {
   StoredType type;
   Shape shape;
   std::uint64_t offset = 0;
-  bool fortran_order = false;
+  /// In elements, one for each axis. Empty for C order.
+  std::vector<std::uint64_t> strides{};
 };
 
 struct Stored {
   std::shared_ptr<const Source> source;
   Layout layout;
 };
+
+/// How many elements lie from the first to the last of an array that has some.
+std::uint64_t extent_of(const Shape& shape, const std::vector<std::uint64_t>& strides);
 
 /// Throws if the source is too short for the layout.
 Array stored_array(Stored stored);

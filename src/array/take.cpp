@@ -2,6 +2,7 @@
 
 #include "array/array_impl.hpp"
 #include "array/packed.hpp"
+#include "array/read_ahead.hpp"
 #include "array/scattered.hpp"
 #include "base/arithmetic.hpp"
 #include "shardwise/views.hpp"
@@ -16,6 +17,11 @@ class Gather final : public Derived {
     if (rows_.empty()) return;
     const auto [lowest, highest] = std::ranges::minmax(rows_);
     under_ = base().access({lowest * row_elements(), (highest + 1) * row_elements()});
+  }
+
+  /// Whether each read of a part may cost a pass over the base.
+  [[nodiscard]] bool rewinds() const {
+    return under_.latency.wants_order && !std::ranges::is_sorted(rows_);
   }
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
@@ -87,7 +93,8 @@ Array take(const Array& array, std::vector<std::uint64_t> rows) {
     fail_on(array.impl().name(), "has {} rows, so row {} is out of range.", array.spec().rows(),
             row);
   }
-  return make_array<Gather>(array, std::move(rows));
+  const auto gather = std::make_shared<const Gather>(array, std::move(rows));
+  return gather->rewinds() ? in_few_passes(Array(gather)) : Array(gather);
 }
 
 Array unpack_take(Unpacker& in) {
@@ -97,7 +104,7 @@ Array unpack_take(Unpacker& in) {
   // The other rows belong to other processes, and are never read here.
   std::vector<std::uint64_t> rows(count, some.empty() ? 0 : some.front());
   std::ranges::copy(some, std::span(rows).subspan(first).begin());
-  return take(unpack_array(in), std::move(rows));
+  return make_array<Gather>(unpack_array(in), std::move(rows));
 }
 
 }  // namespace shardwise

@@ -121,6 +121,16 @@ class Unpacker {
 
 /// What a packed source or array begins with. array/packed.cpp reads them back.
 enum class SourceTag : std::uint8_t { file, window, inflated, crc_checked, held_whole, remote };
-enum class ArrayTag : std::uint8_t { stored, concatenation, strided, take, cast, checked, absent };
+enum class ArrayTag : std::uint8_t {
+  stored,
+  concatenation,
+  strided,
+  take,
+  cast,
+  checked,
+  absent,
+  slabs,
+  read_ahead
+};
 
 }  // namespace shardwise

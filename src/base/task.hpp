@@ -9,6 +9,7 @@ namespace shardwise {
 namespace os {
 class Job;
 }
+class Lookahead;
 
 /// What a piece of work takes down to every read: whether it is still wanted, how many threads it
 /// may use, and how files are to be read. Any thread may use it until the loop that made it
@@ -26,6 +27,13 @@ class Task {
   /// tasks to use all that were allowed.
   [[nodiscard]] unsigned threads() const;
   [[nodiscard]] ReadMethod read_method() const { return read_method_; }
+  /// Set while a worker goes through many small arrays.
+  [[nodiscard]] Lookahead* lookahead() const { return lookahead_; }
+  [[nodiscard]] Task with(Lookahead* lookahead) const {
+    Task task = *this;
+    task.lookahead_ = lookahead;
+    return task;
+  }
 
  private:
   friend class os::Job;
@@ -33,6 +41,7 @@ class Task {
   os::Job* job_ = nullptr;
   std::size_t index_ = 0;
   ReadMethod read_method_ = ReadMethod::pread;
+  Lookahead* lookahead_ = nullptr;
 };
 
 }  // namespace shardwise

@@ -169,6 +169,8 @@ std::string decode_text(std::string bytes) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string shown;
   while (!text.empty()) {
     const std::string_view head = text.substr(0, 4);

@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/scalars.hpp"
 #include "base/text.hpp"
+#include "formats/not_one_array.hpp"
 #include "formats/npy.hpp"
 
 namespace shardwise {
@@ -20,10 +21,13 @@ bool begins_zip(std::string_view head) {
   return head.starts_with("PK\3\4") || head.starts_with("PK\5\6");
 }
 
+/// Before version 1.6 it was no zip, but began with a pickle of this number.
+bool begins_old_torch(std::string_view head) {
+  return head.starts_with('\x80') &&
+         head.find("\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") < 16;
+}
+
 bool begins_torch(std::string_view head) {
-  // Before version 1.6 it was no zip, but a pickle of this number.
-  if (head.size() > 4 && head.find("\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") < 16)
-    return true;
   if (!begins_zip(head) || head.size() < 30) return false;
   return head.substr(30, load_little_endian<std::uint16_t>(&head[26])).ends_with("/data.pkl");
 }
@@ -38,23 +42,30 @@ constexpr std::string_view convert_it =
 
 /// The first row that fits counts.
 constexpr auto all_formats = std::to_array<FileFormat>({
-    {"a file from torch.save, which is a pickle", ".pt .pth .ckpt", begins_torch, nullptr,
-     "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
-     "safetensors.torch.save_file."},
+    {"a file from torch.save", ".pt .pth .ckpt", begins_torch, open_torch,
+     "Give it the extension .pt and read FILE.pt:KEY."},
     {"an .npy file", ".npy", [](std::string_view head) { return head.starts_with(npy_magic); },
-     open_npy, "Give it that extension."},
+     open_npy, "Give it that extension.", true},
     {"a zip archive", ".npz", begins_zip, open_npz,
-     "If it is an .npz file, give it that extension and read FILE.npz:KEY."},
+     "If it is an .npz file, give it that extension and read FILE.npz:KEY.", true},
     {"a safetensors file", ".safetensors", begins_safetensors, open_safetensors,
-     "Give it that extension and read FILE.safetensors:KEY."},
+     "Give it that extension and read FILE.safetensors:KEY.", true},
     {"part of a torch.distributed.checkpoint folder", ".distcp", nullptr, nullptr,
-     "Convert the folder with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch "
-     "FOLDER out.pt`, open that with torch.load, and save it with safetensors."},
+     "Name the folder itself.", true},
+    {"a file in the format that torch.save had before PyTorch 1.6", "", begins_old_torch, nullptr,
+     "If you trust it, convert it with a later PyTorch: torch.save(torch.load(FILE, 'cpu', "
+     "weights_only=False), 'new.pt')."},
     {"a GGUF file", ".gguf", [](std::string_view head) { return head.starts_with("GGUF"); },
-     nullptr, convert_it},
+     nullptr,
+     "Read it with the gguf package, and save {t.name: gguf.dequantize(t.data, t.tensor_type) for "
+     "t in gguf.GGUFReader(FILE).tensors} with sw.save."},
     {"an HDF5 file", ".h5 .hdf5", [](std::string_view head) { return head.starts_with("\x89HDF"); },
-     nullptr, convert_it},
-    {"an ONNX model", ".onnx", nullptr, nullptr, convert_it},
+     nullptr, "In Python, open it with h5py, and pass one of its datasets to sw.open."},
+    {"a Parquet file", ".parquet", [](std::string_view head) { return head.starts_with("PAR1"); },
+     nullptr,
+     "Only Python reads those: open a column with sw.open(\"FILE.parquet:COLUMN\"), and pass that "
+     "on. sw.save makes a copy that the command can read."},
+    {"an ONNX model", ".onnx", nullptr, nullptr, convert_it, true},
 });
 
 const FileFormat* format_of_head(std::string_view head) {
@@ -83,16 +94,37 @@ std::string describe(std::string_view head) {
   }
   if (npy_magic.starts_with(head)) return fmt::format("it is cut short at {} bytes.", head.size());
   if (head.find_first_not_of('\0') == std::string_view::npos) {
-    return "it begins with zeros, as after an unfinished copy.";
+    return fmt::format("it begins with zeros, as after an unfinished copy.\n{}", way_to_read_raw);
   }
-  return fmt::format("it begins with {}.", excerpt(head.substr(0, 24)));
+  return fmt::format("it begins with {}.\n{}", excerpt(head.substr(0, 24)), way_to_read_raw);
 }
 
 }  // namespace
 
+const SetRemarks& Archive::remarks() const {
+  static const SetRemarks none;
+  return none;
+}
+
+void refuse_left_out(const SetRemarks& remarks, const std::string& set,
+                     const std::optional<std::string>& key, std::size_t arrays) {
+  for (const Objection& objection : remarks.objections) {
+    const bool is_meant = key ? objection.name == *key || objection.name.empty() : arrays <= 1;
+    if (is_meant) throw Error(objection.error);
+  }
+  for (const auto& [name, reason] : remarks.left_out) {
+    if (name == key) fail_on(set, "has {}, but not as an array: {}.", excerpt(name), reason);
+  }
+}
+
 std::size_t find_member(const Archive& archive, const std::string& file,
                         const std::optional<std::string>& key) {
-  if (key && !archive.is_named()) fail_on(file, "is an .npy file of one array, which has no keys.");
+  if (!archive.is_named()) {
+    if (key && key != unnamed_key) fail_on(file, "is a file of one array, which has no keys.");
+    return 0;
+  }
+  if (!key || std::ranges::count(archive.keys(), *key) == 0)
+    refuse_left_out(archive.remarks(), file, key, archive.keys().size());
   return find_key(archive.keys(), file, key);
 }
 
@@ -101,8 +133,10 @@ std::size_t find_key(const std::vector<std::string>& keys, const std::string& fi
   if (keys.empty()) fail_on(file, "holds no arrays.");
   if (!key) {
     if (keys.size() == 1) return 0;
-    fail_on(file, "holds {} arrays: {}.\nName one, as in {}.", keys.size(), list_keys(keys),
-            shell_path(file + ":" + keys.front()));
+    throw NotOneArray(
+        file,
+        fmt::format("holds {} arrays: {}.\nLoad them all with sw.load_set, or name one, as in {}.",
+                    keys.size(), list_keys(keys), shell_path(file + ":" + keys.front())));
   }
   auto found = std::ranges::find(keys, *key);
   // As NumPy does, take a member's file name for its key.
@@ -118,6 +152,7 @@ std::size_t find_key(const std::vector<std::string>& keys, const std::string& fi
   return static_cast<std::size_t>(found - keys.begin());
 }
 
+const FileFormat& torch_format = all_formats[0];
 const FileFormat& npy_format = all_formats[1];
 const FileFormat& npz_format = all_formats[2];
 const FileFormat& safetensors_format = all_formats[3];
@@ -141,13 +176,12 @@ const FileFormat* format_by_content(const Source& source) {
 
 const FileFormat* format_of(const Source& source) {
   const FileFormat* named = format_by_name(source.name());
-  const bool is_sure = named != nullptr && (named->open != nullptr || named->begins == nullptr);
-  return is_sure ? named : format_by_content(source);
+  return named != nullptr && named->is_known_by_name ? named : format_by_content(source);
 }
 
 bool is_readable_name(std::string_view name) {
   const FileFormat* format = format_by_name(name);
-  return format != nullptr && format->open != nullptr;
+  return format != nullptr && format->is_known_by_name && format->open != nullptr;
 }
 
 void fail_for_content(const Source& source, std::string_view expected) {
@@ -156,10 +190,10 @@ void fail_for_content(const Source& source, std::string_view expected) {
 
 std::unique_ptr<Archive> open_archive(const OpenedFile& file) {
   const FileFormat* format = format_of(*file.now);
-  if (format == nullptr) fail_for_content(*file.now, "an .npy, .npz or safetensors file");
+  if (format == nullptr)
+    fail_for_content(*file.now, "an .npy, .npz, safetensors or torch.save file");
   if (format->open == nullptr) {
-    fail_on(file.now->name(), "is {}, and is never loaded.\n{}", format->description,
-            format->advice);
+    fail_on(file.now->name(), "is {}, and is not read.\n{}", format->description, format->advice);
   }
   return format->open(file);
 }
@@ -169,9 +203,7 @@ void reinterpret(Stored& stored, const DType& stored_as) {
   if (dtype == stored_as) return;
   // PyTorch users get bfloat16 into NumPy through .view(torch.int16) or the like.
   const char letter = info(dtype.scalar()).letter;
-  const bool carried_as_integer = (letter == 'i' || letter == 'u') &&
-                                  stored_as.scalar() != Scalar::opaque &&
-                                  info(stored_as.scalar()).letter == 'V';
+  const bool carried_as_integer = (letter == 'i' || letter == 'u') && is_saved_as_void(stored_as);
   if (dtype.itemsize() != stored_as.itemsize() || !(is_void(dtype) || carried_as_integer)) {
     fail_on(stored.source->name(),
             "has dtype {}, so it cannot be stored as {}.\nstored_as names the type of void data of "

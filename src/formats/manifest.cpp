@@ -136,8 +136,7 @@ void require_agreement(const Manifest& manifest, std::size_t entry, const std::s
   ArraySpec expected = manifest.spec;
   if (!expected.shape.empty()) expected.shape.front() = manifest.files[entry].rows;
   // An .npy header cannot name bfloat16 or float8: it says void.
-  const bool saved_as_void = info(expected.dtype.scalar()).letter == 'V' &&
-                             expected.dtype.scalar() != Scalar::opaque && is_void(found.dtype) &&
+  const bool saved_as_void = is_saved_as_void(expected.dtype) && is_void(found.dtype) &&
                              expected.dtype.itemsize() == found.dtype.itemsize();
   if (found.shape == expected.shape && (found.dtype == expected.dtype || saved_as_void)) return;
   fail_on(path, "is {} of shape {}, but {} says {} of shape {}.\n{}", found.dtype.name(),

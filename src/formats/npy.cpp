@@ -29,7 +29,13 @@ Layout interpret_header(const Literal& header) {
   }
   const auto [descr, fortran_order, shape] = values;
   if (fortran_order->kind != Literal::Kind::boolean) fail("'fortran_order' is not True or False.");
-  return {parse_descr(*descr), parse_shape(*shape), 0, fortran_order->number != 0};
+  Layout layout{parse_descr(*descr), parse_shape(*shape)};
+  // A shape that overflows here is refused when its size is taken.
+  for (std::uint64_t stride = 1; const std::uint64_t length : layout.shape) {
+    if (fortran_order->number != 0) layout.strides.push_back(stride);
+    stride *= length;
+  }
+  return layout;
 }
 
 /// A digit, a comma, and exactly three digits.

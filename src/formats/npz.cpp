@@ -1,45 +1,46 @@
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
+#include "formats/torch/archive.hpp"
 #include "formats/zip.hpp"
+#include "storage/buffered.hpp"
 
 namespace shardwise {
 namespace {
 
-/// `torch.save` writes a zip file too, whose members would be offered as if they were arrays.
-bool is_from_torch_save(const std::vector<ZipEntry>& entries) {
-  const auto has = [&](std::string_view ending) {
-    return std::ranges::any_of(entries,
-                               [&](const ZipEntry& entry) { return entry.name.ends_with(ending); });
-  };
-  return has("/data.pkl") && !has(".npy");
-}
+bool is_npy_member(const ZipEntry& entry) { return entry.name.ends_with(".npy"); }
 
 class Npz final : public Archive {
  public:
-  explicit Npz(const OpenedFile& file) : file_(file.lasting) {
-    for (ZipEntry& entry : read_zip_directory(*file.now)) {
+  Npz(const OpenedFile& file, std::vector<ZipEntry> entries) : file_(file.lasting) {
+    for (ZipEntry& entry : entries) {
       if (entry.name.ends_with('/') || entry.name.starts_with("__MACOSX/")) continue;
       keys_.push_back(
           entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0)));
       entries_.push_back(std::move(entry));
-    }
-    if (is_from_torch_save(entries_)) {
-      fail_on(file_->name(),
-              "is a pickle from torch.save, and a pickle is never loaded.\n"
-              "Open it with torch.load. Save a tensor with sw.save, and a dict of them with "
-              "safetensors.torch.save_file.");
     }
   }
 
   [[nodiscard]] const std::vector<std::string>& keys() const override { return keys_; }
 
   [[nodiscard]] bool holds_arrays() const override {
-    return std::ranges::any_of(entries_,
-                               [](const ZipEntry& entry) { return entry.name.ends_with(".npy"); });
+    return std::ranges::any_of(entries_, is_npy_member);
+  }
+
+  void prefetch_headers(const Task& task) const override {
+    if (file_->latency().waiting_reads == 0) return;
+    std::vector<ByteRange> headers;
+    for (const ZipEntry& entry : entries_) {
+      // Room for an extra field and the .npy header, of which an inflater reads more.
+      const ByteRange header = local_header_of(entry);
+      const std::uint64_t more = entry.is_compressed() ? 16 * KiB : 512;
+      headers.push_back({header.begin, header.end + 128 + std::min(entry.compressed_size, more)});
+    }
+    file_ = prefetched(file_, std::move(headers), task);
   }
 
   [[nodiscard]] Stored member(std::size_t index, const Task& task) const override {
@@ -58,13 +59,19 @@ class Npz final : public Archive {
   }
 
  private:
-  std::shared_ptr<const Source> file_;
+  mutable std::shared_ptr<const Source> file_;
   std::vector<std::string> keys_;
   std::vector<ZipEntry> entries_;
 };
 
 }  // namespace
 
-std::unique_ptr<Archive> open_npz(const OpenedFile& file) { return std::make_unique<Npz>(file); }
+std::unique_ptr<Archive> open_npz(const OpenedFile& file) {
+  std::vector<ZipEntry> entries = read_zip_directory(*file.now);
+  // A file from `torch.save` that has been zipped again need not begin with its pickle.
+  if (std::ranges::any_of(entries, is_torch_pickle) && std::ranges::none_of(entries, is_npy_member))
+    return open_torch_zip(file, std::move(entries));
+  return std::make_unique<Npz>(file, std::move(entries));
+}
 
 }  // namespace shardwise

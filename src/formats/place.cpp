@@ -47,6 +47,8 @@ class LocalFolder final : public Folder {
 
 class LocalPlace final : public Place {
  public:
+  explicit LocalPlace(bool maps_files) : maps_files_(maps_files) {}
+
   [[nodiscard]] bool is_remote() const override { return false; }
   [[nodiscard]] bool can_list(const std::string& /*folder*/) const override { return true; }
 
@@ -69,8 +71,8 @@ class LocalPlace final : public Place {
   }
   [[nodiscard]] OpenedFile open(const std::string& path) const override {
     // An absolute path works even if the current folder is gone.
-    const auto file = path.starts_with('/') ? std::make_shared<OpenFile>(path, "")
-                                            : std::make_shared<OpenFile>(path, current_folder());
+    const auto file = std::make_shared<OpenFile>(
+        path, path.starts_with('/') ? std::string() : current_folder(), maps_files_);
     return {file, file->lasting()};
   }
 
@@ -81,6 +83,7 @@ class LocalPlace final : public Place {
     return current_folder_;
   }
 
+  bool maps_files_;
   mutable std::mutex mutex_;
   mutable std::string current_folder_;
 };
@@ -93,8 +96,10 @@ std::string read_small_file(const Place& place, const std::string& path) {
   return file->read_text(0, file->size());
 }
 
-Places::Places(const Task& task)
-    : task_(task), local_(std::make_unique<LocalPlace>()), remote_(make_remote_place(task)) {}
+Places::Places(const Task& task, bool maps_files)
+    : task_(task),
+      local_(std::make_unique<LocalPlace>(maps_files)),
+      remote_(make_remote_place(task)) {}
 
 const Place& Places::of(std::string_view path) const {
   return is_address(path) ? *remote_ : *local_;

@@ -91,8 +91,8 @@ std::string read_small_file(const Place& place, const std::string& path);
 /// time, and a relative path is taken from one folder.
 class Places {
  public:
-  /// Whatever waits for a server stops when `task` does.
-  explicit Places(const Task& task = {});
+  /// Whatever waits for a server stops when `task` does. `maps_files` is `OpenOptions::mmap`.
+  explicit Places(const Task& task = {}, bool maps_files = false);
 
   [[nodiscard]] const Task& task() const { return task_; }
   [[nodiscard]] const Place& of(std::string_view path) const;

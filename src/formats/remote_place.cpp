@@ -13,6 +13,7 @@
 #include "formats/manifest.hpp"
 #include "formats/model_index.hpp"
 #include "formats/shard_names.hpp"
+#include "formats/torch/checkpoint.hpp"
 #include "storage/remote/address.hpp"
 #include "storage/remote/store.hpp"
 
@@ -37,7 +38,8 @@ std::string without_last_slashes(std::string_view address) {
 }
 
 bool is_named_as_file(std::string_view path) {
-  return format_by_name(path) != nullptr || has_extension(path, ".json");
+  return format_by_name(path) != nullptr || has_extension(path, ".json") ||
+         has_extension(path, ".bin");
 }
 
 /// The one name that a part of a glob matches, unless it has a wildcard.
@@ -292,8 +294,14 @@ class UnlistedFolder final : public RemoteFolder {
       }
       return names;
     }
-    for (const std::string_view model : {usual_model_index, usual_model_file}) {
+    for (const std::string_view model :
+         {usual_model_index, usual_model_file, torch_model_index, torch_model_file}) {
       if (has(model)) return {std::string(model)};
+    }
+    try {
+      if (has(torch::checkpoint_metadata)) return {std::string(torch::checkpoint_metadata)};
+    } catch (const Error&) {
+      return {};  // Many servers refuse every hidden name.
     }
     return {};
   }

@@ -55,7 +55,8 @@ Directory find_directory(const Source& file) {
     if (!record.starts_with("PK\6\6")) fail("its zip64 end record is missing.");
     return {field<std::uint64_t>(record, 48), field<std::uint64_t>(record, 40)};
   }
-  if (format_by_content(file) != &npz_format) fail_for_content(file, "an .npz file");
+  if (!file.read_text(0, std::min<std::uint64_t>(file.size(), 4)).starts_with("PK\3\4"))
+    fail_for_content(file, has_extension(file.name(), ".npz") ? "an .npz file" : "a zip archive");
   fail_on(file.name(), "is cut short: its {} bytes end before the zip directory.", file.size());
 }
 
@@ -110,7 +111,23 @@ void require_disjoint(const std::vector<ZipEntry>& entries) {
   }
 }
 
+std::uint64_t find_data(const Source& file, const ZipEntry& entry, const std::string& name,
+                        const Task& task) {
+  const ByteRange range = local_header_of(entry);
+  const std::string header = file.read_text(range.begin, range.size(), task);
+  const std::size_t name_size = field<std::uint16_t>(header, 26);
+  if (!header.starts_with("PK\3\4") || name_size != entry.name.size() ||
+      !header.ends_with(entry.name)) {
+    fail_on(name, "is damaged: its local header does not match the zip directory.");
+  }
+  return range.end + field<std::uint16_t>(header, 28);
+}
+
 }  // namespace
+
+ByteRange local_header_of(const ZipEntry& entry) {
+  return {entry.header_offset, entry.header_offset + local_header_size + entry.name.size()};
+}
 
 std::vector<ZipEntry> read_zip_directory(const Source& file) {
   return within(file.name(), "is damaged", [&] {
@@ -131,19 +148,12 @@ std::shared_ptr<const CrcChecked> open_zip_member(const std::shared_ptr<const So
             "is compressed with zip method {}, but only stored and deflated members are read.",
             entry.method);
   }
-  const std::string header =
-      file->read_text(entry.header_offset, local_header_size + entry.name.size(), task);
-  const std::size_t name_size = field<std::uint16_t>(header, 26);
-  if (!header.starts_with("PK\3\4") || name_size != entry.name.size() ||
-      !header.ends_with(entry.name)) {
-    fail_on(name, "is damaged: its local header does not match the zip directory.");
-  }
+  const std::uint64_t offset =
+      entry.data_offset ? *entry.data_offset : find_data(*file, entry, name, task);
   if (entry.method == method_stored && entry.size != entry.compressed_size) {
     fail_on(name, "is damaged: it is stored, yet its sizes differ ({} and {}).", entry.size,
             entry.compressed_size);
   }
-  const std::uint64_t offset =
-      entry.header_offset + header.size() + field<std::uint16_t>(header, 28);
   std::shared_ptr<const Source> bytes =
       std::make_shared<Window>(file, name, offset, entry.compressed_size);
   if (entry.method == method_deflated) bytes = inflate(read_ahead(std::move(bytes)), entry.size);

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "storage/buffered.hpp"
 #include "storage/crc_checked.hpp"
 
 namespace shardwise {
@@ -19,9 +21,16 @@ struct ZipEntry {
   std::uint64_t compressed_size = 0;
   std::uint64_t size = 0;
   std::uint64_t header_offset = 0;
+  /// Where its data begins, if that is known without reading its local header.
+  std::optional<std::uint64_t> data_offset{};
+
+  [[nodiscard]] bool is_compressed() const { return method != 0; }
 };
 
 std::vector<ZipEntry> read_zip_directory(const Source& file);
+
+/// What `open_zip_member` reads.
+ByteRange local_header_of(const ZipEntry& entry);
 
 /// The member's bytes, expanded, under `name`.
 std::shared_ptr<const CrcChecked> open_zip_member(const std::shared_ptr<const Source>& file,

@@ -101,6 +101,7 @@ class HeldWhole final : public Source {
   [[nodiscard]] Latency latency() const override {
     Latency latency = source_->latency();
     latency.gap_bytes = Latency().gap_bytes;  // Gaps are in memory.
+    latency.wants_order = false;
     return latency;
   }
   void pack(Packer& out) const override { source_->pack(out.put(SourceTag::held_whole)); }
@@ -131,7 +132,61 @@ class HeldWhole final : public Source {
   mutable std::shared_ptr<std::shared_ptr<const Source>> copy_;
 };
 
+class Prefetched final : public Source {
+ public:
+  Prefetched(std::shared_ptr<const Source> source, std::vector<ByteRange> ranges, const Task& task)
+      : source_(std::move(source)) {
+    std::ranges::sort(ranges, {}, &ByteRange::begin);
+    std::vector<ByteRange> joined;
+    for (const ByteRange wanted : ranges) {
+      const ByteRange range = intersect(wanted, {0, source_->size()});
+      if (range.empty()) continue;
+      if (joined.empty() || joined.back().end < range.begin) joined.push_back(range);
+      joined.back().end = std::max(joined.back().end, range.end);
+    }
+    std::uint64_t total = 0;
+    for (const ByteRange range : joined) total += range.size();
+    bytes_.resize(total);
+    for (std::span<std::byte> rest = bytes_; const ByteRange range : joined) {
+      held_.push_back({range.begin, rest.first(range.size())});
+      rest = rest.subspan(range.size());
+    }
+    source_->read(held_, task);
+  }
+
+  [[nodiscard]] std::string name() const override { return source_->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return source_->size(); }
+  [[nodiscard]] bool sequential() const override { return source_->sequential(); }
+  [[nodiscard]] Latency latency() const override { return source_->latency(); }
+  void pack(Packer& out) const override { source_->pack(out); }
+
+  void read(std::span<const ByteRequest> requests, const Task& task) const override {
+    std::vector<ByteRequest> rest;
+    for (const ByteRequest& request : requests) {
+      const auto next = std::ranges::upper_bound(held_, request.offset, {}, &ByteRequest::offset);
+      if (next == held_.begin() || next[-1].past() < request.past()) {
+        rest.push_back(request);
+      } else {
+        std::ranges::copy(
+            next[-1].out.subspan(request.offset - next[-1].offset, request.out.size()),
+            request.out.begin());
+      }
+    }
+    if (!rest.empty()) source_->read(rest, task);
+  }
+
+ private:
+  std::shared_ptr<const Source> source_;
+  std::vector<std::byte> bytes_;
+  std::vector<ByteRequest> held_;
+};
+
 }  // namespace
+
+std::shared_ptr<const Source> prefetched(std::shared_ptr<const Source> source,
+                                         std::vector<ByteRange> ranges, const Task& task) {
+  return std::make_shared<Prefetched>(std::move(source), std::move(ranges), task);
+}
 
 std::shared_ptr<const Source> read_ahead(std::shared_ptr<const Source> source) {
   const bool steps_are_too_small = source->latency().read_bytes > Latency().read_bytes;

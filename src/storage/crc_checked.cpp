@@ -4,8 +4,6 @@
 
 #include "storage/crc_checked.hpp"
 
-#include <isa-l/crc.h>
-
 #include <array>
 
 #include "base/arithmetic.hpp"
@@ -13,9 +11,12 @@
 #include "base/os/memory.hpp"
 #include "base/os/workers.hpp"
 #include "base/packing.hpp"
+#include "storage/crc32.hpp"
 
 namespace shardwise {
 namespace {
+
+constexpr std::uint64_t crc_step_bytes = 256 * KiB;
 
 /// In the reflected form, in which the top bit stands for 1.
 constexpr std::uint32_t multiply(std::uint32_t a, std::uint32_t b) {
@@ -35,22 +36,19 @@ constexpr auto byte_shifts = [] {
   return powers;
 }();
 
-std::uint32_t extend(std::uint32_t crc, std::span<const std::byte> bytes) {
-  return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-}
+std::mutex& guard() { return os::fork_safe_mutex<CrcChecked>(); }
 
-std::uint32_t share_of(const ByteRequest& part, std::uint64_t whole_size) {
-  std::uint32_t crc = extend(0, part.out);
-  std::uint64_t after = whole_size - part.offset - part.out.size();
+}  // namespace
+
+std::uint32_t crc_share(std::uint64_t offset, std::span<const std::byte> bytes,
+                        std::uint64_t whole_size) {
+  std::uint32_t crc = extend_crc32(0, bytes);
+  std::uint64_t after = whole_size - offset - bytes.size();
   for (std::size_t i = 0; after != 0; ++i, after >>= 1) {
     if ((after & 1) != 0) crc = multiply(crc, byte_shifts[i]);
   }
   return crc;
 }
-
-std::mutex& guard() { return os::fork_safe_mutex<CrcChecked>(); }
-
-}  // namespace
 
 void CrcChecked::pack(Packer& out) const {
   source_->pack(out.put(SourceTag::crc_checked));
@@ -58,16 +56,56 @@ void CrcChecked::pack(Packer& out) const {
 }
 
 void CrcChecked::read(std::span<const ByteRequest> requests, const Task& task) const {
-  source_->read(requests, task);
-  for (const ByteRequest& request : requests) account_for(request);
+  const bool has_cheap_reads =
+      !sequential() && latency().waiting_reads == 0 && task.read_method() == ReadMethod::pread;
+  if (source_->latency().wants_order) {
+    for (const ByteRequest& request : requests) read_on_to(request, task);
+  } else if (requests.size() == 1 && has_cheap_reads) {
+    // In steps, so that the bytes are still in the cache when they are hashed.
+    for (ByteRequest rest = requests.front(); !rest.out.empty();) {
+      const ByteRequest step{rest.offset, rest.out.first(std::min(rest.out.size(), MiB))};
+      source_->read({&step, 1}, task);
+      account_for(step);
+      rest = {step.past(), rest.out.subspan(step.out.size())};
+    }
+  } else {
+    source_->read(requests, task);
+    for (const ByteRequest& request : requests) account_for(request);
+  }
 
   std::unique_lock lock(guard());
-  // Scattered reads would make the list of intervals grow without bound. By now they have cost
-  // about as much as one pass, which settles the matter.
-  const bool scattered = seen_.size() > 4096 + size() / (64 * KiB);
+  for (const ByteRequest& request : requests) requested_ += request.out.size();
+  // Scattered reads would make the list of intervals grow without bound. From then on the bytes are
+  // only counted, and once they could have covered the source, one more pass settles the matter.
+  if (seen_.size() > 4096 + size() / (64 * KiB)) {
+    seen_.clear();
+    is_scattered_ = true;
+  }
+  const bool is_due = is_scattered_ && !complete_ && requested_ >= size();
   lock.unlock();
-  if (scattered) check_now(task);
+  if (is_due) check_now(task);
   require_match();
+}
+
+void CrcChecked::read_on_to(const ByteRequest& request, const Task& task) const {
+  const auto pass_over = [&](std::uint64_t end) {
+    std::unique_lock lock(guard());
+    if (complete_) return;
+    std::uint64_t at = seen_.contains(0) ? seen_.at(0) : 0;
+    lock.unlock();
+    if (at >= end) return;
+    const os::Scratch buffer(crc_step_bytes);
+    for (; at < end; at += crc_step_bytes) {
+      const ByteRequest passed{at, {buffer.data(), std::min(crc_step_bytes, end - at)}};
+      source_->read({&passed, 1}, task);
+      account_for(passed);
+    }
+  };
+  pass_over(request.offset);
+  source_->read({&request, 1}, task);
+  account_for(request);
+  // A column of short rows stops just before the end.
+  if (size() - request.past() <= std::min(Latency().gap_bytes, size() / 1024)) pass_over(size());
 }
 
 void CrcChecked::account_for(const ByteRequest& request) const {
@@ -78,7 +116,7 @@ void CrcChecked::account_for(const ByteRequest& request) const {
   for (auto parts = unseen_parts(request); !parts.empty();) {
     lock.unlock();
     std::uint32_t share = 0;
-    for (const ByteRequest& part : parts) share ^= share_of(part, size());
+    for (const ByteRequest& part : parts) share ^= crc_share(part.offset, part.out, size());
     lock.lock();
     // Another thread may have read the same bytes meanwhile, and none may count twice.
     if (auto now = unseen_parts(request); !std::ranges::equal(now, parts, same)) {
@@ -93,7 +131,7 @@ void CrcChecked::account_for(const ByteRequest& request) const {
 
 std::vector<ByteRequest> CrcChecked::unseen_parts(const ByteRequest& request) const {
   std::vector<ByteRequest> parts;
-  if (complete_) return parts;
+  if (complete_ || is_scattered_) return parts;
   std::uint64_t at = request.offset;
   const std::uint64_t end = at + request.out.size();
   auto next = seen_.upper_bound(at);
@@ -118,14 +156,13 @@ void CrcChecked::mark_seen(std::uint64_t begin, std::uint64_t end) const {
 }
 
 void CrcChecked::check_now(const Task& task) const {
-  constexpr std::uint64_t step = 256 * KiB;
-  const os::Scratch buffer(step);
+  const os::Scratch buffer(crc_step_bytes);
   std::uint32_t crc = 0;
-  for (std::uint64_t at = 0; at < size(); at += step) {
+  for (std::uint64_t at = 0; at < size(); at += crc_step_bytes) {
     task.checkpoint();
-    const std::span bytes(buffer.data(), std::min(step, size() - at));
+    const std::span bytes(buffer.data(), std::min(crc_step_bytes, size() - at));
     source_->read_at(at, bytes, task);
-    crc = extend(crc, bytes);
+    crc = extend_crc32(crc, bytes);
   }
   {
     const std::lock_guard lock(guard());
@@ -142,6 +179,15 @@ void CrcChecked::require_match() const {
     fail_on(name(), "is damaged: its CRC-32 is {:08x}, but the archive says {:08x}.", crc_,
             expected_);
   }
+}
+
+std::shared_ptr<const Source> without_crc(const std::shared_ptr<const Source>& source) {
+  if (const auto* checked = dynamic_cast<const CrcChecked*>(source.get()))
+    return checked->unchecked();
+  const auto* window = dynamic_cast<const Window*>(source.get());
+  if (window == nullptr) return source;
+  return std::make_shared<Window>(without_crc(window->whole()), window->name(), window->offset(),
+                                  window->size());
 }
 
 }  // namespace shardwise

@@ -9,6 +9,10 @@
 
 namespace shardwise {
 
+/// What a part adds to the CRC-32 of a whole: that is the exclusive or of all its parts' shares.
+std::uint32_t crc_share(std::uint64_t offset, std::span<const std::byte> bytes,
+                        std::uint64_t whole_size);
+
 /// Passes reads through, and checks a CRC-32 as soon as they have covered every byte: in any order,
 /// from any threads, with no second pass. After a mismatch, every read throws.
 class CrcChecked final : public Source {
@@ -23,10 +27,14 @@ class CrcChecked final : public Source {
   void pack(Packer& out) const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
+  [[nodiscard]] const std::shared_ptr<const Source>& unchecked() const { return source_; }
+
   /// Reads the whole source, just to check it.
   void check_now(const Task& task) const;
 
  private:
+  /// A stream produces the bytes that a reader skips anyway, so they are checked too.
+  void read_on_to(const ByteRequest& request, const Task& task) const;
   void account_for(const ByteRequest& request) const;
   [[nodiscard]] std::vector<ByteRequest> unseen_parts(const ByteRequest& request) const;
   void mark_seen(std::uint64_t begin, std::uint64_t end) const;
@@ -39,6 +47,11 @@ class CrcChecked final : public Source {
   mutable std::map<std::uint64_t, std::uint64_t> seen_;  ///< Disjoint intervals: begin to end.
   mutable std::uint32_t crc_ = 0;
   mutable bool complete_ = false;
+  mutable std::uint64_t requested_ = 0;
+  mutable bool is_scattered_ = false;
 };
+
+/// The same bytes, without the check that the source is, or that it is a window on.
+std::shared_ptr<const Source> without_crc(const std::shared_ptr<const Source>& source);
 
 }  // namespace shardwise

@@ -23,6 +23,8 @@ constexpr std::uint64_t largest_buffer = 4 * MiB;
 constexpr std::uint64_t smallest_read_in_place = 256 * KiB;
 /// Reading over a gap of this size costs less than another trip to the storage.
 constexpr std::uint64_t largest_gap = 64 * KiB;
+/// In a mapping, copying this much takes as long as describing another read.
+constexpr std::uint64_t mapped_gap = 256;
 
 Bytes extent_of(std::span<const ByteRequest> requests) {
   Bytes extent{max_size, 0};
@@ -147,8 +149,25 @@ os::File FileSource::reopen() const {
   return file;
 }
 
+Latency FileSource::latency() const {
+  return is_mapped_ ? Latency{.gap_bytes = mapped_gap} : Latency();
+}
+
+const os::Mapping& FileSource::mapping() const {
+  const os::Mapping* known = mapping_.load();
+  if (known != nullptr) return *known;
+  auto made = std::make_unique<const os::Mapping>(reopen(), 0, size());
+  return mapping_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+}
+
 void FileSource::read(std::span<const ByteRequest> requests, const Task& task) const {
   const ReadMethod method = task.read_method();
+  if (is_mapped_ && method != ReadMethod::uncached) {
+    for (const auto& [offset, out] : requests) {
+      if (!out.empty()) std::memcpy(out.data(), mapping().at(offset), out.size());
+    }
+    return;
+  }
   os::File file = open_any_version();
   if (!requests.empty() && requests.front().out.size() >= MiB) file.expect_long_reads();
   bool is_whole = true;
@@ -167,13 +186,14 @@ void FileSource::read(std::span<const ByteRequest> requests, const Task& task) c
 }
 
 void FileSource::pack(Packer& out) const {
-  out.put(SourceTag::file, path_, name_start_, identity_);
+  out.put(SourceTag::file, path_, name_start_, identity_, is_mapped_);
 }
 
 std::shared_ptr<const FileSource> FileSource::unpack(Unpacker& in) {
   auto path = in.get<std::string>();
   const auto name_start = in.get<std::size_t>();
-  auto source = std::make_shared<FileSource>(std::move(path), name_start, in.get<os::Identity>());
+  const auto identity = in.get<os::Identity>();
+  auto source = std::make_shared<FileSource>(std::move(path), name_start, identity, in.get<bool>());
   source->is_unpacked_ = true;
   return source;
 }
@@ -202,7 +222,7 @@ void FileSource::require_unchanged(const os::File& file) const {
                        : "Open it again.");
 }
 
-OpenFile::OpenFile(const std::string& path, const std::string& current_folder)
+OpenFile::OpenFile(const std::string& path, const std::string& current_folder, bool is_mapped)
     : file_(open_existing(path)) {
   const os::Status status = file_.status();
   if (status.type != os::FileType::regular) {
@@ -211,7 +231,8 @@ OpenFile::OpenFile(const std::string& path, const std::string& current_folder)
   }
   std::string absolute = path.starts_with('/') ? path : os::join(current_folder, path);
   const std::size_t name_start = absolute.size() - path.size();
-  lasting_ = std::make_shared<FileSource>(std::move(absolute), name_start, status.identity);
+  lasting_ =
+      std::make_shared<FileSource>(std::move(absolute), name_start, status.identity, is_mapped);
 }
 
 void OpenFile::read(std::span<const ByteRequest> requests, const Task& /*task*/) const {

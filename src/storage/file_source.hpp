@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
 
 #include "base/os/file.hpp"
+#include "base/os/memory.hpp"
 #include "base/packing.hpp"
 #include "storage/source.hpp"
 
@@ -12,14 +14,22 @@ namespace shardwise {
 
 /// One version of a file. It holds no descriptor: each batch of reads opens the file again and
 /// checks that it is still that version. So there may be far more of these than `ulimit -n`.
+///
+/// One that `is_mapped` does that at its first read alone, and from then on copies from a mapping.
 class FileSource final : public Source {
  public:
   /// `path` is absolute, and the user's own spelling of it begins at `name_start`.
-  FileSource(std::string path, std::size_t name_start, const os::Identity& identity)
-      : path_(std::move(path)), name_start_(name_start), identity_(identity) {}
+  FileSource(std::string path, std::size_t name_start, const os::Identity& identity,
+             bool is_mapped = false)
+      : path_(std::move(path)),
+        name_start_(name_start),
+        identity_(identity),
+        is_mapped_(is_mapped) {}
+  ~FileSource() override { delete mapping_.load(); }
 
   [[nodiscard]] std::string name() const override { return path_.substr(name_start_); }
   [[nodiscard]] std::uint64_t size() const override { return identity_.size; }
+  [[nodiscard]] Latency latency() const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
   void pack(Packer& out) const override;
   /// What follows `SourceTag::file`.
@@ -31,20 +41,24 @@ class FileSource final : public Source {
  private:
   friend class OpenFile;
   [[nodiscard]] os::File open_any_version() const;
+  [[nodiscard]] const os::Mapping& mapping() const;
   void read_from(const os::File& file, std::span<const ByteRequest> requests) const;
   void require_unchanged(const os::File& file) const;
 
   std::string path_;
   std::size_t name_start_;
   os::Identity identity_;
+  bool is_mapped_;
   bool is_unpacked_ = false;
+  /// Owned. It is set with no lock, which a fork could leave held.
+  mutable std::atomic<const os::Mapping*> mapping_ = nullptr;
 };
 
 /// A file that is held open while its header is parsed.
 class OpenFile final : public Source {
  public:
   /// A relative `path` is taken from `current_folder`, now and for good.
-  OpenFile(const std::string& path, const std::string& current_folder);
+  OpenFile(const std::string& path, const std::string& current_folder, bool is_mapped = false);
 
   [[nodiscard]] std::string name() const override { return lasting_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return lasting_->size(); }

@@ -84,7 +84,11 @@ class Inflated final : public Source {
   [[nodiscard]] std::string name() const override { return compressed_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return size_; }
   [[nodiscard]] bool sequential() const override { return true; }
-  [[nodiscard]] Latency latency() const override { return compressed_->latency(); }
+  [[nodiscard]] Latency latency() const override {
+    Latency latency = compressed_->latency();
+    latency.wants_order = true;
+    return latency;
+  }
 
   void pack(Packer& out) const override {
     compressed_->pack(out.put(SourceTag::inflated));

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/packing.hpp"
 #include "base/text.hpp"
+#include "storage/lookahead.hpp"
 
 namespace shardwise {
 
@@ -49,6 +50,12 @@ void Window::pack(Packer& out) const {
 }
 
 void Window::read(std::span<const ByteRequest> requests, const Task& task) const {
+  // The archive is the outermost source: a window on a window passes the read on.
+  if (requests.size() == 1 && task.lookahead() != nullptr &&
+      dynamic_cast<const Window*>(whole_.get()) == nullptr &&
+      task.lookahead()->serve(whole_, {offset_ + requests[0].offset, requests[0].out}, task)) {
+    return;
+  }
   std::vector<ByteRequest> moved(requests.begin(), requests.end());
   for (ByteRequest& request : moved) request.offset += offset_;
   whole_->read(moved, task);

@@ -25,11 +25,13 @@ struct Latency {
   std::uint64_t gap_bytes = 2 * KiB;
   /// If reads wait and take no processor: how many should be under way at once. Otherwise 0.
   unsigned waiting_reads = 0;
+  /// Going back costs far more than going on, as in a stream that must then start again.
+  bool wants_order = false;
 
   /// What suits both.
   [[nodiscard]] Latency with(const Latency& other) const {
     return {std::max(read_bytes, other.read_bytes), std::min(gap_bytes, other.gap_bytes),
-            std::max(waiting_reads, other.waiting_reads)};
+            std::max(waiting_reads, other.waiting_reads), wants_order || other.wants_order};
   }
 
   /// A number of threads that the user chose is kept.
@@ -109,7 +111,7 @@ class Window final : public Source {
   void pack(Packer& out) const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
-  [[nodiscard]] const Source& whole() const { return *whole_; }
+  [[nodiscard]] const std::shared_ptr<const Source>& whole() const { return whole_; }
   [[nodiscard]] std::uint64_t offset() const { return offset_; }
 
  private:

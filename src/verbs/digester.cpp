@@ -1,9 +1,11 @@
 #include "verbs/digester.hpp"
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <stdexcept>
 #include "array/array_impl.hpp"
 #include "base/packing.hpp"
+#include "base/text.hpp"
 #include "shardwise/digest.hpp"
 #include "verbs/tiles.hpp"
 
@@ -111,6 +113,41 @@ std::string digest(const Array& array, const Execution& execution) {
   Digester digester(array.spec());
   digester.add_array(array, 0, execution);
   return digester.finish();
+}
+
+std::string digest_of_set(std::span<const ArrayInfo> arrays) {
+  if (arrays.size() == 1) return arrays.front().digest;
+  std::vector<std::pair<std::string_view, std::string_view>> sorted;
+  sorted.reserve(arrays.size());
+  for (const ArrayInfo& array : arrays) sorted.emplace_back(array.name, array.digest);
+  std::ranges::sort(sorted);
+  std::string text;
+  for (const auto& [name, own] : sorted) text += fmt::format("{}:{}={}\n", name.size(), name, own);
+  return "xxh128-set-v1:" + to_hex(simd::xxh3(text.data(), text.size()));
+}
+
+void require_arrays(const ArraySet& set) {
+  if (!set.names().empty()) return;
+  set.require_complete();
+  if (set.left_out().empty()) fail_on(set.label(), "holds no arrays.");
+  fail_on(set.label(), "has no array that is not left out. The first is {}: {}.",
+          excerpt(set.left_out().front().name), set.left_out().front().reason);
+}
+
+SetDigest digest(const ArraySet& set, const Execution& execution) {
+  require_arrays(set);
+  const std::vector<Array> arrays = set.arrays(execution);
+  std::deque<Digester> digesters;
+  for (const Array& array : arrays) digesters.emplace_back(array.spec());
+  for_each_tile(costs_of(arrays), streaming_tiles, execution, "digesting",
+                [&](std::size_t i, ElementRange range, const Task& task) {
+                  digesters[i].add(range, Tile(arrays[i].impl(), range, task).bytes());
+                });
+  SetDigest result;
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    result.arrays.push_back({set.names()[i], arrays[i].spec(), digesters[i].finish()});
+  result.digest = digest_of_set(result.arrays);
+  return result;
 }
 
 }  // namespace shardwise

@@ -10,6 +10,7 @@
 #include "array/descr.hpp"
 #include "array/hashing.hpp"
 #include "shardwise/array.hpp"
+#include "shardwise/digest.hpp"
 #include "shardwise/execution.hpp"
 
 namespace shardwise {
@@ -59,5 +60,10 @@ class Digester {
   std::uint64_t added_ = 0;
   std::map<std::uint64_t, OpenBlock> open_blocks_;
 };
+
+/// Of a set whose arrays have these names and digests.
+std::string digest_of_set(std::span<const ArrayInfo> arrays);
+/// Throws if the set has no arrays.
+void require_arrays(const ArraySet& set);
 
 }  // namespace shardwise

@@ -20,7 +20,7 @@ namespace {
 bool is_part_of(const std::string& out, const Array& array) {
   const std::string_view name = os::file_name(out);
   const bool is_sidecar = name == manifest_name || name == sample_meta_name ||
-                          name == corpus::record_file || has_extension(name, model_index_suffix);
+                          name == corpus::record_file || is_model_index(name);
   return std::ranges::any_of(array.shards(), [&](const ShardInfo& shard) {
     if (is_address(shard.name)) return false;
     const std::string file = os::status(shard.name) ? shard.name : resolve(shard.name).path;
@@ -45,13 +45,22 @@ bool would_join(const std::string& out, const std::string& source) {
 
 }  // namespace
 
+void require_apart(const std::string& path, const std::string& source,
+                   const std::function<std::vector<Array>()>& arrays) {
+  const auto is_read_from_it = [&](const Array& array) { return is_part_of(path, array); };
+  if (would_join(path, source) ||
+      (os::status(path) && std::ranges::any_of(arrays(), is_read_from_it)))
+    fail_on(path, "is, or would become, part of the source.\nWrite it somewhere else.");
+}
+
 std::unique_ptr<os::PendingFile> begin_export(const std::string& path, bool overwrite,
                                               const std::string& source, const OpenOptions& options,
                                               const Ranks& ranks) {
   if (ranks.size() > 1)
     fail("--out writes what one process has read, so it cannot go with several ranks.");
-  if (would_join(path, source) || (os::status(path) && is_part_of(path, open(source, options))))
-    fail_on(path, "is, or would become, part of the source.\nWrite it somewhere else.");
+  OpenOptions unselected = options;  // A box knows only of the files that it touches.
+  unselected.select.reset();
+  require_apart(path, source, [&] { return std::vector{open(source, unselected)}; });
   return std::make_unique<os::PendingFile>(path, os::replace_if(overwrite));
 }
 

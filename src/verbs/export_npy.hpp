@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/os/publication.hpp"
 #include "shardwise/array.hpp"
@@ -10,6 +12,10 @@
 #include "shardwise/ranks.hpp"
 
 namespace shardwise {
+
+/// Throws if the file `path` is part of `source`, or would become so. `arrays` opens the source.
+void require_apart(const std::string& path, const std::string& source,
+                   const std::function<std::vector<Array>()>& arrays);
 
 /// The file for a copy of `source`. Call it before reading, so that a refusal wastes no work. Even
 /// with `overwrite`, it refuses a path that is part of the source, or would become so.

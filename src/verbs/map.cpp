@@ -2,6 +2,7 @@
 // as in the array. A page that two shards share belongs to neither file, so it is copied.
 
 #include <algorithm>
+#include <map>
 
 #include "array/array_impl.hpp"
 #include "base/arithmetic.hpp"
@@ -9,6 +10,7 @@
 #include "base/os/resources.hpp"
 #include "base/os/workers.hpp"
 #include "shardwise/load.hpp"
+#include "storage/crc_checked.hpp"
 #include "storage/file_source.hpp"
 #include "storage/source.hpp"
 #include "verbs/shard_writer.hpp"
@@ -31,13 +33,19 @@ struct Placement {
 std::pair<const FileSource*, std::uint64_t> place_in_file(const Extent& extent) {
   const Source* source = extent.source;
   std::uint64_t offset = extent.offset;
-  if (const auto* window = dynamic_cast<const Window*>(source)) {
-    offset += window->offset();
-    source = &window->whole();
+  for (;;) {
+    if (const auto* window = dynamic_cast<const Window*>(source)) {
+      offset += window->offset();
+      source = window->whole().get();
+    } else if (const auto* member = dynamic_cast<const CrcChecked*>(source)) {
+      source = member->unchecked().get();
+    } else {
+      break;
+    }
   }
   const auto* file = dynamic_cast<const FileSource*>(source);
   if (file == nullptr)
-    fail_to_map(source->name(), "it is a member of a zip archive, not a plain file");
+    fail_to_map(extent.source->name(), "it is a compressed member of a zip archive");
   return {file, offset};
 }
 
@@ -109,11 +117,7 @@ void fill_pages(const os::AddressRange& range, const Placement& placement) {
   }
 }
 
-}  // namespace
-
-MappedArray map(const Array& array, const Execution& execution) {
-  const Array::Impl& source = array.impl();
-  if (array.spec().bytes() == 0) return {array.spec(), os::allocate(0, source.name())};
+std::vector<Extent> extents_of(const Array::Impl& source, const Execution& execution) {
   if (execution.settings != LoadSettings{.threads = execution.settings.threads}) {
     fail(
         "a mapped array is not read, so task_bytes, tile_order and read_method cannot apply to "
@@ -126,14 +130,50 @@ MappedArray map(const Array& array, const Execution& execution) {
   }
   std::vector<Extent> extents;
   source.locate(source.all(), extents);
-  const std::vector<Placement> placements = place(extents);
-  require_mappings(placements, source.name());
+  return extents;
+}
 
-  const os::AddressRange range(placements.back().payload.end, source.name());
+using Writes = os::AddressRange::Writes;
+
+std::shared_ptr<std::byte> map_extents(const std::vector<Extent>& extents, const std::string& name,
+                                       Writes writes, const Execution& execution) {
+  const std::vector<Placement> placements = place(extents);
+  require_mappings(placements, name);
+  const os::AddressRange range(placements.back().payload.end, name, writes);
   os::for_each_file(placements.size(), execution, "mapping",
                     [&](std::size_t i, const Task& /*task*/) { fill_pages(range, placements[i]); });
-  range.make_all_read_only();
-  return {array.spec(), {range.start(), range.start().get() + placements.front().payload.begin}};
+  range.seal();
+  return {range.start(), range.start().get() + placements.front().payload.begin};
+}
+
+}  // namespace
+
+MappedArray map(const Array& array, const Execution& execution) {
+  const Array::Impl& source = array.impl();
+  if (array.spec().bytes() == 0) return {array.spec(), os::allocate(0, source.name())};
+  return {array.spec(),
+          map_extents(extents_of(source, execution), source.name(), Writes::refused, execution)};
+}
+
+std::vector<LoadedArray> map(const ArraySet& set, const Execution& execution) {
+  // An archive is mapped once, however many arrays it holds.
+  std::map<const FileSource*, std::shared_ptr<std::byte>> archives;
+  const auto mapped = [&](const Array::Impl& source) -> std::shared_ptr<std::byte> {
+    if (source.spec().bytes() == 0) return os::allocate(0, source.name());
+    const auto extents = extents_of(source, execution);
+    if (extents.size() > 1)
+      return map_extents(extents, source.name(), Writes::copy_the_page, execution);
+    const auto [file, offset] = place_in_file(extents.front());
+    auto& whole = archives[file];
+    if (!whole)
+      whole =
+          map_extents({{file, 0, file->size()}}, file->name(), Writes::copy_the_page, execution);
+    return {whole, whole.get() + offset};
+  };
+  std::vector<LoadedArray> all;
+  for (const Array& array : set.arrays(execution))
+    all.push_back({array.spec(), mapped(array.impl())});
+  return all;
 }
 
 }  // namespace shardwise

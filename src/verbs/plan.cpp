@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <optional>
 #include <random>
 
 #include "base/arithmetic.hpp"
@@ -84,15 +85,16 @@ void cut_into_tasks(const ArrayCosts& array, std::uint64_t start, std::uint64_t 
   add_steps_up_to(array.spec.elements());
 }
 
-/// How many bytes could be copied in the time that reading the array takes, up to the size that is
-/// worth a task.
-std::uint64_t cost_of(const ArrayCosts& array) {
+/// How many bytes could be copied in the time that reading a small array takes. Empty for one that
+/// is worth a task of its own.
+std::optional<std::uint64_t> cost_if_small(const ArrayCosts& array) {
   const auto& [spec, access] = array;
-  if (access.latency.waiting_reads > 0 || spec.bytes() >= smallest_task_bytes / access.effort)
-    return smallest_task_bytes;
-  return std::min(
-      smallest_task_bytes,
-      spec.bytes() * access.effort + std::max<std::uint64_t>(access.files, 1) * file_cost_bytes);
+  if (spec.bytes() >= smallest_task_bytes / access.effort) return std::nullopt;
+  if (access.latency.waiting_reads > 0)
+    return access.files > 1 ? std::nullopt : std::optional(smallest_task_bytes);
+  const std::uint64_t cost =
+      spec.bytes() * access.effort + std::max<std::uint64_t>(access.files, 1) * file_cost_bytes;
+  return cost < smallest_task_bytes ? std::optional(cost) : std::nullopt;
 }
 
 /// Reorders the tasks so that the threads, each going through its own run, take them in turns.
@@ -123,10 +125,18 @@ Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits
                 const LoadSettings& settings) {
   std::uint64_t bytes = 0;
   std::uint64_t files = 0;
-  for (const auto& [spec, access] : arrays) {
-    bytes = checked_add(bytes, spec.bytes());
-    files += access.files;
+  std::uint64_t small_costs = 0;
+  bool waits = false;
+  for (const ArrayCosts& array : arrays) {
+    bytes = checked_add(bytes, array.spec.bytes());
+    files += array.access.files;
+    small_costs += cost_if_small(array).value_or(0);
+    waits = waits || array.access.latency.waiting_reads > 0;
   }
+  // Neighbours within a task share reads, so small arrays make no more tasks than the threads need.
+  const std::uint64_t task_cost =
+      std::max(smallest_task_bytes,
+               small_costs / (threads * (waits ? waiting_tasks_per_thread : tasks_per_thread)));
   const std::uint64_t asked = settings.task_bytes;
   Plan plan;
   // A small array joins the task beside it, until that has gathered a task's worth of them.
@@ -151,9 +161,9 @@ Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits
     plan.starts.push_back(start + array.spec.elements());
     plan.tile_sizes.push_back(tile);
 
-    const std::uint64_t cost = cost_of(array);
-    const bool is_small = cost < smallest_task_bytes && plan.tasks.size() == first + 1;
-    if (first > 0 && gathered < smallest_task_bytes && (is_small || has_only_small)) {
+    const auto cost = cost_if_small(array);
+    const bool is_small = cost && plan.tasks.size() == first + 1;
+    if (first > 0 && gathered < task_cost && (is_small || has_only_small)) {
       plan.tasks[first - 1].end = plan.tasks[first].end;
       plan.tasks.erase(plan.tasks.begin() + static_cast<std::ptrdiff_t>(first));
       has_only_small = has_only_small && is_small;
@@ -161,7 +171,7 @@ Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits
       gathered = 0;
       has_only_small = is_small;
     }
-    if (is_small) gathered += cost;
+    if (is_small) gathered += cost.value_or(0);
   }
   if (settings.tile_order == TileOrder::interleaved) plan.tasks = interleave(plan.tasks, threads);
   if (settings.tile_order == TileOrder::shuffled)

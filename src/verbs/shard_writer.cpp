@@ -1,5 +1,6 @@
 #include "verbs/shard_writer.hpp"
 #include <algorithm>
+#include <bit>
 #include "base/fail.hpp"
 #include "base/os/file.hpp"
 #include "base/os/path.hpp"
@@ -17,8 +18,6 @@ namespace {
 
 using Bytes = Range<struct ByteTag>;
 
-constexpr TileLimits writing_tiles{2 * MiB, 16 * MiB};
-
 bool could_be_rows(const std::string& path, const ArraySpec& spec) {
   try {
     const Layout layout = read_npy_header(OpenFile(path, os::current_folder()));
@@ -30,6 +29,31 @@ bool could_be_rows(const std::string& path, const ArraySpec& spec) {
 }
 
 }  // namespace
+
+void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes) {
+  os::File file = os::File::open_for_writing(path);
+  file.write_at(offset, bytes);
+  if (bytes.size() >= 64 * KiB) file.start_writeback(offset, bytes.size());
+  file.close();
+}
+
+void for_each_tile_to_write(std::span<const Array> arrays, const Execution& execution,
+                            const TileVisitor& visit) {
+  constexpr unsigned most_writers = 16;
+  const std::vector<ArrayCosts> costs = costs_of(arrays);
+  const bool waits = std::ranges::any_of(
+      costs, [](const ArrayCosts& one) { return one.access.latency.waiting_reads > 0; });
+  // A thread that casts and transposes holds several times its tile. One that waits needs a large
+  // tile to be worth a request.
+  const std::uint64_t budget = waits ? 32 * MiB : 16 * MiB;
+  Execution bounded = execution;
+  if (os::thread_count(execution) > most_writers) bounded.threads = most_writers;
+  const std::uint64_t share = std::bit_floor(budget / os::thread_count(bounded));
+  for_each_tile(costs, {std::min(share, 2 * MiB), std::min(share, 16 * MiB)}, bounded, "writing",
+                [&](std::size_t i, ElementRange range, const Task& task) {
+                  visit(i, range, Tile(arrays[i].impl(), range, task).bytes());
+                });
+}
 
 void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,
                      const Execution& execution, Digester* digester) {
@@ -52,9 +76,9 @@ void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Head
         header_sizes[i] = header.size();
       });
 
-  const auto write_tile = [&](ElementRange range, const Task& task) {
-    const Tile tile(source, range, task);
-    if (digester != nullptr) digester->add(range, tile.bytes());
+  const auto write_tile = [&](std::size_t /*only*/, ElementRange range,
+                              std::span<const std::byte> bytes) {
+    if (digester != nullptr) digester->add(range, bytes);
     const Bytes place{range.begin * source.itemsize(), range.end * source.itemsize()};
     auto i =
         static_cast<std::size_t>(std::ranges::upper_bound(starts, place.begin) - starts.begin()) -
@@ -62,15 +86,11 @@ void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Head
     for (; starts[i] < place.end; ++i) {
       const Bytes part = intersect(place, {starts[i], starts[i + 1]});
       if (part.empty()) continue;
-      const std::uint64_t offset = header_sizes[i] + (part.begin - starts[i]);
-      os::File file = os::File::open_for_writing(files[i].path);
-      file.write_at(offset, tile.bytes().subspan(part.begin - place.begin, part.size()));
-      file.start_writeback(offset, part.size());
-      file.close();
+      write_part(files[i].path, header_sizes[i] + (part.begin - starts[i]),
+                 bytes.subspan(part.begin - place.begin, part.size()));
     }
   };
-  for_each_tile(source.spec(), source.access(source.all()), writing_tiles, execution, "writing",
-                write_tile);
+  for_each_tile_to_write({&array, 1}, execution, write_tile);
 }
 
 std::vector<NpyFile> stage_shards(const os::Publication& publication,
@@ -105,8 +125,8 @@ std::vector<std::string> find_hidden_arrays(const std::string& folder, const Arr
   std::vector<std::string> hidden;
   for (const std::string& name : names) {
     // Each of these makes the folder something else than its shards.
-    if (name == corpus_payload_name || name == usual_model_file ||
-        has_extension(name, model_index_suffix)) {
+    if (name == corpus_payload_name || name == usual_model_file || name == torch_model_file ||
+        is_model_index(name) || has_extension(name, ".distcp")) {
       hidden.push_back(os::join(folder, name));
     }
   }

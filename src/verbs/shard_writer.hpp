@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 #include "base/os/publication.hpp"
@@ -24,6 +26,15 @@ enum class Headers {
   /// `shard_alignment`.
   mappable,
 };
+
+/// Writes into a file that exists, and starts sending the bytes to the disk if they are many.
+void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes);
+
+/// Takes the position of an array, and some of its elements with their bytes.
+using TileVisitor = std::function<void(std::size_t, ElementRange, std::span<const std::byte>)>;
+/// Reads all of the arrays in parallel, in memory that does not grow with the number of threads.
+void for_each_tile_to_write(std::span<const Array> arrays, const Execution& execution,
+                            const TileVisitor& visit);
 
 /// Streams the array into new .npy files, in parallel, and feeds `digester` if there is one.
 void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,

@@ -91,8 +91,9 @@ std::string answer_with_headers(std::string_view request, const OpenOptions& opt
     Packer out;
     out.put(true);
     std::vector<Header> headers;
-    os::as_task(options.execution, "opening",
-                [&](const Task& task) { headers = read_headers(Places(task), files, options); });
+    os::as_task(options.execution, "opening", [&](const Task& task) {
+      headers = read_headers(Places(task, options.mmap), files, options);
+    });
     for (const Header& header : headers) {
       pack_stored(out, header.stored);
       out.put(header.spare_bytes, header.digest);
@@ -160,6 +161,12 @@ std::optional<Dataset> open_on_root(const std::vector<std::string>& sources,
       fmt::format("dtype {}, stored_as {}, allow_gaps {}, verify {}, allow_overflow {}",
                   name_of(options.dtype), name_of(options.stored_as), options.allow_gaps,
                   options.verify, options.allow_overflow));
+  ranks::require_same(
+      ranks, "options",
+      fmt::format("axis {}, stack {}, select {}, raw {}, row_shape {}, offset {}",
+                  options.axis.value_or(0), options.stack, options.select.value_or("none"),
+                  options.raw.value_or("none"), format_shape(options.row_shape.value_or(Shape())),
+                  options.offset ? std::to_string(*options.offset) : "none"));
   if (!ranks::is_root(ranks)) {
     for (std::string request; !(request = ranks::scatter(ranks, {})).empty();) {
       ranks::gather(ranks, answer_with_headers(request, options));

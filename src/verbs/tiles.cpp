@@ -2,6 +2,7 @@
 
 #include "base/os/workers.hpp"
 #include "formats/settings_file.hpp"
+#include "storage/lookahead.hpp"
 
 namespace shardwise {
 namespace {
@@ -22,6 +23,16 @@ Execution with_settings(Execution execution, const LoadSettings& settings) {
   if (execution.threads == 0) execution.threads = settings.threads;
   execution.settings = settings;
   return execution;
+}
+
+void require_room(std::span<const Array> arrays, std::span<const std::span<std::byte>> out) {
+  if (out.size() != arrays.size())
+    fail("there are {} destinations for {} arrays.", out.size(), arrays.size());
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    if (out[i].size() == arrays[i].spec().bytes()) continue;
+    fail("the destination has {} bytes, but the array has {}.", out[i].size(),
+         arrays[i].spec().bytes());
+  }
 }
 
 void require_method_applies(const Array::Impl& array, const LoadSettings& settings) {
@@ -54,9 +65,12 @@ void for_each_tile(std::span<const ArrayCosts> arrays, TileLimits limits,
     workers.threads = std::max(1U, static_cast<unsigned>(plan.tasks.size()));
   os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
     const ElementRange own = plan.tasks[index];
+    Lookahead lookahead;
     for (std::uint64_t at = own.begin; at < own.end;) {
       const auto [array, tile] = plan.first_tile({at, own.end});
-      visit(array, tile, task);
+      const bool is_among_others =
+          tile.size() == plan.starts[array + 1] - plan.starts[array] && tile.size() < own.size();
+      visit(array, tile, is_among_others ? task.with(&lookahead) : task);
       task.checkpoint(tile.size() * arrays[array].spec.dtype.itemsize());
       at += tile.size();
     }
@@ -72,6 +86,13 @@ void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limit
       {&array, 1}, limits, execution, stage,
       [&](std::size_t /*only*/, ElementRange tile, const Task& task) { visit(tile, task); },
       settings);
+}
+
+std::vector<ArrayCosts> costs_of(std::span<const Array> arrays) {
+  std::vector<ArrayCosts> costs;
+  costs.reserve(arrays.size());
+  for (const Array& array : arrays) costs.push_back(ArrayCosts::of(array.impl()));
+  return costs;
 }
 
 Tile::Tile(const Array::Impl& array, ElementRange range, const Task& task)

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"
@@ -30,8 +31,15 @@ void for_each_tile(const ArraySpec& spec, const Access& access, TileLimits limit
                    const std::function<void(ElementRange, const Task&)>& visit,
                    const LoadSettings& settings = {});
 
+std::vector<ArrayCosts> costs_of(std::span<const Array> arrays);
+
 /// With these settings, and with their threads unless it names its own.
 Execution with_settings(Execution execution, const LoadSettings& settings);
+/// Throws unless each array has a destination of exactly its size.
+void require_room(std::span<const Array> arrays, std::span<const std::span<std::byte>> out);
+/// The load into host memory, of one array or of many.
+void read_all(std::span<const Array> arrays, std::span<const std::span<std::byte>> out,
+              const Execution& execution);
 /// Throws if the array cannot be read by the settings' method.
 void require_method_applies(const Array::Impl& array, const LoadSettings& settings);
 

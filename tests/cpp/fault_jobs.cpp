@@ -32,6 +32,21 @@ void save_old(Root root) {
   os::write_new_file(root + "/data/notes.txt", "mine");
 }
 
+void save_model(Root root, int first, std::uint64_t files) {
+  const ArraySet set({{"a", counting({3, 2}, first)},
+                      {"b", counting({4}, first + 9)},
+                      {"c", counting({2}, first)}},
+                     "weights");
+  save(set, root + "/model", {files, true, one_thread});
+}
+
+std::string read_model(Root root) {
+  std::string text;
+  for (const Array& array : open_set(root + "/model", {.execution = one_thread}).arrays(one_thread))
+    text += text_of(array);
+  return text;
+}
+
 void write_seed(Root root, const char* seed) {
   write_sample(root + "/data",
                {.shape = {9, 2}, .num_shards = 2, .seed = seed, .execution = one_thread});
@@ -128,6 +143,9 @@ std::vector<Job> make_jobs() {
          save(open_one(root + "/data"), root + "/data", {2, true, one_thread});
        },
        read_data, shard},
+      {"save_a_model_over", [](Root root) { save_model(root, 0, 3); },
+       [](Root root) { save_model(root, 100, 2); }, read_model,
+       "model/model.safetensors.index.json"},
       {"read_out", [](Root root) { write_seed(root, "0"); },
        [](Root root) { read_out(root, "/data", "/new/out.npy"); },
        [](Root root) { return text_of(open_one(root + "/new/out.npy")); }, "new/out.npy"},

@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED)
 add_library(fuzz_harness OBJECT harness.cpp)
 target_link_libraries(fuzz_harness PUBLIC shardwise_internal ZLIB::ZLIB)
 
-foreach(name npy zip safetensors corpus address rows settings)
+foreach(name npy zip safetensors torch corpus address rows settings)
   if(SHARDWISE_SANITIZE MATCHES fuzzer)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

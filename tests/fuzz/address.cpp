@@ -32,8 +32,10 @@ void check_address(std::string_view text, std::string_view redirect) {
   const auto* url = std::get_if<Url>(&*address);
   if (url == nullptr) return;
   check_url(*url);
-  const Url shown = unless_refused([&] { return Url::parse(remote::shown(text)); }).value_or(Url{});
-  require(shown.user.empty() && shown.query.empty());
+  const std::string safe = remote::shown(text);
+  const Url shown = unless_refused([&] { return Url::parse(safe); }).value_or(Url{});
+  const bool has_placeholder = safe.find("://[hidden]@") == safe.find("://");
+  require((shown.user.empty() || has_placeholder) && shown.query.empty());
 
   const auto next = unless_refused([&] { return url->follow(redirect); });
   if (!next) return;

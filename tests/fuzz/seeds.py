@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -61,6 +62,28 @@ def archives(_):
 def tensors(_):
     yield safetensors.numpy.save({"w": ARRAYS[0], "b": np.array([True])}, {"format": "np"})
     yield safetensors.numpy.save({"é": np.zeros((0, 2), np.float16), "s": np.array(7)})
+
+
+def pickles(scratch):
+    sys.path.append(str(ROOT / "tests" / "python"))
+    import torch_files
+
+    storage = torch_files.Storage(np.arange(12, dtype=np.complex64))
+    shared = {"t": torch_files.Tensor(storage, 1, (2, 3), (1, 2), {"conj": True})}
+    values = {
+        "model": [shared, shared, ARRAYS[0], np.arange(3, dtype=np.uint16)],
+        "p": torch_files.Call("torch._utils._rebuild_parameter", ARRAYS[2], True, {}),
+        "o": torch_files.Call("argparse.Namespace", state={"x": ARRAYS[0]}),
+        7: (None, 0.5, 2**70, "é", {1}),
+    }
+    for protocol in (2, 4):
+        yield torch_files.pickled(values, protocol)[0]
+    for value in (values, ARRAYS[0]):
+        yield written(lambda file, value=value: torch_files.save(value, file))
+    whole = np.zeros((3, 3), np.float32)
+    for boxes in (torch_files.PINWHEEL, [np.s_[:1, :], np.s_[1:, :2], np.s_[1:, 2:]]):
+        torch_files.save_checkpoint(scratch, {"w": (whole, boxes), "step": 3})
+        yield (scratch / ".metadata").read_bytes()
 
 
 def corpus(scratch):
@@ -148,6 +171,7 @@ SEEDS = {
     "npy": npy,
     "zip": archives,
     "safetensors": tensors,
+    "torch": pickles,
     "corpus": corpus,
     "address": address,
     "rows": rows,

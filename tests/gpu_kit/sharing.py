@@ -176,6 +176,22 @@ def an_unfit_out_is_refused(library, folder):
             sw.load(folder, out=out, backend=backend)
 
 
+def a_set_loads_as_tensors_and_into_a_model(library, _folder):
+    torch = library.module
+    state = {"weight": DATA, "bias": DATA[:, 0]}
+    loaded = sw.load_set(state, framework="torch", backend=library.backend)
+    assert_holds(library, loaded["weight"], DATA)
+    for device, options in (library.device, {}), ("meta", {"backend": library.backend}):
+        with library.side_stream():
+            library.keep_busy()
+            model = torch.nn.Linear(3, 20, device=device, dtype=torch.float16)
+            sw.load_into(model, state, **options)
+            assert model.weight.device.type == library.device
+            assert_holds(library, model.weight.detach(), DATA)
+    with tempfile.TemporaryDirectory() as out:
+        assert sw.save(out, loaded).digest == sw.digest(state)
+
+
 def autograd_sees_that_out_has_changed(library, folder):
     data, weight = library.zeros(20, 3), library.zeros(20, 3).requires_grad_()
     loss = (data * weight).sum()
@@ -244,6 +260,7 @@ def checks_for(library):
     yield out_waits_for_a_side_stream_and_fills_only_its_part
     yield an_unfit_out_is_refused
     if isinstance(library, Torch):
+        yield a_set_loads_as_tensors_and_into_a_model
         yield autograd_sees_that_out_has_changed
         yield the_probe_agrees_with_pytorchs
     if library.on_gpu:

@@ -182,6 +182,11 @@ def physical_memory():
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def status_bytes(key):
+    """Of this process: "VmRSS" now, or "VmHWM" at its peak."""
+    return int(Path("/proc/self/status").read_text().split(key + ":")[1].split()[0]) * 1024
+
+
 def flip_bit(path, offset):
     """Damages one byte in place. A negative offset counts from the end."""
     content = bytearray(path.read_bytes())

@@ -92,6 +92,7 @@ def test_the_first_version_of_a_packed_arrays_preface_opens_its_source(released)
 
     one = struct.pack("<Q", 1)
     options = b"\1" + sized(b"float64") + b"\0" + bytes([False, True, False])
+    options += bytes(2 + 8 + 3 + 9)  # No mmap, stack, axis, select, raw, row_shape or offset.
     casts = one + sized(b"float16") + bytes([False])
     spec = sized(b"float16") + sized(struct.pack("<2Q", *SAVED.shape))
     preface = b"\1" + one + sized(b"saved") + options + casts + spec

@@ -105,9 +105,9 @@ def stock_arrays(folder):
         save_npy(folder / f"emb/train_{number}.npy", rng.standard_normal((rows, 16), np.float32))
     weights = {"lm_head.weight": rng.standard_normal((8, 4), np.float32)}
     weights["lm_head.bias"] = np.ones(8, np.float32)
-    (folder / "converted").mkdir()
-    for path in ("model.safetensors", "converted/model.safetensors"):
-        save_file(weights, folder / path)
+    for name in (".", "converted", "model"):
+        (folder / name).mkdir(exist_ok=True)
+        save_file(weights, folder / name / "model.safetensors")
     save_npy(folder / "weights/part_0.npy", np.zeros((4, 4), "V2"))
     save_npy(folder / "gpu_out/part_0.npy", weights["lm_head.weight"])
     save_npy(folder / "cpu_out.npy", weights["lm_head.weight"])

@@ -115,3 +115,16 @@ def test_a_forecaster_learns_from_the_stream(tmp_path):
 def test_the_layer_with_the_wrong_weight_is_named_first(tmp_path):
     verdict = printed_by("diverging_layer.py", tmp_path).splitlines()[0]
     assert re.fullmatch(r"FAIL: .* the first being '9\.linear1'\.", verdict)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("model", "count"), [("distilbert/distilgpt2", 76), ("HuggingFaceTB/SmolLM2-135M", 272)]
+)
+def test_a_real_checkpoint_is_loaded_converted_and_halved(tmp_path, model, count):
+    result = example("checkpoint.py", tmp_path, "--model", model)
+    if result.returncode == CANNOT_FETCH:
+        pytest.skip(result.stderr.splitlines()[-1])
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(f"{count} arrays")
+    assert "two make the whole" in result.stdout

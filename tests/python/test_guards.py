@@ -40,8 +40,10 @@ def test_out_may_not_change_the_source(tmp_path, command, source, out):
 
 def test_an_open_archive_is_not_taken_for_an_array_of_its_keys(tmp_path):
     np.savez(tmp_path / "z.npz", a=[1], b=[2])
-    with np.load(tmp_path / "z.npz") as archive, pytest.raises(sw.Error, match="several arrays"):
-        sw.digest(archive)
+    with np.load(tmp_path / "z.npz") as archive:
+        assert sw.digest(archive) == sw.digest({"a": [1], "b": [2]})
+        with pytest.raises(sw.Error, match="several arrays"):
+            sw.stack([archive])
 
 
 def test_a_byte_order_in_stored_as_is_refused_and_not_ignored(tmp_path, command):

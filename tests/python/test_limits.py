@@ -82,6 +82,12 @@ def safetensors(metadata):
     return ["info", write("data.safetensors", struct.pack("<Q", len(text)) + text.encode())]
 
 
+def model_index(metadata):
+    safetensors("{}")
+    text = f'{{"weight_map": {{"x": "data.safetensors"}}, "metadata": {metadata}}}'
+    return ["info", write("data.safetensors.index.json", text) + ":x"]
+
+
 def safetensors_header(size):
     return ["info", write("data.safetensors", struct.pack("<Q", size) + b"{", 8 + size)]
 
@@ -219,10 +225,10 @@ LIMITS = [
         far=MIB,
     ),
     Limit(
-        "safetensors values",
-        lambda count: safetensors("[" + "0," * count + "0]"),
+        "JSON values",
+        lambda count: model_index("[" + "0," * count + "0]"),
         40_000_000,
-        ("data.safetensors", 40_000_000),
+        ("index.json", 40_000_000),
         **COSTLY,
     ),
     *(
@@ -311,13 +317,15 @@ def test_right_at_a_limit_the_command_works(capped, limit):
 
 
 def test_json_within_the_limits_that_outgrows_memory_is_named(capped):
-    message = capped(*safetensors("[" + "0," * 10_000_000 + "0]"), status=2).stderr
+    message = capped(*model_index("[" + "0," * 10_000_000 + "0]"), status=2).stderr
+    assert mentions(message, "index.json", "memory"), message
+    message = capped(*safetensors("{" + '"":"",' * 4_000_000 + '"":""}'), status=2).stderr
     assert mentions(message, "data.safetensors", "memory"), message
 
 
 def test_commas_in_a_string_are_not_values(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert command.json(*safetensors('"\\"' + "," * 40_000_001 + '"'))["shape"] == [0]
+    assert command.json(*model_index('"\\"' + "," * 40_000_001 + '"'))["shape"] == [0]
 
 
 def test_millions_of_byte_order_marks_cost_one_pass(capped):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arguments, _memory, _native, _rows
+from .. import _arguments, _native, _rows, _save
 from .._array import Provider, Shard, describe, to_shards
 from .._errors import BadIndexError, InvalidError, OutOfMemoryError, WrongTypeError
 
@@ -140,7 +140,7 @@ class Corpus(Provider):
         """Scale factors tell apart shards of different seeds, and a few rows different recipes."""
         rows = [self[row] for row in range(0, len(self), len(self) // 8 + 1)]
         columns = self._lengths, self.scale_factors, *rows
-        return [_native.digest(_memory.view(column), 1, False) for column in columns]
+        return [_save.digest(column, threads=1) for column in columns]
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._sources, self._threads, self._fingerprint(), self._verify

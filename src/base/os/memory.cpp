@@ -24,14 +24,15 @@ namespace {
 constexpr std::align_val_t vector_alignment{64};
 /// Below this, asking the system how much memory it has would cost more than the load.
 constexpr std::uint64_t smallest_checked_size = 32 * MiB;
+constexpr std::uint64_t smallest_mapped_size = 2 * huge_page_size;
+/// It is at least the largest page size that Linux has.
+constexpr std::uint64_t smallest_given_back = 256 * KiB;
 constexpr std::size_t largest_pooled_block = 16 * MiB;
 
 [[noreturn]] void fail_for_memory(const std::string& object, std::uint64_t bytes,
-                                  std::string_view cause) {
-  fail_on(ErrorKind::out_of_memory, object,
-          "needs {} of memory, but {}.\nLoad some of its rows (rows=, --rows), read rows on demand "
-          "(open), map it (mmap=True), or spread it over machines (--mpi).",
-          format_bytes(bytes), cause);
+                                  std::string_view cause, std::string_view advice) {
+  fail_on(ErrorKind::out_of_memory, object, "needs {} of memory, but {}.\n{}", format_bytes(bytes),
+          cause, advice);
 }
 
 /// Null if the system refuses.
@@ -44,6 +45,30 @@ std::shared_ptr<std::byte> map_anonymous(std::uint64_t size, int protection) {
 std::uint64_t distance_to_huge_page(const std::byte* pointer) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   return round_up(address, huge_page_size) - address;
+}
+
+std::shared_ptr<std::byte> allocate_or_advise(std::uint64_t bytes, const std::string& object,
+                                              std::string_view advice) {
+  if (bytes < smallest_mapped_size) {
+    return {static_cast<std::byte*>(::operator new(bytes, vector_alignment)),
+            [](std::byte* owned) { ::operator delete(owned, vector_alignment); }};
+  }
+  if (bytes >= smallest_checked_size) {
+    if (const MemoryRoom room = memory_room(); bytes > room.bytes) {
+      fail_for_memory(object, bytes,
+                      fmt::format("{} has room for {}",
+                                  room.set_by_cgroup ? "this process's cgroup" : "this machine",
+                                  format_bytes(room.bytes)),
+                      advice);
+    }
+  }
+  const std::uint64_t size = round_up(bytes, huge_page_size);
+  const auto mapping = map_anonymous(size + huge_page_size, PROT_READ | PROT_WRITE);
+  if (!mapping) fail_for_memory(object, bytes, "the system refuses that much", advice);
+  std::byte* start = mapping.get() + distance_to_huge_page(mapping.get());
+  // Only a hint: a kernel without transparent huge pages refuses it.
+  ::madvise(start, size, MADV_HUGEPAGE);
+  return {mapping, start};
 }
 
 std::array<Scratch::Block, 4>& pool() {
@@ -66,25 +91,39 @@ bool may_see_cache(const File& file) {
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
 std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object) {
-  if (bytes < 2 * huge_page_size) {
-    return {static_cast<std::byte*>(::operator new(bytes, vector_alignment)),
-            [](std::byte* owned) { ::operator delete(owned, vector_alignment); }};
-  }
-  if (bytes >= smallest_checked_size) {
-    if (const MemoryRoom room = memory_room(); bytes > room.bytes) {
-      fail_for_memory(object, bytes,
-                      fmt::format("{} has room for {}",
-                                  room.set_by_cgroup ? "this process's cgroup" : "this machine",
-                                  format_bytes(room.bytes)));
+  return allocate_or_advise(bytes, object,
+                            "Load some of its rows (rows=, --rows), read rows on demand (open), "
+                            "map it (mmap=True), or spread it over machines (--mpi).");
+}
+
+std::vector<std::shared_ptr<std::byte>> allocate_together(std::span<const std::uint64_t> sizes,
+                                                          const std::string& object) {
+  const auto padded = [](std::uint64_t size) {
+    return round_up(size, static_cast<std::uint64_t>(vector_alignment));
+  };
+  std::uint64_t total = 0;
+  for (const std::uint64_t size : sizes) total = checked_add(total, padded(size));
+  const auto whole =
+      allocate_or_advise(total, object,
+                         "Load some of its arrays (only=, --only), take them one at a time "
+                         "(iter_set), or map them (mmap=True).");
+  std::vector<std::shared_ptr<std::byte>> parts;
+  parts.reserve(sizes.size());
+  std::byte* next = whole.get();
+  for (const std::uint64_t size : sizes) {
+    if (size < smallest_given_back || total < smallest_mapped_size) {
+      parts.emplace_back(whole, next);
+    } else {
+      // The deleter's share keeps the mapping.
+      parts.emplace_back(next, [whole, size](std::byte* own) {
+        const auto address = reinterpret_cast<std::uintptr_t>(own);
+        const std::uint64_t skipped = round_up(address, page_size()) - address;
+        ::madvise(own + skipped, round_down(size - skipped, page_size()), MADV_DONTNEED);
+      });
     }
+    next += padded(size);
   }
-  const std::uint64_t size = round_up(bytes, huge_page_size);
-  const auto mapping = map_anonymous(size + huge_page_size, PROT_READ | PROT_WRITE);
-  if (!mapping) fail_for_memory(object, bytes, "the system refuses that much");
-  std::byte* start = mapping.get() + distance_to_huge_page(mapping.get());
-  // Only a hint: a kernel without transparent huge pages refuses it.
-  ::madvise(start, size, MADV_HUGEPAGE);
-  return {mapping, start};
+  return parts;
 }
 
 Scratch::Scratch(std::size_t bytes) {
@@ -104,15 +143,17 @@ Scratch::~Scratch() {
   }
 }
 
-AddressRange::AddressRange(std::uint64_t bytes, const std::string& object)
-    : size_(round_up(bytes, page_size())), object_(object) {
+AddressRange::AddressRange(std::uint64_t bytes, const std::string& object, Writes writes)
+    : size_(round_up(bytes, page_size())), object_(object), writes_(writes) {
   start_ = map_anonymous(size_, PROT_NONE);
   if (!start_) fail_call("map", object);
 }
 
 void AddressRange::map_file(std::uint64_t at, const File& file, std::uint64_t offset,
                             std::uint64_t size) const {
-  if (::mmap(start_.get() + at, size, PROT_READ, MAP_SHARED | MAP_FIXED, file.descriptor(),
+  const bool copies = writes_ == Writes::copy_the_page;
+  if (::mmap(start_.get() + at, size, copies ? PROT_READ | PROT_WRITE : PROT_READ,
+             MAP_FIXED | (copies ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED), file.descriptor(),
              static_cast<off_t>(offset)) == MAP_FAILED) {
     fail_call("map", file.path());
   }
@@ -122,8 +163,9 @@ void AddressRange::make_writable(std::uint64_t at, std::uint64_t size) const {
   if (::mprotect(start_.get() + at, size, PROT_READ | PROT_WRITE) == -1) fail_call("map", object_);
 }
 
-void AddressRange::make_all_read_only() const {
-  if (::mprotect(start_.get(), size_, PROT_READ) == -1) fail_call("map", object_);
+void AddressRange::seal() const {
+  if (writes_ == Writes::refused && ::mprotect(start_.get(), size_, PROT_READ) == -1)
+    fail_call("map", object_);
 }
 
 std::size_t read_uncached(const File& file, std::uint64_t offset, std::span<std::byte> out) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/os/file.hpp"
 
@@ -19,6 +20,11 @@ std::uint64_t page_size();
 /// More than the machine or the cgroup can give is refused here, before the kernel would kill for
 /// it.
 std::shared_ptr<std::byte> allocate(std::uint64_t bytes, const std::string& object);
+
+/// The same for many sizes, side by side, so that small ones get huge pages too. When one is
+/// dropped, the pages that are all its own are given back. The rest go with the last.
+std::vector<std::shared_ptr<std::byte>> allocate_together(std::span<const std::uint64_t> sizes,
+                                                          const std::string& object);
 
 /// Working memory from a pool that each thread keeps, so that it is still in the cache and costs no
 /// page faults.
@@ -43,13 +49,16 @@ class Scratch {
 /// A range of addresses into which files are mapped side by side. Offsets are in whole pages.
 class AddressRange {
  public:
+  enum class Writes { refused, copy_the_page };
+
   /// Reserves addresses, and no memory.
-  AddressRange(std::uint64_t bytes, const std::string& object);
+  AddressRange(std::uint64_t bytes, const std::string& object, Writes writes = Writes::refused);
 
   void map_file(std::uint64_t at, const File& file, std::uint64_t offset, std::uint64_t size) const;
   /// Backs a part with memory of its own, to be filled by the caller.
   void make_writable(std::uint64_t at, std::uint64_t size) const;
-  void make_all_read_only() const;
+  /// Makes those parts read-only too, if writes are refused.
+  void seal() const;
 
   /// The range is unmapped when the last copy of this pointer goes.
   [[nodiscard]] const std::shared_ptr<std::byte>& start() const { return start_; }
@@ -58,6 +67,7 @@ class AddressRange {
   std::shared_ptr<std::byte> start_;
   std::uint64_t size_;
   std::string object_;
+  Writes writes_;
 };
 
 // Reading round the page cache or straight out of it, and seeing what it holds.
@@ -87,6 +97,10 @@ class Mapping {
 
   /// `offset` counts from the start of the file. False if the pages cannot be had.
   [[nodiscard]] bool copy(std::uint64_t offset, std::span<std::byte> out) const;
+  /// Touching a page that the file has lost kills the process.
+  [[nodiscard]] const std::byte* at(std::uint64_t offset) const {
+    return start_ + (offset - offset_);
+  }
   [[nodiscard]] std::optional<std::uint64_t> cached_pages() const;
 
  private:

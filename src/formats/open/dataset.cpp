@@ -1,17 +1,56 @@
 #include "formats/open/dataset.hpp"
 
+#include "array/array_impl.hpp"
 #include "base/fail.hpp"
+#include "base/os/resources.hpp"
+#include "formats/open/arrange.hpp"
 #include "formats/open/opener.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {
+namespace {
+
+std::vector<Header> headers_of(const Opener& opener, const std::vector<Part>& parts,
+                               const Purpose& purpose) {
+  std::vector<Location> files;
+  for (const Part& part : parts) {
+    if (!part.opened) files.push_back(part.location);
+  }
+  std::vector<Header> read = purpose.reader
+                                 ? purpose.reader(files)
+                                 : read_headers(opener.places(), files, opener.options());
+  if (read.size() == parts.size()) return read;
+  std::vector<Header> headers;
+  auto next = read.begin();
+  for (const Part& part : parts) {
+    if (part.opened) {
+      headers.push_back({{nullptr, {{part.opened->spec().dtype}, part.opened->spec().shape}}});
+    } else {
+      headers.push_back(std::move(*next++));
+    }
+  }
+  return headers;
+}
+
+void require_mappable(const Places& places, std::span<const Part> parts) {
+  // The rest of the process needs some too, for threads and for malloc.
+  constexpr std::uint64_t kept_back = 512;
+  for (const Part& part : parts) {
+    if (places.of(part.location.path).is_remote())
+      fail_to_map(shown(part.location.path), "it is read over a network");
+  }
+  if (parts.size() > kept_back && parts.size() + kept_back > os::mappings_left()) {
+    fail_to_map(
+        shown(parts.front().location.path),
+        fmt::format("it is one of {} files, which vm.max_map_count has no room for", parts.size()));
+  }
+}
+
+}  // namespace
 
 Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose) {
   require_shard_count(choice.parts.size());
-  const auto locations = locations_of(choice.parts);
-  std::vector<Header> headers = purpose.reader
-                                    ? purpose.reader(locations)
-                                    : read_headers(opener.places(), locations, opener.options());
+  std::vector<Header> headers = headers_of(opener, choice.parts, purpose);
   std::optional<DType> stored_dtype = headers.front().stored.layout.type.dtype;
   for (const auto& [stored, spare_bytes, digest] : headers) {
     if (stored.layout.type.dtype != stored_dtype) stored_dtype.reset();
@@ -19,18 +58,21 @@ Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose)
       choice.left_out.push_back({stored.source->name(), describe_spare_bytes(spare_bytes)});
   }
   if (opener.options().stored_as) stored_dtype = opener.options().stored_as;
-  return {join(choice.parts, std::move(headers), opener.options(), purpose.stored_as),
+  return {arrange(choice.parts, std::move(headers), opener.options(), purpose.stored_as),
           std::move(stored_dtype), std::move(choice.left_out)};
 }
 
 Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
                     const Purpose& purpose) {
   if (purpose.verifies_sample) opener.report_lost_shards();
+  const OpenOptions& options = opener.options();
+  if (!options.raw && (options.row_shape || options.offset))
+    fail("row_shape and offset describe raw files, so their type must be given (raw=, --raw).");
   Choice choice;
   const Inventory* folder = nullptr;
   for (const std::string& source : sources) {
-    const auto locations = resolve_all(opener.places(), source);
-    for (const Location& location : locations) opener.choose(location, choice);
+    const auto locations = resolve_all(opener.places(), source, options.raw.has_value());
+    opener.choose_all(locations, choice);
     const auto& [kind, path, key] = locations.front();
     if (sources.size() == 1 && locations.size() == 1 && kind == Location::Kind::folder && !key)
       folder = &opener.inventory(path);
@@ -39,9 +81,14 @@ Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
     for (const std::string& name : folder->subfolders())
       choice.left_out.push_back({folder->name_of(name), "it is a subfolder"});
   }
+  if (folder != nullptr) {  // Of one folder, it is the files that are stacked.
+    for (Part& part : choice.parts) part.follows_in_folder = false;
+  }
+  if (options.mmap) require_mappable(opener.places(), choice.parts);
   Dataset dataset = join_choice(opener, std::move(choice), purpose);
-  if (folder == nullptr) return dataset;
-  if (folder->manifest && folder->manifest->spec == dataset.array.spec() && opener.options().verify)
+  // What a folder records is of its files end to end.
+  if (folder == nullptr || describes_one_array(options)) return dataset;
+  if (folder->manifest && folder->manifest->spec == dataset.array.spec() && options.verify)
     dataset.digest = folder->manifest->digest;
   dataset.sample = folder->sample;
   dataset.sample_problem = folder->sample_problem;

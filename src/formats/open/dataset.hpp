@@ -44,7 +44,9 @@ struct Purpose {
 Dataset open_dataset(const std::vector<std::string>& sources, const OpenOptions& options,
                      const Purpose& purpose = {});
 
-/// As `open_set`. Several sources are joined into one array.
+/// The one array that `open_all` gives, if there is one, and otherwise the arrays of all the sets.
+ArraySet open_array_or_set(const std::vector<std::string>& sources, const OpenOptions& options);
+/// The same, but a single source is opened as `open_set` does.
 ArraySet open_set_of_all(const std::vector<std::string>& sources, const OpenOptions& options);
 
 // `open_dataset` within one attempt, and its second half.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "array/check.hpp"
-#include "array/concatenate.hpp"
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/memory.hpp"
@@ -13,8 +13,11 @@
 #include "base/text.hpp"
 #include "formats/corpus/stored_shard.hpp"
 #include "formats/file_formats.hpp"
+#include "formats/not_one_array.hpp"
+#include "formats/open/raw.hpp"
 #include "shardwise/views.hpp"
 #include "simd/cast.hpp"
+#include "storage/crc_checked.hpp"
 
 namespace shardwise {
 namespace {
@@ -31,6 +34,14 @@ Header read_header(const Places& places, const Location& file, bool verify, cons
 
 Array make_shard(const Part& part, Stored stored, const OpenOptions& options, StoredAs stored_as) {
   DType& dtype = stored.layout.type.dtype;
+  if (part.opened) {
+    if (options.stored_as && dtype != options.stored_as && dtype != options.dtype) {
+      fail_on(part.opened->impl().name(), "has dtype {}, so it cannot be stored as {}.",
+              dtype.name(), options.stored_as->name());
+    }
+    return *part.opened;
+  }
+  if (!options.verify) stored.source = without_crc(stored.source);
   if (part.manifest != nullptr) {
     require_agreement(*part.manifest, part.entry, shown(part.location.path),
                       {dtype, stored.layout.shape});
@@ -106,7 +117,14 @@ std::vector<Header> read_headers(const Places& places, std::span<const Location>
   os::for_each_file(
       files.size(), latency.with_threads(options.execution), "reading headers",
       [&](std::size_t i, const Task& task) {
-        headers[i] = read_header(places, files[i], options.verify, task);
+        try {
+          headers[i] = options.raw ? raw_header(places, files[i], options, task)
+                                   : read_header(places, files[i], options.verify, task);
+        } catch (const NotOneArray& error) {
+          // A shard that holds several arrays is a fault in its series, and does not make it a set.
+          if (files.size() > 1 && has_extension(error.object(), ".npy")) throw Error(error);
+          throw;
+        }
       },
       places.task());
   return headers;
@@ -116,9 +134,13 @@ bool have_like_rows(const Layout& a, const Layout& b, const OpenOptions& options
   const auto becomes_dtype = [&](const Layout& layout) {
     return options.dtype && simd::can_cast(layout.type.dtype.scalar(), options.dtype->scalar());
   };
-  return !a.shape.empty() && !b.shape.empty() &&
-         std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1)) &&
-         (a.type.dtype == b.type.dtype || (becomes_dtype(a) && becomes_dtype(b)));
+  const auto axes = static_cast<std::int64_t>(a.shape.size());
+  const std::int64_t given = options.axis.value_or(0);
+  const std::int64_t along = options.stack ? -1 : given + (given < 0 ? axes : 0);
+  bool fits = a.shape.size() == b.shape.size() && (options.stack || axes > 0);
+  for (std::size_t i = 0; fits && i < a.shape.size(); ++i)
+    fits = std::cmp_equal(i, along) || a.shape[i] == b.shape[i];
+  return fits && (a.type.dtype == b.type.dtype || (becomes_dtype(a) && becomes_dtype(b)));
 }
 
 Array join(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,

@@ -23,6 +23,10 @@ struct Part {
   std::size_t entry = 0;
   /// Named by itself, it has the type that its header gives, although the manifest knows better.
   bool is_named = false;
+  /// A member of a folder's set that is no one file's. It has no header to read.
+  std::optional<Array> opened{};
+  /// It makes one array with the part before it, even where several folders are stacked.
+  bool follows_in_folder = false;
 };
 
 struct Header {

@@ -18,9 +18,9 @@ bool is_corpus_shard(const Inventory& inventory) {
   return !inventory.folder->has(key_shard_name) && corpus::is_shard(*inventory.folder);
 }
 
-void choose_payload(Opener& /*opener*/, const Inventory& inventory,
+void choose_payload(Opener& opener, const Inventory& inventory,
                     const std::optional<std::string>& key, Choice& choice) {
-  require_no_key(inventory, key);
+  if (key) return opener.choose_member(inventory, key, choice);
   choice.parts.push_back({{Location::Kind::folder, inventory.path}});
 }
 

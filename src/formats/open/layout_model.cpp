@@ -12,41 +12,64 @@
 #include "formats/model_index.hpp"
 #include "formats/numbered_name.hpp"
 #include "formats/open/layouts.hpp"
+#include "formats/shard_names.hpp"
 
 namespace shardwise {
 namespace {
 
 constexpr std::string_view config_name = "config.json";
-
-bool is_index(const std::string& name) { return has_extension(name, model_index_suffix); }
+/// What to ask for where there is no listing.
+constexpr std::string_view usual_companions =
+    "added_tokens.json chat_template.jinja config.json generation_config.json merges.txt "
+    "preprocessor_config.json special_tokens_map.json spiece.model tokenizer.json tokenizer.model "
+    "tokenizer_config.json vocab.json vocab.txt";
 
 bool lists(const Inventory& inventory, std::string_view name) {
   return std::ranges::count(inventory.folder->list(), name) > 0;
 }
 
-/// The index, or else the one file of weights.
+std::vector<std::string> indices_in(const Inventory& inventory, std::string_view suffix) {
+  std::vector<std::string> names;
+  std::ranges::copy_if(inventory.others, std::back_inserter(names),
+                       [&](const std::string& name) { return has_extension(name, suffix); });
+  return names;
+}
+
+std::optional<std::string> find_torch_weights(const Inventory& inventory) {
+  if (const auto indices = indices_in(inventory, torch_index_suffix); !indices.empty())
+    return indices.front();
+  for (const std::string_view name : {torch_model_file, {"diffusion_pytorch_model.bin"}}) {
+    if (lists(inventory, name)) return std::string(name);
+  }
+  return std::nullopt;
+}
+
+/// The index, or else the one file of weights. Those in safetensors come first.
 std::optional<std::string> find_weights(const Inventory& inventory) {
   if (inventory.is_settled()) return std::nullopt;
-  const auto index = std::ranges::find_if(inventory.others, is_index);
-  if (index != inventory.others.end()) return *index;
+  if (const auto indices = indices_in(inventory, model_index_suffix); !indices.empty())
+    return indices.front();
   if (lists(inventory, usual_model_file)) return std::string(usual_model_file);
-  if (!inventory.arrays.empty() || inventory.archives.size() != 1) return std::nullopt;
+  auto of_torch = find_torch_weights(inventory);
+  if (!inventory.arrays.empty() || inventory.archives.size() != 1) return of_torch;
   const auto& names = inventory.archives.front().names;
-  if (names.size() != 1 || format_by_name(names.front()) != &safetensors_format)
-    return std::nullopt;
+  if (names.size() != 1 || format_by_name(names.front()) != &safetensors_format) return of_torch;
+  // Beside those, a file of any other name is an adapter or a head, and no copy of the model.
+  if (of_torch) return names.front() == "diffusion_pytorch_model.safetensors" ? names[0] : of_torch;
   const bool is_alone =
       std::ranges::none_of(inventory.others, format_by_name) && inventory.subfolders().empty();
   return is_alone || lists(inventory, config_name) ? std::optional(names.front()) : std::nullopt;
 }
 
 std::string weights_of(const Inventory& inventory) {
-  std::vector<std::string> indices;
-  std::ranges::copy_if(inventory.others, std::back_inserter(indices), is_index);
+  std::string weights = find_weights(inventory).value_or("");
+  const auto indices =
+      indices_in(inventory, has_extension(weights, torch_index_suffix) ? torch_index_suffix
+                                                                       : model_index_suffix);
   if (indices.size() > 1) {
     fail_on(inventory.name(), "has several indices: {}.\nName one, as in {}.",
             list_excerpts(indices, 10), shell_path(inventory.name_of(indices.front())));
   }
-  std::string weights = find_weights(inventory).value_or("");
   const NumberedName name(weights);
   if (const auto run = name.index_of_total(); run && parse_unsigned(name.runs()[*run + 1]) != 1U) {
     fail_on(inventory.name(), "has only {}, which is part of a model, and no index.",
@@ -76,8 +99,12 @@ std::set<std::string> gather_weights(Members& members, const std::string& path) 
     std::map<std::string_view, std::size_t> unlisted{};
   };
   std::map<std::string_view, File> files;
+  std::set<std::string_view> no_arrays;
   for (const std::string& name : names) {
     File file{archives[files.size()]};
+    file.archive->prefetch_headers(members.opener().places().task());
+    members.add_remarks("", *file.archive);
+    for (const LeftOut& value : file.archive->remarks().left_out) no_arrays.insert(value.name);
     for (std::size_t i = 0; i < file.archive->keys().size(); ++i)
       file.unlisted.emplace(file.archive->keys()[i], i);
     files.emplace(name, std::move(file));
@@ -86,6 +113,7 @@ std::set<std::string> gather_weights(Members& members, const std::string& path) 
   for (const auto& [tensor, name] : entries) {
     File& file = files.at(name);
     const auto found = file.unlisted.extract(tensor);
+    if (!found && no_arrays.contains(tensor)) continue;
     if (!found) fail_on(index, "puts {} in {}, which lacks it.", excerpt(tensor), excerpt(name));
     members.add(tensor, file.archive, found.mapped());
     homes.emplace(tensor, name);
@@ -109,13 +137,7 @@ std::optional<std::string_view> why_beside_the_point(const std::string& path) {
       return os::name_matches(std::string(pattern), text);
     });
   };
-  // No training framework writes these.
-  if (has_extension(path, ".npy") || has_extension(path, ".npz")) return std::nullopt;
-  if (matches(std::string(os::file_name(path)),
-              "optimizer* scheduler* scaler* rng_state* random_states* training_args*") ||
-      matches(path, "global_step*/*")) {
-    return "it is training state";
-  }
+  if (is_training_state(path)) return "it is training state";
   if (!is_readable_name(path) &&
       matches(
           path,
@@ -124,6 +146,41 @@ std::optional<std::string_view> why_beside_the_point(const std::string& path) {
     return "it is a second copy of the model, in another format";
   }
   return std::nullopt;
+}
+
+/// The files beside a model's `weights` that a copy of the model needs: those with no arrays.
+std::vector<std::string> find_companions(const Opener& opener, const std::string& weights) {
+  const Place& place = opener.places().of(weights);
+  std::vector<std::string> names;
+  const bool is_listed = place.can_list(weights);
+  if (is_listed) {
+    names = place.folder(os::parent(weights), key_shard_name)->list();
+    std::ranges::sort(names);
+  } else {
+    for (const std::string_view name : split(usual_companions, ' ')) names.emplace_back(name);
+  }
+  std::erase_if(names, [](const std::string& name) {
+    if (name.starts_with('.') || name == manifest_name || name.ends_with(".index.json"))
+      return true;
+    return !is_named_as_text(name) &&
+           (format_by_name(name) != nullptr || why_beside_the_point(name) ||
+            has_extension(name, ".tflite") || has_extension(name, ".msgpack"));
+  });
+  std::vector<std::string> paths(names.size());
+  opener.for_each_header(place, names.size(), [&](std::size_t i, const Task& /*task*/) {
+    std::string path = place.beside(weights, names[i]);
+    try {
+      const bool is_file = place.is_remote() ? is_listed || place.exists(path)
+                                             : place.type_of(path) == os::FileType::regular;
+      if (is_file && format_at(place, path) == nullptr) paths[i] = std::move(path);
+    } catch (const Error&) {
+      // A server may refuse a name that it lacks. A file that is listed is there, and whoever
+      // copies it will meet the error.
+      if (is_listed) paths[i] = std::move(path);
+    }
+  });
+  std::erase(paths, "");
+  return paths;
 }
 
 Error ambiguity(const Inventory& model, const std::string& weights, const std::string& other) {
@@ -152,7 +209,7 @@ void leave_out_the_rest(Members& members, const Inventory& model, const std::str
       members.leave_out(file, std::string(*why));
       continue;
     }
-    members.object(file, ambiguity(model, weights, prefix + name));
+    members.object(file, ambiguity(model, weights, prefix + name), true);
   }
   members.for_each_subfolder(inventory, [&](const Inventory& inner, const std::string& name) {
     leave_out_the_rest(members, model, weights, own, inner, prefix + name + '/');
@@ -163,7 +220,7 @@ void gather_model(Members& members, const Inventory& inventory) {
   const std::string weights = weights_of(inventory);
   const std::string path = inventory.folder->path_of(weights);
   std::set<std::string> own{weights};
-  if (is_index(weights)) {
+  if (is_model_index(weights)) {
     for (std::string_view name : gather_weights(members, path)) {
       while (name.starts_with("./")) name.remove_prefix(2);
       own.emplace(name);
@@ -172,6 +229,7 @@ void gather_model(Members& members, const Inventory& inventory) {
     members.add_file("", open_archive(inventory.place.open(path)));
   }
   leave_out_the_rest(members, inventory, weights, own, inventory, "");
+  members.add_companions([&] { return find_companions(members.opener(), path); });
 }
 
 void choose_tensor(Opener& opener, const Inventory& inventory,
@@ -180,15 +238,16 @@ void choose_tensor(Opener& opener, const Inventory& inventory,
   if (!key && !inventory.arrays.empty()) {
     // A series of .npy files stays the folder's array, whatever model made it.
     if (std::ranges::none_of(inventory.arrays, &Series::is_numbered) &&
-        (is_index(weights) || lists(inventory, config_name))) {
+        weights != find_torch_weights(inventory) &&
+        (is_model_index(weights) || lists(inventory, config_name))) {
       throw ambiguity(inventory, weights, inventory.arrays.front().names.front());
     }
     tree_layout.choose(opener, inventory, key, choice);
     return;
   }
   const std::string path = inventory.folder->path_of(weights);
-  choice.parts.push_back(is_index(weights) ? find_tensor(opener, path, key)
-                                           : Part{{Location::Kind::file, path, key}});
+  choice.parts.push_back(is_model_index(weights) ? find_tensor(opener, path, key)
+                                                 : Part{{Location::Kind::file, path, key}});
 }
 
 }  // namespace
@@ -208,6 +267,9 @@ Part find_tensor(const Opener& opener, const std::string& index,
   return {{Location::Kind::file, place.beside(index, entry.file), entry.tensor}};
 }
 
-void gather_indexed(Members& members, const std::string& index) { gather_weights(members, index); }
+void gather_indexed(Members& members, const std::string& index) {
+  gather_weights(members, index);
+  members.add_companions([&] { return find_companions(members.opener(), index); });
+}
 
 }  // namespace shardwise

@@ -9,6 +9,7 @@
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
+#include "formats/not_one_array.hpp"
 #include "formats/npy.hpp"
 #include "formats/open/layouts.hpp"
 #include "formats/shard_names.hpp"
@@ -42,14 +43,22 @@ std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::st
     if (!advice.empty() || (format_by_name(name) == nullptr && !name.ends_with(".bin"))) continue;
     const FileFormat* format =
         format_of(*inventory.place.open(inventory.folder->path_of(name)).now);
-    if (format != nullptr && format->open == nullptr)
+    if (format == &torch_format) {
+      const auto file = open_in(inventory, name);
+      if (file->keys().empty()) continue;
+      const std::string key = file->is_named() ? ':' + file->keys().front() : "";
+      advice = fmt::format("\nTo read a file from torch.save, name it, as in {}.",
+                           shell_path(inventory.name_of(name) + key));
+    } else if (format != nullptr && format->open == nullptr) {
       advice = fmt::format(" {} is {}.\n{}", excerpt(name), format->description, format->advice);
+    }
   }
   if (const auto folders = inventory.subfolders(); advice.empty() && !folders.empty()) {
     advice = fmt::format("\nIts subfolders are not searched: name one, such as {}.",
                          shell_path(inventory.name_of(folders.front())));
   }
-  fail_on(ErrorKind::not_found, inventory.name(), "has no .npy files.{}", advice);
+  if (advice.empty() && !inventory.others.empty()) advice = fmt::format("\n{}", way_to_read_raw);
+  throw NotOneArray(inventory.name(), "has no .npy files." + advice, ErrorKind::not_found);
 }
 
 /// Empty for Python objects. A file that is damaged might be anything, so it is an error.
@@ -108,11 +117,13 @@ const Series& likely_series(const Opener& opener, const Inventory& inventory) {
   }
   if (numbered.size() == 1) return *numbered.front();
   if (numbered.empty()) {
-    fail_on(inventory.name(),
+    throw NotOneArray(
+        inventory.name(),
+        fmt::format(
             "is not one array: it holds {} files whose names are no series.\nName one, such as {} "
             "or {}{}.",
             all.size(), quoted_source(inventory, all[0]), quoted_source(inventory, all[1]),
-            way_to_join(opener, inventory));
+            way_to_join(opener, inventory)));
   }
   fail_on(inventory.name(),
           "is ambiguous: it holds {} numbered series of files.\nChoose one with a glob, such as {} "
@@ -135,7 +146,7 @@ const Series& series_of(const Opener& opener, const Inventory& inventory) {
 
 void choose_series(Opener& opener, const Inventory& inventory,
                    const std::optional<std::string>& key, Choice& choice) {
-  require_no_key(inventory, key);
+  if (key) return opener.choose_member(inventory, key, choice);
   const Series& chosen = series_of(opener, inventory);
   std::ranges::move(opener.parts_of(inventory, chosen), std::back_inserter(choice.parts));
   const auto leave_out = [&](const Series& series, std::string_view reason) {

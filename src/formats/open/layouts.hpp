@@ -23,6 +23,8 @@ struct FolderLayout {
 const FolderLayout& layout_of(const Inventory& inventory);
 
 extern const FolderLayout corpus_layout;
+/// From `torch.distributed.checkpoint`.
+extern const FolderLayout checkpoint_layout;
 extern const FolderLayout model_layout;
 /// Any other folder: a tree of files.
 extern const FolderLayout tree_layout;
@@ -40,8 +42,5 @@ std::vector<std::string> find_corpus_shards(const Places& places, const Location
 Part find_tensor(const Opener& opener, const std::string& index,
                  const std::optional<std::string>& key);
 void gather_indexed(Members& members, const std::string& index);
-
-/// Throws unless there is no key.
-void require_no_key(const Inventory& inventory, const std::optional<std::string>& key);
 
 }  // namespace shardwise

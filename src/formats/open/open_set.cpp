@@ -13,11 +13,21 @@ ArraySet open_folder_as_set(Opener& opener, const std::string& source, const std
   const Inventory& inventory = opener.inventory(path);
   Members members(opener);
   members.add_folder(inventory);
-  if (&layout_of(inventory) == &model_layout && inventory.arrays.empty())
+  const FolderLayout* layout = &layout_of(inventory);
+  if ((layout == &model_layout || layout == &checkpoint_layout) && inventory.arrays.empty())
     return std::move(members).finish(shown(source));
   return std::move(members).finish(shown(source), [&] {
     return open_choice(opener, {source}, {.stored_as = StoredAs::void_only}).array;
   });
+}
+
+void leave_out_spare_bytes(Members& members,
+                           const std::vector<std::shared_ptr<const Archive>>& files,
+                           const std::vector<std::string>& paths) {
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (const std::uint64_t spare = files[i]->spare_bytes(); spare > 0)
+      members.leave_out(shown(paths[i]), describe_spare_bytes(spare));
+  }
 }
 
 ArraySet open_as_set(Opener& opener, const std::string& source) {
@@ -27,13 +37,13 @@ ArraySet open_as_set(Opener& opener, const std::string& source) {
   if (is_one_whole && first.kind == Location::Kind::folder)
     return open_folder_as_set(opener, source, first.path);
   Members members(opener);
-  if (is_one_whole && has_extension(shown(first.path), model_index_suffix)) {
+  if (is_one_whole && is_model_index(shown(first.path))) {
     gather_indexed(members, first.path);
     return std::move(members).finish(shown(source));
   }
 
   Choice choice;
-  for (const Location& location : locations) opener.choose(location, choice);
+  opener.choose_all(locations, choice);
   const auto might_have_keys = [](const Part& part) {
     return part.location.kind == Location::Kind::file && !part.location.key &&
            part.manifest == nullptr;
@@ -46,12 +56,14 @@ ArraySet open_as_set(Opener& opener, const std::string& source) {
     for (const Part& part : choice.parts) paths.push_back(part.location.path);
     const auto files = opener.open_files(opener.places().of(source), paths);
     const auto is_set = [&](const auto& file) {
-      return is_one_file ? file->is_named() : file->keys().size() > 1;
+      return is_one_file ? file->is_named()
+                         : file->keys().size() > 1 || !file->remarks().objections.empty();
     };
     if (std::ranges::any_of(files, is_set)) {
       if (is_one_file || !members.add_joined("", files, [&] { return choice.parts; })) {
         for (const auto& file : files) members.add_file("", file);
       }
+      leave_out_spare_bytes(members, files, paths);
       for (auto& [name, reason] : choice.left_out) members.leave_out(name, reason);
       return std::move(members).finish(shown(source));
     }
@@ -64,6 +76,7 @@ ArraySet open_as_set(Opener& opener, const std::string& source) {
 }  // namespace
 
 ArraySet open_set(const std::string& source, const OpenOptions& options) {
+  if (describes_one_array(options)) return open_array_or_set({source}, options);
   std::optional<ArraySet> set;
   Opener::attempt(options, [&](Opener& opener) { set = open_as_set(opener, source); });
   return std::move(set).value();
@@ -71,10 +84,7 @@ ArraySet open_set(const std::string& source, const OpenOptions& options) {
 
 ArraySet open_set_of_all(const std::vector<std::string>& sources, const OpenOptions& options) {
   if (sources.size() == 1) return open_set(sources.front(), options);
-  Dataset dataset = open_dataset(sources, options, {.stored_as = StoredAs::void_only});
-  return ArraySet(dataset.array,
-                  fmt::format("{} and {} more", shown(sources.front()), sources.size() - 1))
-      .with_remarks({.left_out = std::move(dataset.left_out)});
+  return open_array_or_set(sources, options);
 }
 
 }  // namespace shardwise

@@ -61,10 +61,18 @@ void OpenedArray::reopen(const Execution& execution) {
   array_ = std::move(array);
 }
 
-OpenedArray OpenedArray::with(const OpenOptions& options) const {
+OpenedArray OpenedArray::with(const OpenOptions& options, const std::optional<Array>& base) const {
   if (options.stored_as)
     fail("stored_as cannot be given for an open Array. Pass it to the first open.");
+  if (describes_one_array(options) || options.mmap) {
+    fail(
+        "axis, stack, raw, row_shape, offset and open's mmap say how files are opened, so they "
+        "cannot be given for an open Array.\nPass them to the first open, or use sw.concatenate "
+        "and "
+        "sw.stack.");
+  }
   OpenedArray result = *this;
+  if (base) result.base_ = base;
   const bool drops_checks = options_.verify && !options.verify;
   const bool relaxes_casts = options.allow_overflow && !options.dtype;
   if (drops_checks) result.options_.verify = false;
@@ -72,7 +80,7 @@ OpenedArray OpenedArray::with(const OpenOptions& options) const {
     result.options_.allow_overflow = true;
     for (auto& later : result.casts_) later.second = Overflow::allow;
   }
-  if (drops_checks || relaxes_casts) result.reopen(options.execution);
+  if (drops_checks || relaxes_casts || base) result.reopen(options.execution);
   if (options.dtype) {
     const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
     result.array_ = cast(result.array(), *options.dtype, overflow);
@@ -84,7 +92,11 @@ OpenedArray OpenedArray::with(const OpenOptions& options) const {
 std::string OpenedArray::pack() const {
   Packer out;
   out.put(preface_version, sources_, options_.dtype, options_.stored_as, options_.allow_gaps,
-          options_.verify, options_.allow_overflow, casts_.size());
+          options_.verify, options_.allow_overflow);
+  // Each flag and value apart, since an optional number has padding that nothing sets.
+  out.put(options_.mmap, options_.stack, options_.axis.value_or(0), options_.select, options_.raw,
+          options_.row_shape, options_.offset.has_value(), options_.offset.value_or(0),
+          casts_.size());
   for (const auto& [dtype, overflow] : casts_) out.put(dtype, overflow == Overflow::allow);
   out.put(array().spec(), this_build());
   if (!base_) array().impl().pack(out, array().impl().all());
@@ -101,6 +113,10 @@ OpenedArray OpenedArray::unpack(std::string_view message, const std::optional<Ar
   opened.base_ = base;
   in.get_into(opened.sources_, options.dtype, options.stored_as, options.allow_gaps, options.verify,
               options.allow_overflow);
+  in.get_into(options.mmap, options.stack, options.axis.emplace(), options.select, options.raw,
+              options.row_shape);
+  const auto has_offset = in.get<bool>();
+  if (const auto offset = in.get<std::uint64_t>(); has_offset) options.offset = offset;
   for (auto left = in.get<std::size_t>(); left > 0; --left) {
     auto dtype = in.get<DType>();
     opened.casts_.emplace_back(std::move(dtype),
@@ -114,6 +130,17 @@ OpenedArray OpenedArray::unpack(std::string_view message, const std::optional<Ar
   }
   opened.require_spec(spec);
   return opened;
+}
+
+std::string pack_for_this_build(const Array& array) {
+  Packer out;
+  array.impl().pack(out.put(this_build()), array.impl().all());
+  return out.take();
+}
+
+std::optional<Array> unpack_if_this_build(std::string_view message) {
+  Unpacker in(message);
+  return in.get<std::uint64_t>() == this_build() ? std::optional(unpack_array(in)) : std::nullopt;
 }
 
 void OpenedArray::require_spec(const ArraySpec& first) const {

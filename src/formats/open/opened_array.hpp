@@ -23,8 +23,10 @@ class OpenedArray {
   [[nodiscard]] const std::vector<std::string>& sources() const { return sources_; }
 
   /// Cast to `options.dtype` if there is one. `verify = false` drops its checks, and
-  /// `allow_overflow` with no `dtype` applies to the casts that it has.
-  [[nodiscard]] OpenedArray with(const OpenOptions& options) const;
+  /// `allow_overflow` with no `dtype` applies to the casts that it has. A `base` takes the place of
+  /// the array that it was made from.
+  [[nodiscard]] OpenedArray with(const OpenOptions& options,
+                                 const std::optional<Array>& base = {}) const;
 
   /// For any process that runs this release or a later one.
   [[nodiscard]] std::string pack() const;
@@ -45,5 +47,9 @@ class OpenedArray {
   std::vector<std::pair<DType, Overflow>> casts_;
   Array array_{nullptr};
 };
+
+/// For a caller that has its own way to open the array again, in another build.
+std::string pack_for_this_build(const Array& array);
+std::optional<Array> unpack_if_this_build(std::string_view message);
 
 }  // namespace shardwise

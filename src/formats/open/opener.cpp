@@ -1,6 +1,7 @@
 #include "formats/open/opener.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/fail.hpp"
 #include "base/os/path.hpp"
@@ -10,6 +11,7 @@
 #include "formats/holes.hpp"
 #include "formats/model_index.hpp"
 #include "formats/open/layouts.hpp"
+#include "formats/open/raw.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {
@@ -44,7 +46,7 @@ std::optional<std::string> read_remote_manifest(const Place& place, const std::s
 
 void Opener::attempt(const OpenOptions& options, const std::function<void(Opener&)>& work) {
   os::as_task(options.execution, "opening", [&](const Task& task) {
-    const Places places(task);
+    const Places places(task, options.mmap);
     for (int attempt = 1;; ++attempt) {
       Opener opener(places, options);
       const std::string* changed = nullptr;
@@ -86,16 +88,85 @@ const Inventory& Opener::inventory(const std::string& folder) {
 }
 
 void Opener::choose(Location location, Choice& choice) {
-  if (location.kind == Kind::glob) {
+  const std::size_t before = choice.parts.size();
+  if (options_.raw) {
+    choose_raw(*this, location, choice);
+  } else if (location.kind == Kind::glob) {
     choose_matches(location, choice);
   } else if (location.kind == Kind::folder) {
     const Inventory& folder = inventory(location.path);
     layout_of(folder).choose(*this, folder, location.key, choice);
-  } else if (has_extension(shown(location.path), model_index_suffix)) {
+    choice.keep_together(before);
+  } else if (is_model_index(shown(location.path))) {
     choice.parts.push_back(find_tensor(*this, location.path, location.key));
   } else {
     choice.parts.push_back(part_of_file(std::move(location), true));
   }
+}
+
+void Opener::choose_all(const std::vector<Location>& locations, Choice& choice) {
+  const std::size_t first = choice.parts.size();
+  for (const Location& location : locations) choose(location, choice);
+  if (!locations.front().key) return;
+  if (auto holder = holder_of_key(std::span(choice.parts).subspan(first))) {
+    choice.parts.resize(first, *holder);
+    choice.parts.push_back(std::move(*holder));
+  }
+}
+
+std::optional<Part> Opener::holder_of_key(std::span<const Part> parts) const {
+  std::vector<std::string> paths;
+  for (const Part& part : parts) {
+    if (part.location.kind != Kind::file || !part.location.key) return std::nullopt;
+    paths.push_back(part.location.path);
+  }
+  if (paths.size() < 2) return std::nullopt;
+  const Place& place = places_.of(paths.front());
+  std::vector<std::string> names;
+  std::vector<std::size_t> owners;
+  // Two files are enough to show that they are to be joined, as they usually are.
+  for (const std::vector<std::string>& some : {std::vector{paths[0], paths[1]}, paths}) {
+    names.clear();
+    owners.clear();
+    const auto files = open_files(place, some);
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      std::ranges::copy(files[i]->keys(), std::back_inserter(names));
+      owners.resize(names.size(), i);
+    }
+    if (std::unordered_set<std::string_view>(names.begin(), names.end()).size() < names.size())
+      return std::nullopt;
+  }
+  // Files of one array each are one array, whatever they call it.
+  if (std::ranges::adjacent_find(owners) == owners.end()) return std::nullopt;
+  const std::string set = fmt::format("the set that begins with {}", shown(paths.front()));
+  return parts[owners[find_key(names, set, parts.front().location.key)]];
+}
+
+void Opener::choose_member(const Inventory& folder, const std::optional<std::string>& key,
+                           Choice& choice) {
+  // What the options say of joining and selecting applies to the member, and not within it.
+  const OpenOptions plain{.dtype = options_.dtype,
+                          .stored_as = options_.stored_as,
+                          .allow_gaps = options_.allow_gaps,
+                          .execution = options_.execution,
+                          .verify = options_.verify,
+                          .allow_overflow = options_.allow_overflow,
+                          .mmap = options_.mmap};
+  Opener inner(places_, plain);
+  const auto look = [&] {
+    Members members(inner, key);
+    members.add_folder(folder);
+    return members.find(folder.name(), key);
+  };
+  // Whether or not it is found, a commit in any folder that was seen must be noticed.
+  const auto keep_inventories = [&] { inventories_.merge(inner.inventories_); };
+  try {
+    choice.parts.push_back(part_of_member(folder.path, look()));
+  } catch (const Error&) {
+    keep_inventories();
+    throw;
+  }
+  keep_inventories();
 }
 
 void Opener::choose_matches(const Location& glob, Choice& choice) {

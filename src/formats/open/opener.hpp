@@ -3,7 +3,10 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/os/workers.hpp"
@@ -21,7 +24,16 @@ namespace shardwise {
 struct Choice {
   std::vector<Part> parts;
   std::vector<LeftOut> left_out{};
+
+  /// The parts from `first` on are one folder's array.
+  void keep_together(std::size_t first) {
+    for (std::size_t i = first + 1; i < parts.size(); ++i) parts[i].follows_in_folder = true;
+  }
 };
+
+inline Part part_of_member(const std::string& folder, Array array) {
+  return {.location = {Location::Kind::folder, folder}, .opened = std::move(array)};
+}
 
 /// One attempt to open a source. It keeps what it has seen, which parts and choices refer to.
 class Opener {
@@ -41,6 +53,12 @@ class Opener {
   const Inventory& inventory(const std::string& folder);
   /// Appends the location's files, taken as one array.
   void choose(Location location, Choice& choice);
+  /// The same for all the locations of one source. Of archives that have distinct names, as a
+  /// model's files do, only the one with the key counts.
+  void choose_all(const std::vector<Location>& locations, Choice& choice);
+  /// Appends the array that the folder's set has under `key`, or its only one.
+  void choose_member(const Inventory& folder, const std::optional<std::string>& key,
+                     Choice& choice);
 
   /// Throws if a file is missing, or two have one number.
   [[nodiscard]] std::vector<Part> parts_of(const Inventory& inventory, const Series& series);
@@ -52,6 +70,8 @@ class Opener {
   Opener(const Places& places, const OpenOptions& options) : places_(places), options_(options) {}
 
   [[nodiscard]] const std::string* changed_folder() const;
+  /// Empty unless the parts are archives with distinct names.
+  [[nodiscard]] std::optional<Part> holder_of_key(std::span<const Part> parts) const;
   void choose_matches(const Location& glob, Choice& choice);
   Part part_of_file(Location file, bool is_named);
   /// A link to a saved shard brings that shard's checksum.

@@ -86,13 +86,29 @@ std::string protect_existing_folders(const std::string& pattern) {
 }
 
 bool may_have_keys(std::string_view path) {
-  return is_readable_name(path) || has_extension(path, model_index_suffix);
+  return format_by_name(path) != nullptr || is_model_index(path) || has_extension(path, ".bin");
 }
 
 struct Keyed {
   std::string path;
   std::optional<std::string> key{};
 };
+
+/// "model/:KEY", and the same for a glob or a range of folders. The slash may be left out after a
+/// folder that exists, unless the rest could be a path, as in "12:30/*" beside a folder "12".
+std::optional<Keyed> split_after_folder(const std::string& source) {
+  for (std::size_t colon = source.rfind(':'); colon != npos && colon > 0;
+       colon = source.rfind(':', colon - 1)) {
+    std::string folder = source.substr(0, colon);
+    const std::size_t slash = source.find('/', colon);
+    if (slash != npos && os::status(source.substr(0, slash))) break;
+    if (folder.ends_with('/') ||
+        (source.find_first_of("*?[{", colon) == npos && is_type(folder, os::FileType::folder))) {
+      return Keyed{std::move(folder), source.substr(colon + 1)};
+    }
+  }
+  return std::nullopt;
+}
 
 /// Both the path and the key may hold colons.
 Keyed split_path(const std::string& source) {
@@ -104,13 +120,7 @@ Keyed split_path(const std::string& source) {
     if (is_type(file, os::FileType::regular)) return {std::move(file), source.substr(colon + 1)};
     if (!keyed.key && may_have_keys(file)) keyed = {std::move(file), source.substr(colon + 1)};
   }
-  if (keyed.key) return keyed;
-  // A model's folder. A key has no wildcard, so that "12:30/*" stays a glob beside a folder "12".
-  const std::size_t colon = source.rfind(':');
-  if (colon != std::string::npos && source.find_first_of("*?[{/", colon) == std::string::npos &&
-      is_type(source.substr(0, colon), os::FileType::folder)) {
-    return {source.substr(0, colon), source.substr(colon + 1)};
-  }
+  if (auto of_folder = split_after_folder(source)) return std::move(*of_folder);
   return keyed;
 }
 
@@ -119,7 +129,8 @@ Keyed split_address(const std::string& source) {
   const auto [begin, end] = remote::path_in_address(source);
   for (std::size_t colon = source.find(':', begin); colon < end;
        colon = source.find(':', colon + 1)) {
-    if (!may_have_keys(std::string_view(source).substr(0, colon))) continue;
+    if (source[colon - 1] != '/' && !may_have_keys(std::string_view(source).substr(0, colon)))
+      continue;
     return {source.substr(0, colon) + source.substr(end),
             source.substr(colon + 1, end - colon - 1)};
   }
@@ -200,13 +211,14 @@ Kind kind_of(const Place& place, const std::string& path) {
 
 }  // namespace
 
-std::vector<Location> resolve_all(const Places& places, const std::string& source) {
+std::vector<Location> resolve_all(const Places& places, const std::string& source, bool is_raw) {
   if (source.empty()) fail("the source's name is empty.");
   const Place& place = places.of(source);
   const Keyed keyed = place.is_remote() ? split_address(source) : split_path(source);
   std::vector<Location> locations;
   for (std::string& path : expand_ranges(place, keyed.path)) {
-    const Kind kind = kind_of(place, path);
+    const bool is_raw_file = is_raw && !place.can_list(path) && !has_wildcard(place, path);
+    const Kind kind = is_raw_file ? Kind::file : kind_of(place, path);
     locations.push_back({kind, std::move(path), keyed.key});
   }
   return locations;

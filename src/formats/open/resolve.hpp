@@ -22,8 +22,10 @@ struct Location {
   std::optional<std::string> key{};
 };
 
-/// One location, or one for each number of a range.
-std::vector<Location> resolve_all(const Places& places, const std::string& source);
+/// One location, or one for each number of a range. A raw file is known by neither its name nor its
+/// content, so with `is_raw` a web address is taken for a file.
+std::vector<Location> resolve_all(const Places& places, const std::string& source,
+                                  bool is_raw = false);
 /// A range counts as a glob.
 Location resolve(const std::string& source);
 

@@ -416,7 +416,11 @@ class RemoteSource final : public Source {
   [[nodiscard]] std::string name() const override { return file_.service->name(); }
   [[nodiscard]] std::uint64_t size() const override { return *file_.version->size; }
   [[nodiscard]] bool sequential() const override { return file_.ignores_ranges; }
-  [[nodiscard]] Latency latency() const override { return network_latency; }
+  [[nodiscard]] Latency latency() const override {
+    Latency latency = network_latency;
+    latency.wants_order = sequential();
+    return latency;
+  }
 
   void read(std::span<const ByteRequest> requests, const Task& task) const override {
     std::vector<ByteRequest> rest = read_from_head(requests);

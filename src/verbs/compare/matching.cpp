@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <span>
 #include <unordered_map>
 
 #include "array/set_remarks.hpp"
 #include "base/arithmetic.hpp"
-#include "base/os/file.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
+#include "formats/open/naming.hpp"
 #include "verbs/compare/rule.hpp"
 
 namespace shardwise {
@@ -32,8 +33,26 @@ const ArraySet& as_compared(const ArraySet& set, const ArraySet& other) {
     if (const auto* one = std::get_if<ArraySet>(&remarks.as_one_array)) return *one;
     if (const auto* why = std::get_if<Error>(&remarks.as_one_array)) throw Error(*why);
   }
-  if (remarks.objection) throw Error(*remarks.objection);
   return set;
+}
+
+/// One side, as the options choose it. A bare array has no name to choose it by.
+ArraySet side_of(const ArraySet& set, const ArraySet& other, Selection selection) {
+  const ArraySet& whole = as_compared(set, other);
+  if (!whole.is_named() && as_compared(other, set).is_named()) {
+    selection.only.clear();
+    selection.ignore.clear();
+  }
+  ArraySet chosen = select(whole, selection);
+  chosen.require_complete();
+  if (!chosen.remarks().objections.empty()) throw Error(chosen.remarks().objections.front().error);
+  return chosen;
+}
+
+Selection expected_selection(const CompareOptions& options) {
+  Selection selection{options.selection.only, options.selection.ignore};
+  if (options.expected_as) selection.dtype = {{"*", options.expected_as}};
+  return selection;
 }
 
 /// A set's names and then its aliases, each with its member's position.
@@ -48,8 +67,8 @@ std::vector<std::pair<std::string_view, std::size_t>> names_of(const ArraySet& s
 }  // namespace
 
 Matching::Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options)
-    : actual_(as_compared(actual, expected)),
-      expected_(as_compared(expected, actual)),
+    : actual_(side_of(actual, expected, options.selection)),
+      expected_(side_of(expected, actual, expected_selection(options))),
       options_(options),
       comparison_{.actual_label = actual.label(),
                   .expected_label = expected.label(),
@@ -60,8 +79,12 @@ Matching::Matching(const ArraySet& actual, const ArraySet& expected, const Compa
     comparison_.arrays.push_back(
         {actual_.is_named() ? actual_.names()[match.actual] : expected_.names()[match.expected]});
   }
-  for (const ArraySet* set : {&actual_, &expected_})
-    std::ranges::copy(set->left_out(), std::back_inserter(comparison_.not_compared));
+  std::set<std::pair<std::string_view, std::string_view>> listed;
+  for (const ArraySet* set : {&actual_, &expected_}) {
+    for (const LeftOut& one : set->left_out()) {
+      if (listed.emplace(one.name, one.reason).second) comparison_.not_compared.push_back(one);
+    }
+  }
   choose_tolerances();
 }
 
@@ -107,20 +130,17 @@ void Matching::match_names() {
 }
 
 void Matching::choose_tolerances() {
-  const auto& arrays = comparison_.arrays;
   validate(options_.tolerance);
+  if (options_.tolerance_by_name.empty()) return;
+  std::vector<std::string> names;
+  names.reserve(size());
+  for (const ArrayComparison& array : comparison_.arrays) names.push_back(array.name);
+  NameFinder finder(names);
   for (const auto& [pattern, tolerance] : options_.tolerance_by_name) {
     validate(tolerance);
-    // A name such as "h[0]" is not meant as a pattern.
-    const bool is_name = std::ranges::find(arrays, pattern, &ArrayComparison::name) != arrays.end();
-    bool is_used = false;
-    for (std::size_t i = 0; i < arrays.size(); ++i) {
-      if (is_name ? arrays[i].name != pattern : !os::name_matches(pattern, arrays[i].name))
-        continue;
-      matches_[i].tolerance = &tolerance;
-      is_used = true;
-    }
-    if (!is_used && !arrays.empty()) {
+    const auto found = finder.find(pattern);
+    for (const std::size_t i : found) matches_[i].tolerance = &tolerance;
+    if (found.empty() && !names.empty()) {
       fail("there is a tolerance for {}, which matches no array that is compared.",
            excerpt(pattern));
     }

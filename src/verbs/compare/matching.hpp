@@ -7,7 +7,7 @@
 
 namespace shardwise {
 
-/// The arrays of two sets, matched by name. It refers to all that it is given.
+/// The arrays of two sets, matched by name. It refers to the options.
 class Matching {
  public:
   Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options);
@@ -32,8 +32,8 @@ class Matching {
   void match_names();
   void choose_tolerances();
 
-  const ArraySet& actual_;
-  const ArraySet& expected_;
+  ArraySet actual_;
+  ArraySet expected_;
   const CompareOptions& options_;
   std::vector<Match> matches_;
   Comparison comparison_;

@@ -24,8 +24,7 @@ void refuse_input(const std::string& path, const std::vector<std::string>& sourc
     refuse("is being compared");
   }
   const std::string_view name = os::file_name(path);
-  if (name == manifest_name || name == sample_meta_name ||
-      has_extension(name, model_index_suffix)) {
+  if (name == manifest_name || name == sample_meta_name || is_model_index(name)) {
     refuse("describes stored arrays");
   }
   const auto old = os::status(path);

@@ -3,6 +3,7 @@
 
 #include "base/os/workers.hpp"
 #include "simd/xxh3.hpp"
+#include "storage/crc32.hpp"
 #include "storage/crc_checked.hpp"
 #include "storage/source.hpp"
 #include "support.hpp"
@@ -29,6 +30,15 @@ std::vector<ElementRange> shuffled_parts(std::uint64_t total, std::uint64_t long
   }
   std::ranges::shuffle(parts, random);
   return parts;
+}
+
+TEST(Crc32, IsTheBitwiseOneAtAnyLengthAndFromAnyStart) {
+  const LoadedArray data = load(counting({20'000}));
+  for (std::size_t size = 38'000; size < data.bytes().size(); size += 1'601) {
+    const auto bytes = data.bytes().first(size);
+    const std::size_t cut = size % 97;
+    EXPECT_EQ(extend_crc32(bitwise_crc(bytes.first(cut)), bytes.subspan(cut)), bitwise_crc(bytes));
+  }
 }
 
 TEST(CrcChecked, ChecksOnceOverlappingReadsInAnyOrderHaveCoveredEverything) {

@@ -1,9 +1,9 @@
 #include <random>
 
-#include "array/concatenate.hpp"
 #include "array/stored.hpp"
 #include "array/strided.hpp"
 #include "base/text.hpp"
+#include "shardwise/views.hpp"
 #include "storage/source.hpp"
 #include "support.hpp"
 
@@ -53,12 +53,13 @@ TEST(Fortran, AnyShapeAndRangeComesOutInCOrder) {
     SCOPED_TRACE(format_shape(shape));
     const auto stored = fortran_counting(shape);
     const auto source = std::make_shared<MemorySource>("memory", std::as_bytes(std::span(stored)));
-    expect_counting(stored_array({source, {parse_stored_type(">i4"), shape, 0, true}}));
+    std::vector<std::uint64_t> steps{1};
+    for (const std::uint64_t length : shape) steps.push_back(steps.back() * length);
+    steps.pop_back();
+    expect_counting(stored_array({source, {parse_stored_type(">i4"), shape, 0, steps}}));
 
-    std::vector<std::int64_t> strides{4};
-    for (const std::uint64_t length : shape)
-      strides.push_back(strides.back() * static_cast<std::int64_t>(length));
-    strides.pop_back();
+    std::vector<std::int64_t> strides(steps.begin(), steps.end());
+    for (std::int64_t& stride : strides) stride *= 4;
     expect_counting(strided_view(stored.data(), ">i4", shape, strides, nullptr));
   }
 }
@@ -67,6 +68,23 @@ TEST(Concatenation, ReadsAcrossPartsAndSkipsEmptyOnes) {
   expect_counting(
       concatenate({counting({0, 5}), counting({3, 5}), counting({0, 5}), counting({90'000, 5}, 15),
                    counting({1, 5}, 450'015), counting({0, 5})}));
+}
+
+TEST(Concatenation, SlabsOfAnyWidthGiveAnyRange) {
+  for (const Shape& shape : {Shape{40'000, 7, 1}, {5, 7, 9000}, {1, 7, 3}}) {
+    SCOPED_TRACE(format_shape(shape));
+    const Array whole = counting(shape);
+    const auto slab = [&](std::uint64_t first, std::uint64_t count) {
+      return box(whole, {0, first, 0}, {shape[0], count, shape[2]});
+    };
+    expect_counting(concatenate({slab(0, 1), slab(1, 0), slab(1, 4), slab(5, 2)}, 1));
+  }
+}
+
+TEST(Views, ThatUndoEachOtherCollapseToTheArrayItself) {
+  const Array array = counting({4, 6, 5});
+  const Array turned = reshape(transpose(array, {2, 0, 1}), {5, 2, 12});
+  EXPECT_EQ(&reshape(transpose(turned, {1, 2, 0}), {4, 6, 5}).impl(), &array.impl());
 }
 
 TEST(Take, GivesAnyRowsInAnyOrderWithRepeats) {

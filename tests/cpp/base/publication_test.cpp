@@ -112,7 +112,7 @@ TEST_F(Overwrite, AReaderIsNotFooledByACoarseClockAndReusedInodes) {
   int name = 0;
   for (const auto& write : writers) {
     for (int attempt = 0; attempt < 2; ++attempt) {  // The clock may tick by itself during one.
-      const std::string path = folder_ / fmt::format("{}.npy", name++);
+      const std::string path = folder_ / fmt::format("{}.data", name++);
       write(0, path);
       const Array first = open(path);
       write(100, path);

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <functional>
 
-#include "array/concatenate.hpp"
 #include "base/arithmetic.hpp"
 #include "device/resources.hpp"
+#include "shardwise/views.hpp"
 #include "support.hpp"
 
 namespace shardwise::test {

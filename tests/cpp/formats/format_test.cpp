@@ -1,6 +1,10 @@
+#include <fstream>
+
 #include "base/json.hpp"
 #include "formats/file_formats.hpp"
 #include "formats/npy.hpp"
+#include "formats/safetensors.hpp"
+#include "shardwise/array_set.hpp"
 #include "storage/source.hpp"
 #include "support.hpp"
 
@@ -47,6 +51,49 @@ TEST(Safetensors, DamageIsSurvived) {
     const auto archive = open_safetensors({source_of(bytes), source_of(bytes)});
     return stored_array(archive->member(find_member(*archive, "input", std::nullopt), {}));
   });
+}
+
+TEST(Safetensors, AHeaderIsWrittenAsTheFormatSpellsIt) {
+  using Tensors = std::vector<std::pair<std::string, ArraySpec>>;
+  const std::vector<std::pair<std::string, std::string>> metadata{{"format", "pt"}};
+  const Tensors tensors{{"b\"", {Scalar::bfloat16, {}}},
+                        {"a", {DType::parse("float4_e2m1fn_x2"), {3, 2}}}};
+  const std::string header = make_safetensors_header(tensors, metadata);
+  EXPECT_EQ(header.size() % 8, 0);
+  EXPECT_EQ(header.substr(8, header.rfind('}') - 7),
+            R"({"__metadata__":{"format":"pt"},"b\"":{"dtype":"BF16","shape":[],)"
+            R"("data_offsets":[0,2]},"a":{"dtype":"F4","shape":[3,4],"data_offsets":[2,8]}})");
+  const std::string file = header + "12345678";
+  EXPECT_EQ(open_safetensors({source_of(file), source_of(file)})->remarks().metadata, metadata);
+
+  const auto refusal = [](const Tensors& bad) {
+    return [bad] { make_safetensors_header(bad, {}); };
+  };
+  EXPECT_THAT(refusal({{"a", {Scalar::complex128, {1}}}}), fails_with("complex128"));
+  EXPECT_THAT(refusal({{"__metadata__", tensors[0].second}}), fails_with("Rename"));
+  EXPECT_THAT(refusal({{"\xFF", tensors[0].second}}), fails_with("UTF-8"));
+}
+
+TEST(Model, HasTheMetadataOfAllItsFilesAndTheFilesThatHoldNoArrays) {
+  using Metadata = std::vector<std::pair<std::string, std::string>>;
+  const TemporaryFolder folder;
+  for (const std::string name : {"a", "b"}) {
+    const std::vector<std::pair<std::string, ArraySpec>> tensors{{name, {Scalar::uint8, {1}}}};
+    std::ofstream(folder / (name + ".safetensors"))
+        << make_safetensors_header(tensors, Metadata{{"format", "pt"}, {name, "1"}}) << 'x';
+  }
+  const std::string index = folder / "model.safetensors.index.json";
+  std::ofstream(index) << R"({"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}})";
+  for (const char* name : {"config.json", "tokenizer.model", "flax_model.msgpack", ".hidden",
+                           "pytorch_model.bin.index.json", "training_args.bin"}) {
+    std::ofstream(folder / name) << "{}";
+  }
+  for (const std::string& source : {folder.path(), index}) {
+    const ArraySet set = open_set(source);
+    EXPECT_EQ(set.remarks().metadata, (Metadata{{"format", "pt"}, {"a", "1"}, {"b", "1"}}));
+    EXPECT_THAT(set.remarks().companions,
+                ElementsAre(folder / "config.json", folder / "tokenizer.model"));
+  }
 }
 
 TEST(Npz, DamageIsSurvived) {

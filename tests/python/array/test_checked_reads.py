@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,9 @@ WHOLE = {
     "out": lambda d: sw.load(d, out=np.empty_like(DATA)),
     "reversed": lambda d: sw.open(d)[::-1],
     "a column": lambda d: sw.open(d)[:, 3],
+    "transposed": lambda d: sw.digest(sw.open(d).view.T),
+    "joined halves": lambda d: sw.load(sw.concatenate([sw.open(d).view.reshape(-1, 9)] * 2, 1)),
+    "mapped shards": lambda d: sw.open(d, mmap=True)[:],
     "a mask": lambda d: sw.load(d, rows=np.ones(len(DATA), bool)),
     "iteration": lambda d: list(sw.open(d)),
     "batches": in_shuffled_batches,
@@ -115,6 +119,25 @@ def test_a_folder_of_the_first_release_is_checked_by_its_digest(saved, read, dam
     damage(saved)
     with refused("has changed", "digest"):
         read(saved)
+
+
+@pytest.mark.parametrize("options", [{"stack": True}, {"axis": 1}], ids=str)
+def test_shards_are_checked_however_they_are_joined(saved, options):
+    zero_a_page(saved)
+    view = sw.open(saved, **options).view.T
+    with refused("shard_0001.npy has changed"):
+        sw.load(view)
+    assert sw.load(view, verify=False).shape == view.shape
+
+
+def test_a_column_of_a_compressed_member_tests_its_crc(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez_compressed(path, x=DATA)
+    content = path.read_bytes()
+    crc = zipfile.ZipFile(path).infolist()[0].CRC
+    path.write_bytes(content.replace(crc.to_bytes(4, "little"), (crc ^ 1).to_bytes(4, "little")))
+    with refused("CRC"):
+        sw.open(path)[:, 3]
 
 
 def test_one_whole_shard_is_enough_and_the_others_stay_readable(saved):

@@ -1,6 +1,7 @@
 """Indexing an open array, with NumPy as the oracle."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis.extra import numpy as npst
 
 import shardwise as sw
 from handmade_corpus import assert_rows, write_shard
+from shardwise import _rows
 
 SHAPES = [(), (6,), (6, 3), (6, 3, 2), (3, 3, 3, 3), (0, 3), (3, 0)]
 
@@ -62,6 +64,8 @@ def assert_indexes_alike(data, array, key):
 @example((6, 3), ([9], []))
 def test_any_key_gives_what_numpy_gives(pairs, shape, key):
     assert_indexes_alike(*pairs[shape], key)
+    with mock.patch.object(_rows, "_SMALLEST_PICKED_BYTES", 0):  # As if the array were large.
+        assert_indexes_alike(*pairs[shape], key)
 
 
 @pytest.fixture(scope="module", params=["cast", "Fortran order", "deflated", "recipe", "corpus"])

@@ -1,8 +1,14 @@
 """Every view, on every kind of array and on other views, gives what NumPy gives: whole, in parts,
 and after it has been sent to another process."""
 
+import pickle
+
+import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,28 +26,67 @@ def padded_field(data):
     return records["value"]
 
 
-def bases(folder, data):
+def as_lists(data):
+    column = pa.array(data.ravel())
+    for length in data.shape[:0:-1]:
+        column = pa.FixedSizeListArray.from_arrays(column, length)
+    return pa.table({"x": column})
+
+
+def opened(folder, data):
+    """Each kind of `Array`, by name. All hold `data`."""
     a, b, c = np.array_split(data, 3)
-    np.savez_compressed(folder / "z.npz", c=data % 1000, f=np.asfortranarray(data % 1000))
+    left, middle, right = np.array_split(data, 3, axis=1)
+    np.savez_compressed(folder / "z.npz", c=data, f=np.asfortranarray(data))
+    for number, (part, slab) in enumerate([(a, left), (b, middle), (c, right)]):
+        np.savez_compressed(folder / f"part_{number}.npz", rows=part, slab=slab)
+        (folder / f"raw_{number}.bin").write_bytes(b"head" + part.astype(">i4").tobytes())
+        pq.write_table(as_lists(part), folder / f"{number}.parquet", row_group_size=len(data) // 5)
     sw.save(folder / "saved", data, num_shards=3)
-    sources = {
-        "a file": save_npy(folder / "c.npy", data),
-        "Fortran order": save_npy(folder / "f.npy", np.asfortranarray(data)),
-        "mixed shards": save_shards(folder / "m", [a, np.asfortranarray(b), c.astype(">i4")]),
-        "checked shards": folder / "saved",
+    mixed = save_shards(folder / "m", [a, np.asfortranarray(b), c.astype(">i4")])
+    slabs = save_shards(folder / "slabs", [left, np.asfortranarray(middle), right])
+    steps = np.moveaxis(data, -1, 0) if data.shape[-1] < 30 else data
+    chunks = tuple(length // 2 + 1 for length in data.shape)
+    with h5py.File(folder / "a.h5", "w") as file:
+        file.create_dataset("x", data=data.astype(">i4"), chunks=chunks)
+    stored = zarr.open(folder / "a.zarr", mode="w", shape=data.shape, chunks=chunks, dtype="i4")
+    stored[...] = data
+    return {
+        "a file": sw.open(save_npy(folder / "c.npy", data)),
+        "Fortran order": sw.open(save_npy(folder / "f.npy", np.asfortranarray(data))),
+        "mixed shards": sw.open(mixed),
+        "mapped shards": sw.open(mixed, mmap=True),
+        "checked shards": sw.open(folder / "saved"),
+        "cast shards": sw.open(folder / "saved", dtype="float64").view.astype("int32"),
+        "deflated c": sw.open(f"{folder}/z.npz:c"),
+        "deflated f": sw.open(f"{folder}/z.npz:f"),
+        "deflated shards": sw.open(f"{folder}/part_*.npz:rows"),
+        "deflated slabs": sw.open(f"{folder}/part_*.npz:slab", axis=1),
+        "slabs": sw.open(slabs, axis=1),
+        "steps": sw.open(
+            save_shards(folder / "steps", steps), stack=True, axis=0 if steps is data else -1
+        ),
+        "raw": sw.open(f"{folder}/raw_*.bin", raw=">i4", row_shape=data.shape[1:], offset=4),
+        "python: Parquet": sw.open(f"{folder}/*.parquet:x"),
+        "python: h5py": sw.open(h5py.File(folder / "a.h5")["x"]),
+        "python: Zarr": sw.open(stored),
+        "python: joined": sw.concatenate([np.asfortranarray(a), sw.open(mixed).view[len(a) :]]),
     }
-    found = {name: (sw.open(source)._handle, data) for name, source in sources.items()}
-    for key in "cf":
-        found[f"deflated {key}"] = sw.open(f"{folder}/z.npz:{key}")._handle, data % 1000
-    for name, array in [("", data), (", reversed", data[::-1]), (", a field", padded_field(data))]:
-        found[f"memory{name}"] = _memory.view(array), array
-    return found
 
 
 @pytest.fixture(scope="module", params=SHAPES, ids=str)
-def arrays(request, tmp_path_factory):
+def public_arrays(request, tmp_path_factory):
     data = np.arange(np.prod(request.param), dtype="i4").reshape(request.param)
-    return bases(tmp_path_factory.mktemp("views"), data)
+    return opened(tmp_path_factory.mktemp("views"), data), data
+
+
+@pytest.fixture(scope="module")
+def arrays(public_arrays):
+    public, data = public_arrays
+    found = {name: (array._handle, data) for name, array in public.items()}
+    for name, array in [("", data), (", reversed", data[::-1]), (", a field", padded_field(data))]:
+        found[f"python: memory{name}"] = _memory.view(array), array
+    return found
 
 
 def as_numpy_lays_it_out(array, expected, arrange):
@@ -101,10 +146,50 @@ def cast(draw, array, expected):
     return array.cast(_native.DType.parse(name), False), expected.astype(name)
 
 
+def by_axes(draw, array, expected):
+    axes = draw(st.permutations(range(expected.ndim)))
+    return array.transpose(axes), expected.transpose(axes)
+
+
+def another_shape(draw, size):
+    shape = []
+    for length in draw(st.lists(st.sampled_from([1, 2, 3, 5, 20, 100]), max_size=3)):
+        if size % length == 0:
+            shape.append(length)
+            size //= length
+    shape.insert(draw(st.integers(0, len(shape))), size)
+    return shape
+
+
+def reshaped(draw, array, expected):
+    shape = another_shape(draw, expected.size)
+    return array.reshape(shape), expected.reshape(shape)
+
+
+def by_corner(draw, array, expected):
+    bounds = [sorted(draw(st.integers(0, length)) for _ in range(2)) for length in expected.shape]
+    box = array.box([begin for begin, _ in bounds], [end - begin for begin, end in bounds])
+    return box, expected[tuple(slice(*pair) for pair in bounds)]
+
+
+def joined(draw, array, expected):
+    axis = draw(st.integers(0, expected.ndim - 1))
+    key = (*[slice(None)] * axis, draw(st.sampled_from(any_slice(draw, expected.shape[axis]))))
+    whole = _native.concatenate([array.index(key)[0], array], axis)
+    return whole, np.concatenate([expected[key], expected], axis)
+
+
+def stacked(draw, array, expected):
+    axis, back = draw(st.integers(0, expected.ndim)), (slice(None, None, -1),)
+    whole = _native.stack([array, array.index(back)[0]], axis)
+    return whole, np.stack([expected, expected[back]], axis)
+
+
 VIEWS = [some_rows, chosen_rows, a_box, a_basic_index, transposed, windows, repeated, cast]
+VIEWS += [by_axes, reshaped, by_corner, joined, stacked]
 
 
-@settings(max_examples=120)
+@settings(max_examples=200)
 @given(data=st.data())
 def test_views_of_views_give_what_numpy_gives(arrays, data):
     draw = data.draw
@@ -114,10 +199,100 @@ def test_views_of_views_give_what_numpy_gives(arrays, data):
         array, expected = view(draw, array, expected)
     assert_same(_rows.read(array, draw(st.sampled_from([1, 3]))), expected)
 
-    if not name.startswith("memory"):
+    if not name.startswith("python"):
         begin, end = sorted(draw(st.integers(0, len(expected))) for _ in range(2))
         elsewhere = _native.Array.unpack(array.pack(begin, end))
         assert_same(_rows.read(elsewhere.slice(begin, end), 2), expected[begin:end])
+
+
+def any_public_view(draw, array, expected):
+    kind = draw(
+        st.sampled_from(["index", "rows", "T", "axes", "reshape", "astype", "join", "stack"])
+    )
+    if kind == "index":
+        key = [
+            draw(st.integers(-length, length - 1))
+            if length and draw(st.integers(0, 4)) == 0
+            else draw(st.sampled_from(any_slice(draw, length)))
+            for length in expected.shape
+        ]
+        key.insert(draw(st.integers(0, len(key))), draw(st.sampled_from([None, ...])))
+        return array.view[tuple(key)], np.asarray(expected[tuple(key)])
+    if kind == "rows" and expected.size and expected.ndim:
+        rows = np.random.default_rng(0).integers(-len(expected), len(expected), 9)
+        return array.view[rows, ...], expected[rows]
+    if kind == "axes":
+        axes = draw(st.permutations(range(-expected.ndim, 0)))
+        return array.view.transpose(axes), expected.transpose(axes)
+    if kind == "reshape" and expected.size:
+        shape = (-1, *another_shape(draw, expected.size)[1:])
+        return array.view.reshape(*shape), expected.reshape(shape)
+    if kind == "astype":
+        return array.view.astype("float32"), expected.astype("float32")
+    if kind in ("join", "stack") and expected.ndim:
+        ours, numpys = (sw.stack, np.stack) if kind == "stack" else (sw.concatenate, np.concatenate)
+        axis = draw(st.integers(-expected.ndim, expected.ndim - 1))
+        return ours([array, -expected], axis), numpys([expected, -expected], axis).copy()
+    return array.view.T, expected.T
+
+
+@settings(max_examples=100)
+@given(data=st.data())
+def test_public_views_load_digest_and_pickle_as_numpys(public_arrays, data):
+    public, expected = public_arrays
+    array = public[data.draw(st.sampled_from(sorted(public)))]
+    for _ in range(data.draw(st.integers(1, 3))):
+        array, expected = any_public_view(data.draw, array, expected)
+    assert isinstance(array, sw.Array)
+    assert_same(sw.load(array), expected)
+    assert sw.digest(pickle.loads(pickle.dumps(array))) == sw.digest(expected)
+
+
+def test_every_kind_of_array_gives_columns_by_number(public_arrays):
+    public, data = public_arrays
+    last, mask = data.shape[-1] - 1, np.arange(data.shape[1]) % 997 == 1
+    for array in public.values():
+        for key in np.s_[..., [last, 0, -1]], np.s_[::-2, mask], np.s_[[3, 1], ..., [0, last]]:
+            np.testing.assert_array_equal(array[key], data[key], strict=True)
+
+
+MISTAKES = {
+    "an axis twice": (lambda a: a.view.transpose(0, 0), "each of its axes once"),
+    "too few axes": (lambda a: a.view.transpose(0), "each of its axes once"),
+    "no such axis": (lambda a: a.view.transpose(0, 2), "axis 2"),
+    "another size": (lambda a: a.view.reshape(5, 5), "(5, 5)"),
+    "nothing left": (lambda a: a.view.reshape(-1, 5), "(-1, 5)"),
+    "two unknowns": (lambda a: a.view.reshape(-1, -1), "(-1, -1)"),
+    "columns by number": (lambda a: a.view[:, [0, 1]], "first index"),
+    "out of range": (lambda a: a.view[:, 3], "axis 1"),
+    "a box outside": (lambda a: a._handle.box([1, 1], [3, 3]), "out of range"),
+    "other lengths": (lambda a: sw.concatenate([a, a.view[1:]], 1), "(3, 3)"),
+    "other types": (lambda a: sw.concatenate([a, np.zeros((1, 3), "i2")]), "int16"),
+    "other shapes": (lambda a: sw.stack([a, a.view.T]), "(3, 4)"),
+    "no parts": (lambda a: sw.stack([]), "empty"),
+    "no list": (sw.concatenate, "list"),
+    "a later axis": (lambda a: sw.open(a, axis=1), "first open"),
+    "a mapped box": (lambda a: sw.load(a.view[:, 1:], mmap=True), "cannot be mapped"),
+}
+
+
+@pytest.mark.parametrize(("make", "fragment"), MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_is_refused_when_the_view_is_made(tmp_path, make, fragment):
+    array = sw.open(save_npy(tmp_path / "a.npy", np.zeros((4, 3))))
+    with refused(fragment):
+        make(array)
+
+
+def test_a_cast_under_a_box_names_the_row_of_the_whole(tmp_path):
+    data = np.zeros((50, 4), "i4")
+    data[31, 2] = 999
+    array = sw.open(save_npy(tmp_path / "a.npy", data), dtype="uint8")
+    assert not array[:, ::3].any()
+    assert not array.view.reshape(-1)[1::2].any()
+    assert not array[[31, 5], ::3].any()
+    with refused("999 in row 31"):
+        array[11::10, 2]
+    assert sw.load(array.view.T, allow_overflow=True)[2, 31] == 999 % 256
 
 
 @pytest.mark.parametrize(

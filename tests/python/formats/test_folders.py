@@ -33,7 +33,7 @@ def offered(error):
 def test_advice_for_a_folder_named_like_a_flag_can_be_pasted(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "-x").mkdir()
-    save_named(tmp_path / "-x", ["train.npy", "test.npy"])
+    save_named(tmp_path / "-x", ["x_0.npy", "x_1.npy", "y_0.npy", "y_1.npy"])
     source = offered(command("info", "--", "-x", status=2).stderr)[0]
     command("info", source)
 

@@ -215,12 +215,3 @@ def test_python_values_in_one_member_do_not_hide_the_others(path):
     assert_same(sw.load(f"{path}:x"), ARRAY)
     with refused("data.npz", "pickle"):
         sw.load(f"{path}:config")
-
-
-def test_a_file_from_torch_save_is_refused_as_a_pickle(tmp_path):
-    path = tmp_path / "batch.pt"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("batch/data.pkl", b"\x80\x02.")
-        archive.writestr("batch/data/0", ARRAY.tobytes())
-    with refused("batch.pt", "torch.save", "never loaded", "safetensors"):
-        sw.load(path)

@@ -3,7 +3,6 @@
 import json
 import shlex
 import subprocess
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import shardwise as sw
+import torch_files
 from helpers import assert_same, header_text, mentions, names_in, npy_bytes, refused, save_npy
 
 DATA = np.arange(24, dtype="float32").reshape(6, 4)
@@ -21,8 +21,7 @@ INDEX = "model.safetensors.index.json"
 
 
 def torch_zip(path):
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("archive/data.pkl", b"\x80\x02}.")
+    torch_files.save({"x": A, "y": B}, path)
 
 
 def index_of(**files):
@@ -57,6 +56,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 SERIES = {"emb_0.npy": A, "emb_1.npy": B, "emb_2.npy": C}
+WX = {"w": DATA, "x": ROW}
 MODEL = {
     "m-1-of-2.safetensors": {"w": DATA},
     "m-2-of-2.safetensors": {"b": ROW},
@@ -78,25 +78,36 @@ READ = {
     "the second array": ("d/log.npy:1", {"log.npy": [ROW, DATA]}),
     "a model's tensor": ("d:w", MODEL),
     "an index's tensor": (f"d/{INDEX}:w", MODEL),
+    "a tensor of a model's files": ("d/m-*.safetensors:w", MODEL | {"m-1-of-2.safetensors": WX}),
+    "a bare tensor": ("d/x.pt", {"x.pt": lambda path: torch_files.save(DATA, path)}),
+    "a key of torch.save": ("d/x.bin:w", {"x.bin": lambda path: torch_files.save(WX, path)}),
+    "a tree's series": ("d:val/emb", {f"val/{name}": rows for name, rows in SERIES.items()}),
+    "a tree's archive": ("d/:val/a.npz:w", {"val/a.npz": WX}),
+    "a distributed tensor": (
+        "d:w",
+        {"x": lambda path: torch_files.save_rows(path.parent, A, B, C)},
+    ),
+}
+SETS = {
+    "no series": ("d", {"train.npy": A, "test.npy": B}, ["not one array", "*.npy"]),
+    "two saves": ("d/log.npy", {"log.npy": [DATA, ROW]}, ["2 arrays"]),
+    "a model": ("d", MODEL, ["2 arrays"]),
+    "torch.save": ("d/model.pt", {"model.pt": torch_zip}, ["2 arrays"]),
+    "a folder of it": ("d", {"pytorch_model.bin": torch_zip}, ["2 arrays"]),
 }
 REFUSED = {
     "a mean": ("d", SERIES | {"mean.npy": ROW}, ["ambiguous", "mean.npy"]),
     "a last shard": ("d", {"shard_0.npy": A, "shard_1_final.npy": B}, ["shard_1_final.npy"]),
-    "no series": ("d", {"train.npy": A, "test.npy": B}, ["not one array", "*.npy"]),
     "two series": ("d", SERIES | {"y_0.npy": A, "y_1.npy": B}, ["ambiguous"]),
     "a hole": ("d", {"emb_0.npy": A, "emb_2.npy": C}, ["emb_1.npy", "missing"]),
     "a hole in a glob": ("d/e*", {"e0.npy": A, "e2.npy": C}, ["e1.npy", "missing"]),
     "a merged copy": ("d", {"e_0_100.npy": A, "e_100_200.npy": B, "e_0_200.npy": C}, ["overlaps"]),
-    "two saves": ("d/log.npy", {"log.npy": [DATA, ROW]}, ["2 arrays"]),
     "two saves in a series": ("d", SERIES | {"emb_1.npy": [B, ROW]}, ["emb_1.npy", "2 arrays"]),
     "digit grouping": (
         "d/x.npy",
         {"x.npy": npy_bytes(header_text("|u1", "S").replace("'S'", "(1,024, 8)"), bytes(8192))},
         ["x.npy", "024"],
     ),
-    "a model": ("d", MODEL, ["2 arrays"]),
-    "torch.save": ("d/model.pt", {"model.pt": torch_zip}, ["torch.save"]),
-    "a folder of it": ("d", {"pytorch_model.bin": torch_zip}, ["torch.save"]),
     "distcp": ("d/__0_0.distcp", {"__0_0.distcp": torch_zip}, ["torch.distributed.checkpoint"]),
     "a folder of distcp": ("d", {"__0_0.distcp": torch_zip}, ["torch.distributed.checkpoint"]),
 }
@@ -131,6 +142,23 @@ def test_every_verb_refuses_for_the_same_cause(command, tmp_path, source, files,
     compared = subprocess.run(command.argv("compare", source, "expected.npy"), check=False)
     assert compared.returncode in (1, 2)
     assert names_in(tmp_path) == ["d", "expected.npy"]
+
+
+@pytest.mark.parametrize(("source", "files", "cause"), SETS.values(), ids=SETS)
+def test_a_set_is_no_array_and_every_other_verb_reads_the_same_set(command, source, files, cause):
+    make("d", files)
+    for verb in sw.load, sw.open:
+        with refused(*cause, kind=sw.Error):
+            verb(source)
+    arrays = sw.load_set(source)
+    assert len(arrays) == 2
+    digest = sw.digest(arrays)
+    assert sw.digest(source) == sw.save("saved", source).digest == digest
+    assert [one["name"] for one in command.json("info", source)["arrays"]] == list(arrays)
+    assert command.json("digest", source)["digest"] == digest
+    assert command.json("reshard", source, "resharded")["digest"] == digest
+    command("read", source, "--out", "out.npz")
+    command("compare", source, "out.npz", "--exact")
 
 
 def names_compared(report):
@@ -177,6 +205,26 @@ def test_a_tree_is_named_by_relative_paths_and_lists_what_it_left_out():
     assert {one["name"] for one in report.not_compared} == {"a/notes.txt"}
 
 
+def test_each_name_of_a_tree_opens_its_array():
+    make("a", TREE | {"val/last.pt": torch_zip})
+    arrays = {name: sw.load(f"a:{name}") for name in names_compared(sw.compare("a", "a"))}
+    assert_same(arrays["val/last.pt:y"], B)
+    assert sw.compare(arrays, "a", exact=True)
+    with refused("no array named 'val/absent'"):
+        sw.load("a:val/absent")
+
+
+def test_a_key_that_one_of_several_like_archives_lacks_is_an_error():
+    make("a", {"p0.npz": {"x": A, "y": A}, "p1.npz": {"y": B}, "p2.npz": {"x": C, "y": C}})
+    with refused("p1.npz", "no array named 'x'"):
+        sw.load("a/p*.npz:x")
+
+
+def test_a_glob_of_npy_files_still_skips_what_torch_saved():
+    make("a", SERIES | {"emb_3.pt": lambda path: torch_files.save(ROW, path)})
+    assert_same(sw.load("a/emb_*"), DATA)
+
+
 @pytest.mark.parametrize("files", [{"emb.npy": DATA}, {"emb_0.npy": DATA}, {"part-1.npy": DATA}])
 def test_a_series_is_one_member_whatever_its_sharding_and_its_name(files):
     make("a", SERIES | {"labels.npy": LABELS})
@@ -195,7 +243,7 @@ def test_against_one_array_the_rest_of_a_folder_is_named():
 
 
 def test_arrays_that_cannot_be_read_do_not_pass_unseen():
-    make("a", SERIES | {"more/labels.pt": torch_zip})
+    make("a", SERIES | {"more/labels.pt": torch_files.BEFORE_1_6})
     with refused("labels.pt", "torch.save"):
         sw.compare("a", "a")
     make("b", SERIES | {"labels.npy.gz": b"\x1f\x8b"})
@@ -260,6 +308,7 @@ ADVISED = {
     "two series": SERIES | {"y_0.npy": LABELS, "y_1.npy": LABELS},
     "a subfolder": {"train/emb.npy": DATA},
     "two saves": {"log.npy": [A, B]},
+    "torch.save": {"last.pt": torch_zip},
 }
 
 
@@ -267,7 +316,7 @@ ADVISED = {
 @pytest.mark.parametrize("files", ADVISED.values(), ids=ADVISED)
 def test_advice_works_when_it_is_pasted_into_a_shell(command, folder, files):
     make(f"./{folder}", files)
-    advice = command("info", f"./{folder}", status=2).stderr.splitlines()[-1]
+    advice = command("read", f"./{folder}", "--rows", ":", status=2).stderr.splitlines()[-1]
     lexer = shlex.shlex(advice.rstrip("."), posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     start, pasted = 0, []

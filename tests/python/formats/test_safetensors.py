@@ -118,3 +118,47 @@ def test_a_pointer_file_is_an_error_that_says_what_it_is(path):
     path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0f\nsize 12\n")
     with refused("model.safetensors", "Git LFS"):
         sw.load(f"{path}:w")
+
+
+def test_a_cut_file_is_an_error_even_for_a_tensor_that_is_whole(path):
+    save_file({"a": ARRAY, "b": ARRAY}, path)
+    path.write_bytes(path.read_bytes()[:-1])
+    with refused("model.safetensors", "cut short"):
+        sw.load(f"{path}:a")
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "bits", "length"),
+    [
+        ("F8_E8M0", "float8_e8m0fnu", 8, 8),
+        ("F8_E4M3FNUZ", "float8_e4m3fnuz", 8, 8),
+        ("F8_E5M2FNUZ", "float8_e5m2fnuz", 8, 8),
+        ("F4", "float4_e2m1fn_x2", 4, 4),
+        ("F6_E2M3", "float6_e2m3fn_x4", 6, 2),
+        ("F6_E3M2", "float6_e3m2fn_x4", 6, 2),
+    ],
+)
+def test_a_type_of_bits_is_copied_and_compared_but_never_cast(
+    command, tmp_path, path, code, name, bits, length
+):
+    payload = random_array((5 * bits,), "u1").tobytes()
+    header = {"w": {"dtype": code, "shape": [5, 8], "data_offsets": [0, len(payload)]}}
+    write_raw(path, header, payload)
+    assert safe_open(path, "np").keys() == ["w"]
+    listed = command.json("info", f"{path}:w")
+    assert (listed["dtype"], listed["shape"]) == (name, [5, length])
+    loaded = sw.load(path)
+    assert loaded.tobytes() == payload
+    sw.save(tmp_path / "copy", f"{path}:w", num_shards=2)
+    assert sw.digest(tmp_path / "copy") == sw.digest(loaded) == sw.digest(path)
+    assert sw.compare(path, {"w": loaded})
+    write_raw(path, header, bytes([payload[0] ^ 1]) + payload[1:])
+    assert not sw.compare(path, {"w": loaded})
+    with refused(name, "cannot be cast", "bits"):
+        sw.load(path, dtype="float32")
+
+
+def test_packed_values_whose_rows_share_a_byte_are_refused(path):
+    write_raw(path, {"w": {"dtype": "F4", "shape": [2, 3], "data_offsets": [0, 3]}}, bytes(3))
+    with refused("F4", "(2, 3)", "whole bytes"):
+        sw.load(path)

@@ -49,6 +49,17 @@ def folder(tmp_path):
     return save_shards(tmp_path / "emb", np.split(DATA, [1, 400, 400, 990]))
 
 
+def test_views_go_to_worker_processes_and_each_has_its_own_name(da, client, folder):
+    array = sw.open(folder)
+    views = [array.view[:, 1:3], array.view[:, 2:4], sw.stack([array, -DATA], 2).view.T]
+    lazy = [da.from_array(view, chunks=300) for view in views]
+    assert len({each.name for each in lazy}) == 3
+    assert da.from_array(array.view[:, 1:3], chunks=300).name == lazy[0].name
+    expected = [DATA[:, 1:3], DATA[:, 2:4], np.stack([DATA, -DATA], 2).T]
+    for each, values in zip(lazy, expected, strict=True):
+        np.testing.assert_array_equal(each.compute(scheduler=client), values, strict=True)
+
+
 @pytest.fixture
 def corpus(tmp_path):
     sw.corpus.build(tmp_path / "corpus", recipe=sw.corpus.Recipe(**SMALL))

@@ -125,7 +125,7 @@ def test_a_bad_source_is_a_value_error(source, message):
         (np.ma.masked_equal(DATA, 3), "mask would be lost"),
         (np.zeros(2, "i4,f8")[["f1", "f0"]], "repack_fields"),
         ([[1], [2, 3]], "not an array"),
-        ({"a": DATA}, "not dict"),
+        ({"a": DATA, "b": np.array([{}, 1])}, "objects"),
     ],
 )
 def test_what_has_no_plain_values_is_refused_before_anything_is_written(tmp_path, array, message):

@@ -11,6 +11,7 @@ import pytest
 
 import remote_checks as checks
 import shardwise as sw
+import torch_files
 from helpers import assert_same, mentions, refused
 from remote_checks import DATA, PARTS, SHARD_RANGE
 from scripted_server import Reply, Server, etag, redirect, send_file
@@ -357,3 +358,12 @@ def test_neither_token_nor_signature_is_shown_or_pickled(hub, command, monkeypat
     shown.append(command("read", address, "--json", status=2))
     assert TOKEN not in str(shown)
     assert hub.signature not in str(shown)
+
+
+def test_a_key_follows_a_folder_of_any_kind(hub, tmp_path):
+    torch_files.save_rows(tmp_path / "run" / "step", *PARTS)
+    torch_files.save({"w": DATA, "b": DATA[0]}, tmp_path / "run" / "last.pt")
+    hub.publish(tmp_path / "run", "/run")
+    assert sw.compare(f"{REPO}/run", {"step/w": DATA, "last.pt:w": DATA, "last.pt:b": DATA[0]})
+    for source in ("run/step/:w", "run/:step/w", "run/:last.pt:w", "run/last.pt:w"):
+        assert_same(sw.load(f"{REPO}/{source}"), DATA)

@@ -188,11 +188,12 @@ def test_secrets_stay_out_of_messages_and_reports(web, tmp_path, command):
     (tmp_path / "saved/shard_0001.npy").unlink()
     root = web.replace("://", "://me:SECRET@")
     for source in ["a.npz?s=SECRET", "a.npz:z?s=SECRET", "no.npy?s=SECRET", "saved", "no", "*"]:
-        error = command("info", f"{root}/{source}", status=2).stderr
+        error = command("read", f"{root}/{source}", "--rows", ":", status=2).stderr
         assert "/web/" in error
         assert "SECRET" not in error
     for report in (
         command.json("info", f"{root}/a.npz:x?s=SECRET"),
+        command.json("digest", f"{root}/a.npz?s=SECRET", "--ignore", "x"),
         command.json("compare", f"{root}/a.npz?s=SECRET", tmp_path / "a.npz"),
     ):
         assert "SECRET" not in json.dumps(report)

@@ -158,7 +158,7 @@ def test_keys_are_matched_as_text_and_never_merged():
         "(1, 2)",
         "0",
     ]
-    with refused("expected", "1 and '1'"):
+    with refused("expected", "[1] and expected['1']"):
         sw.compare({1: DATA}, {1: CHANGED, "1": DATA})
 
 
@@ -177,9 +177,9 @@ MASKED = np.ma.masked_greater(DATA, 30)
         (MASKED, ["mask"]),
         ([[MASKED[0]], [MASKED[19]]], ["mask"]),
         ({"w": MASKED}, ["actual['w']", "mask"]),
-        ({"w": {"inner": DATA}}, ["actual['w']", "dict"]),
+        ({"w": {"inner": MASKED}}, ["actual['w']['inner']", "mask"]),
         (None, ["actual", "NoneType"]),
-        (iter([1.0]), ["iterator"]),
+        (iter([1.0]), ["pairs", "float"]),
         ([2**80], ["object"]),
         ([], ["empty"]),
     ],

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import remote_checks as checks
 import shardwise as sw
@@ -91,3 +92,16 @@ def test_verifying_twenty_rows_fetches_them_and_the_indices(server, command, tmp
     server.files["/c/series_mean.f32"] = bytes(4 * checks.CORPUS_ROWS)
     report = command.json("corpus", "verify", f"{server.url}/c", "--rows", 0, status=1)
     assert report["checksums"]["series_mean.f32"] == "differs"
+
+
+def test_the_small_tensors_of_a_set_share_requests(server):
+    arrays = {f"t{i:04}": np.full(100, i, np.float32) for i in range(4000)}
+    server.files["/many.safetensors"] = safetensors.numpy.save(arrays)
+    opened = sw.open_set(f"{server.url}/many.safetensors")
+    server.requests.clear()
+    sw.assert_close(sw.load_set(opened, threads=2), arrays, exact=True)
+    assert len(server.requests) < 40
+    assert sum(request.sent for request in server.requests) < 3 * 4000 * 400
+    server.requests.clear()
+    assert len(sw.load_set(opened, only="*00")) == 40
+    assert sum(request.sent for request in server.requests) == 40 * 400

@@ -202,6 +202,8 @@ def test_a_device_array_gives_its_devices_name(tmp_path):
 
 
 class FakeTensor(OnDevice, DenseTensor):
+    dtype = "torch.float32"
+
     def __init__(self, kind, index=None):
         super().__init__(1)
         self.device = SimpleNamespace(type=kind, index=index)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "formats/open/join.hpp"
+
+namespace shardwise {
+
+/// As `join`, but along the axis that the options name, or stacked, and then cut to their `select`.
+Array arrange(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,
+              StoredAs stored_as);
+
+}  // namespace shardwise
