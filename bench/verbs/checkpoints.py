@@ -2,6 +2,7 @@
 memory: a peer that only maps the file is made to copy it.
 """
 
+import ctypes
 import importlib.util
 import os
 import shutil
@@ -21,7 +22,7 @@ from bench.harness import Benchmark, Contender, Figure, Result, Settings, race, 
 State = dict[str, Any]
 
 SAVE_FROM_A_RANK = """
-import sys, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
+import os, sys, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
 from safetensors.torch import load_file
 from torch.distributed.tensor import Shard, distribute_tensor
 
@@ -31,7 +32,8 @@ mesh = dist.init_device_mesh("cpu", (2,))
 state = load_file(f"{folder}/w.safetensors")
 state = {n: distribute_tensor(t, mesh, [Shard(0)], src_data_rank=None) for n, t in state.items()}
 dcp.save(state, checkpoint_id=f"{folder}/dcp")
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # Gloo's threads sometimes abort an orderly exit.
 """
 
 
@@ -67,6 +69,17 @@ def _has_values(state: State) -> Callable[[State], bool]:
         found.keys() == state.keys()
         and all(np.array_equal(found[name], array) for name, array in state.items())
     )
+
+
+def _contender(name: str, load: Callable[[], Any], is_right: Callable[[Any], bool]) -> Contender:
+    """Each turn follows an untimed one, whose memory goes back to the system. So all must fault in
+    new pages, and none meets the wait with which a virtual machine hands out idle memory."""
+
+    def prepare() -> None:
+        load()
+        ctypes.CDLL(None).malloc_trim(0)
+
+    return Contender(name, load, is_right, prepare)
 
 
 def _ours(settings: Settings, path: Path, framework: Any = "torch") -> State:
@@ -122,18 +135,20 @@ def set_load(settings: Settings) -> Result:
     os.sync()
 
     files = ("w.safetensors", "model", "w.pt", "w.npz")
-    loads = {f"load_set of {file}": partial(_ours, settings, folder / file) for file in files}
+    loads: dict[str, Callable[[], State]] = {
+        f"load_set of {file}": partial(_ours, settings, folder / file) for file in files
+    }
     peers = _safetensors_loads(folder / "w.safetensors") | {
         "torch.load": partial(torch.load, folder / "w.pt"),
         "np.load": lambda: dict(np.load(folder / "w.npz")),
         **_optional_loads(folder / "w.safetensors", settings.threads),
     }
-    one = Contender(
+    one = _contender(
         "one array",
         partial(sw.load, folder / "one.npy", threads=settings.threads),
         partial(np.array_equal, flat),
     )
-    rest = [Contender(name, load, _has_values(state)) for name, load in (loads | peers).items()]
+    rest = [_contender(name, load, _has_values(state)) for name, load in (loads | peers).items()]
     alone, *timings = race([one, *rest], settings.rounds(7), flat.nbytes)
     ours, theirs = timings[: len(loads)], timings[len(loads) :]
     figures = [speedup(timing, alone, at_least=0.9) for timing in ours]
@@ -153,14 +168,14 @@ def set_small(settings: Settings) -> Result:
         path, few = (settings.folder / f"{name}{values}.safetensors" for name in ("many", "few"))
         safetensors.numpy.save_file(state, path)
         safetensors.numpy.save_file(tenth, few)
-        loads = {
+        loads: dict[str, Callable[[], State]] = {
             f"load_set to {to}": partial(_ours, settings, path, to) for to in ("numpy", "torch")
         }
         contenders = [
-            Contender(f"{name}, {4 * values} B each", load, _has_values(state))
+            _contender(f"{name}, {4 * values} B each", load, _has_values(state))
             for name, load in (loads | _safetensors_loads(path)).items()
         ]
-        fewer = Contender("a tenth", partial(_ours, settings, few, "numpy"), _has_values(tenth))
+        fewer = _contender("a tenth", partial(_ours, settings, few, "numpy"), _has_values(tenth))
         to_numpy, to_torch, *peers, short = race([*contenders, fewer], settings.rounds(5), None)
         timings += [to_numpy, to_torch, *peers, short]
         figures += [
@@ -188,8 +203,11 @@ def set_distributed(settings: Settings) -> Result:
             dcp.load(empty, checkpoint_id=folder / "dcp")
         return empty
 
-    loads = {"load_set": partial(_ours, settings, folder / "dcp"), "dcp.load": with_dcp}
-    contenders = [Contender(name, load, _has_values(state)) for name, load in loads.items()]
+    loads: dict[str, Callable[[], State]] = {
+        "load_set": partial(_ours, settings, folder / "dcp"),
+        "dcp.load": with_dcp,
+    }
+    contenders = [_contender(name, load, _has_values(state)) for name, load in loads.items()]
     timings = race(contenders, settings.rounds(5), _size(state))
     return Result(f"{_size(state) / 1e9:.2f} GB", timings, [speedup(*timings, at_least=3)])
 
@@ -226,9 +244,18 @@ def set_convert(settings: Settings) -> Result:
 
     runs = {"sw.save": with_shardwise, "PyTorch and safetensors": with_pytorch}
     contenders = [Contender(name, run, is_converted, clear) for name, run in runs.items()]
-    timings = race(contenders, settings.rounds(7), _size(state))
+    zeros = np.zeros(_size(state) // 2, np.uint8)
+    plain = partial(sw.save, out / "zeros", zeros, threads=settings.threads)
+    disk = Contender(
+        "saving as many bytes from memory", plain, lambda report: bool(report.shards), clear
+    )
+    timings = race([*contenders, disk], settings.rounds(7), _size(state))
     work = f"{_size(state) / 1e9:.2f} GB of float32"
-    return Result(work, timings, [speedup(*timings, at_least=1.5)])
+    return Result(
+        work,
+        timings,
+        [speedup(timings[0], timings[1], at_least=1.5), speedup(timings[0], timings[2])],
+    )
 
 
 BENCHMARKS: list[Benchmark] = [set_load, set_small, set_distributed, set_convert]

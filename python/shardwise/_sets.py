@@ -160,10 +160,13 @@ class _Loader:
             loaded = [DeviceArray._make(handle) for handle in handles]
             return [self.torch.from_dlpack(array) for array in loaded] if self.torch else loaded
         if self.mmap:
-            triples = _native.map_set(arrays, self.torch is None, threads)
+            specs, memories = _native.map_set(arrays, self.torch is None, threads)
         else:
-            triples = _native.load_set(arrays, threads, self.progress)
-        return [makers[name](shape, memory) for shape, name, memory in triples]
+            specs, memories = _native.load_set(arrays, threads, self.progress)
+        return [
+            makers[name](shape, memory)
+            for (shape, name), memory in zip(specs, memories, strict=True)
+        ]
 
 
 def load_set(

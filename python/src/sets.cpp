@@ -91,29 +91,32 @@ int export_memory(PyObject* self, Py_buffer* view, int flags) {
                            memory.is_read_only ? 1 : 0, flags);
 }
 
-/// For each array: its shape, its type's name and its memory.
-nb::list to_triples(std::vector<LoadedArray> arrays, bool is_read_only) {
-  nb::list triples;
-  std::map<std::string, nb::object> types;
+/// Two lists: each array's shape and type's name, and its memory. Equal arrays share the first,
+/// since a new tuple for each of many thousands would set off Python's garbage collector.
+nb::tuple to_lists(std::vector<LoadedArray> arrays, bool is_read_only) {
+  nb::list specs;
+  nb::list memories;
+  std::map<std::pair<Shape, std::string>, nb::object> known;
   for (auto& [spec, data] : arrays) {
-    nb::object& type = types[spec.dtype.name()];
-    if (!type.is_valid()) type = nb::cast(spec.dtype.name());
-    triples.append(
-        nb::make_tuple(spec.shape, type, Memory{std::move(data), spec.bytes(), is_read_only}));
+    const std::uint64_t size = spec.bytes();
+    auto& [key, shared] = *known.try_emplace({std::move(spec.shape), spec.dtype.name()}).first;
+    if (!shared.is_valid()) shared = nb::cast(key);
+    specs.append(shared);
+    memories.append(Memory{std::move(data), size, is_read_only});
   }
-  return triples;
+  return nb::make_tuple(specs, memories);
 }
 
 // In these, the GIL is back by the end of the statement that makes the temporary Work.
 
-nb::list load_members(const ArraySet& set, unsigned threads, bool progress) {
+nb::tuple load_members(const ArraySet& set, unsigned threads, bool progress) {
   auto loaded = load(set, Work(threads, progress).execution());
-  return to_triples(std::move(loaded), false);
+  return to_lists(std::move(loaded), false);
 }
 
-nb::list map_members(const ArraySet& set, bool is_read_only, unsigned threads) {
+nb::tuple map_members(const ArraySet& set, bool is_read_only, unsigned threads) {
   auto mapped = map(set, Work(threads).execution());
-  return to_triples(std::move(mapped), is_read_only);
+  return to_lists(std::move(mapped), is_read_only);
 }
 
 std::vector<DeviceArray> load_members_onto(const ArraySet& set, const Device& device,

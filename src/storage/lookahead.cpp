@@ -14,7 +14,7 @@ constexpr std::uint64_t lookahead_growth = 4;
 bool Lookahead::serve(const std::shared_ptr<const Source>& archive, const ByteRequest& request,
                       const Task& task) {
   const std::uint64_t most = archive->latency().read_bytes;
-  if (request.out.size() > most / 8) return false;
+  if (request.out.size() > most / 4) return false;
   const std::lock_guard lock(mutex_);
   if (held_[0].archive != archive) std::swap(held_[0], held_[1]);
   Held& held = held_[0];
@@ -22,7 +22,8 @@ bool Lookahead::serve(const std::shared_ptr<const Source>& archive, const ByteRe
   const bool follows = held.archive == archive && request.offset >= held.offset &&
                        request.offset <= end + member_gap;
   if (!follows || request.past() > end) {
-    const std::uint64_t ahead = follows ? std::min(most, lookahead_growth * held.bytes.size()) : 0;
+    const std::uint64_t ahead =
+        follows ? std::min(2 * most, lookahead_growth * held.bytes.size()) : 0;
     held.archive = nullptr;  // In case the read fails.
     held.offset = request.offset;
     held.bytes.resize(std::max<std::uint64_t>(request.out.size(),

@@ -146,7 +146,8 @@ model = {
     **{name: whole[f"model.{name}"] for name in ("transposed", "scalar", "empty")},
 }
 dcp.save({"model": model, "step": 5, "betas": (0.9, 0.99)}, checkpoint_id="saved")
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # Gloo's threads sometimes abort an orderly exit.
 """
 
 

@@ -133,7 +133,7 @@ def test_a_model_on_the_meta_device_gets_storage_and_keeps_its_ties(torch, saved
 
 
 RANK = """
-import sys, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
+import os, sys, torch, torch.distributed as dist, torch.distributed.checkpoint as dcp
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 import shardwise as sw
@@ -167,7 +167,8 @@ else:
         sys.exit("a partial sum was filled")
     except sw.Error as error:
         assert "not one box" in str(error)
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # Gloo's threads sometimes abort an orderly exit.
 """
 
 
