@@ -214,6 +214,9 @@ Outcome reshard_set(const Arguments& arguments, const Execution& execution) {
                   {{"shards", files.size()}, {"files", files}, {"digest", report.digest}}),
       fmt::format("wrote     {}, to {}\nshards    {}\ndigest    {}\n", describe_all(report.arrays),
                   path, files.size(), report.digest)};
+  outcome.json.emplace_back("copied", report.copied);
+  for (const std::string& file : report.copied)
+    outcome.text += "copied    " + printable(file) + '\n';
   add_hidden(report.hidden, outcome);
   add_left_out(report.left_out, outcome);
   return outcome;

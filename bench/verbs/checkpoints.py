@@ -138,7 +138,8 @@ def set_load(settings: Settings) -> Result:
     loads: dict[str, Callable[[], State]] = {
         f"load_set of {file}": partial(_ours, settings, folder / file) for file in files
     }
-    peers = _safetensors_loads(folder / "w.safetensors") | {
+    peers: dict[str, Callable[[], State]] = {
+        **_safetensors_loads(folder / "w.safetensors"),
         "torch.load": partial(torch.load, folder / "w.pt"),
         "np.load": lambda: dict(np.load(folder / "w.npz")),
         **_optional_loads(folder / "w.safetensors", settings.threads),

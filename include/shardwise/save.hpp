@@ -36,6 +36,8 @@ struct SaveReport {
   std::vector<ArrayInfo> arrays{};
   /// What a set's source holds that was not saved.
   std::vector<LeftOut> left_out{};
+  /// A model's other files, such as its config, where they now are.
+  std::vector<std::string> copied{};
 };
 
 // Each of these streams. The result appears whole or not at all, and may replace the very files

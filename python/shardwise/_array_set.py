@@ -46,11 +46,20 @@ class _Member(Provider):
 class ArraySet(Mapping[str, Array]):
     """A read-only mapping of names to `Array`s. `shardwise.open_set` makes one."""
 
-    __slots__ = ("__weakref__", "_handle", "_label", "_positions", "_reopen", "_threads")
+    __slots__ = (
+        "__weakref__",
+        "_handle",
+        "_label",
+        "_positions",
+        "_reopen",
+        "_skipped",
+        "_threads",
+    )
     _handle: _native.ArraySet
     _label: str
     _positions: dict[str, int]
     _reopen: Callable[..., "ArraySet"]
+    _skipped: Mapping[str, str]
     _threads: int
 
     def __init__(self, *_args: object, **_kwargs: object) -> None:
@@ -63,12 +72,13 @@ class ArraySet(Mapping[str, Array]):
         self = cls.__new__(cls)
         self._handle, self._label, self._threads, self._reopen = handle, label, threads, reopen
         self._positions = {name: position for position, name in enumerate(handle.names())}
+        self._skipped = types.MappingProxyType(handle.skipped())
         return self
 
     @property
     def skipped(self) -> Mapping[str, str]:
         """The values and the files that were left out, each with the reason."""
-        return types.MappingProxyType(self._handle.skipped())
+        return self._skipped
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._positions:

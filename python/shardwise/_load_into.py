@@ -1,6 +1,5 @@
 """`load_into`."""
 
-import os
 import sys
 import warnings
 from collections import defaultdict
@@ -9,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from . import _arguments, _backends, _members, _memory, _native, _out, _selection, _sets
+from ._array import Array
 from ._errors import InvalidError
 from ._selection import Patterns, Renames
 from ._slots import Slot, Target, needs_copy
@@ -112,17 +113,20 @@ def _owner(value: Any) -> object:
 
 def _apart_from(source: Any, slots: Iterable[Slot]) -> Any:
     """The source, with copies of those of its values that the load would write over."""
-    if not isinstance(source, dict):
+    if not _members.is_set(source) or _members.is_stream(source) or isinstance(source, NpzFile):
         return source
     written = {_owner(slot.memory()) for slot in slots} - {None, 0}
 
     def apart(value: Any) -> Any:
+        if isinstance(value, Array):  # One with no files may be a view of any memory.
+            return value if value.shards else _members.snapshot(value._handle)
         if _owner(value) not in written:
             return value
         return value.copy() if isinstance(value, np.ndarray) else value.detach().clone()
 
-    leaves = _members.leaves("source", source)
-    return {os.fsdecode(leaf.name): apart(leaf.value) for leaf in leaves}
+    leaves = list(_members.leaves("source", source))
+    values = {leaf.text: apart(leaf.value) for leaf in leaves}
+    return source if all(values[leaf.text] is leaf.value for leaf in leaves) else values
 
 
 class _Plan:

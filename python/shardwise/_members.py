@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arguments, _dtypes, _memory, _native, _parquet, _verbs
+from . import _arguments, _backends, _dtypes, _memory, _native, _parquet, _verbs
 from ._array import Array, Provider, describe, open_options
 from ._array_set import ArraySet
 from ._device_array import DeviceArray
@@ -74,9 +74,19 @@ def _is_array_like(value: object) -> bool:
     return any(hasattr(value, protocol) for protocol in protocols)
 
 
+def is_stream(data: object) -> bool:
+    """Whether it gives pairs as they are asked for. Each may then reuse the memory of the last."""
+    return isinstance(data, Iterator) and not _is_array_like(data)
+
+
+def snapshot(array: _native.Array) -> DeviceArray:
+    """A copy in the host's memory, of any type."""
+    return DeviceArray._make(_native.load_onto(array, _backends.CPU.open(), 0, False, None))
+
+
 def is_set(data: object) -> bool:
     """Whether it is a mapping, or (name, array) pairs."""
-    if isinstance(data, Mapping | ItemsView | Iterator):
+    if isinstance(data, Mapping | ItemsView) or is_stream(data):
         return True
     match data[0] if isinstance(data, list | tuple) and data else None:
         case tuple((str(), value)):
@@ -119,9 +129,16 @@ class Leaf(NamedTuple):
     """How the caller would write it, for messages."""
     value: Any
 
+    @property
+    def text(self) -> str:
+        return self.name.decode(errors="surrogateescape")
 
-def leaves(role: str, data: Any) -> Iterator[Leaf]:
-    """The values of a mapping or of pairs. Nested names are joined by dots."""
+
+def leaves(role: str, data: Any, *, opens_lists: bool = False) -> Iterator[Leaf]:
+    """The values of a mapping or of pairs. Nested names are joined by dots.
+
+    With `opens_lists`, no list is one value.
+    """
     places: dict[bytes, str] = {}
 
     def walk(items: Iterable[Any], prefix: bytes, above: str, depth: int) -> Iterator[Leaf]:
@@ -130,7 +147,7 @@ def leaves(role: str, data: Any) -> Iterator[Leaf]:
         for key, value in items:
             text = key if isinstance(key, str) else str(key)
             name, place = prefix + _arguments.text(f"In {role}, the key", text), f"{above}[{key!r}]"
-            if _is_branch(value):
+            if _is_branch(value) or (opens_lists and isinstance(value, list | tuple)):
                 inner = _items(place, value) if isinstance(value, Mapping) else enumerate(value)
                 yield from walk(inner, name + b".", place, depth + 1)
                 continue
@@ -199,8 +216,21 @@ class Opener(NamedTuple):
             if not is_set(data):
                 return _native.ArraySet.of_one(self._array(data), label(data))
         skipped: list[tuple[bytes, bytes]] = []
-        named = list(self.named(role, data, skipped))
+        named = list(self.named(role, self.held(role, data), skipped))
         return _native.ArraySet.of_named(named, label(data), skipped)
+
+    def held(self, role: str, data: Any) -> Any:
+        """A stream as a dict, with copies of what it had in memory. Anything else as it is."""
+        if not is_stream(data):
+            return data
+        values = {}
+        for leaf in leaves(role, data):
+            value = leaf.value
+            if _is_array_like(value) and not _verbs.is_source(value):
+                with placed(leaf.place):
+                    value = snapshot(self._array(value))
+            values[leaf.text] = value
+        return values
 
     def named(
         self, role: str, data: Any, skipped: list[tuple[bytes, bytes]]

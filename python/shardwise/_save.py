@@ -3,15 +3,16 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from . import _arguments, _members, _memory, _native, _selection, _verbs
 from ._array import Shard, to_shards
 from ._array_set import ArraySet
-from ._errors import InvalidError
 from ._selection import Patterns, Renames
 from ._sets import SetSource
+
+_WEIGHTS = (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".distcp")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,13 +21,14 @@ class SaveReport:
 
     For a set, a shard's `rows` is the number of its arrays. `hidden` has the arrays that are still
     in the folder, but that loading it will not give. `skipped` has the values and the files that
-    were not saved, each with the reason.
+    were not saved, each with the reason. `copied` has a model's other files, such as its config.
     """
 
     shards: tuple[Shard, ...]
     digest: str
     hidden: tuple[str, ...] = ()
     skipped: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
+    copied: tuple[str, ...] = ()
 
 
 def _open(
@@ -37,6 +39,9 @@ def _open(
     selection, threads = _selection.parse(*choices), opener.threads
     if _members.is_set(data) or _arguments.names_files(data) or _memory.is_torch_module(data):
         arrays = opener.set("array", data, prefers_array=not by_name)
+        if not by_name and _arguments.names_files(data) and len(arrays.names()) == 1:
+            weights = [name for name in arrays.skipped() if name.endswith(_WEIGHTS)]
+            _warn("The source is taken for its one array, without", weights, stacklevel=4)
     else:
         array, threads = _verbs.resolve(data, threads or None, False, opener.verify)
         arrays = _native.ArraySet.of_one(array, _members.label(data))
@@ -48,13 +53,13 @@ def _comes_one_at_a_time(data: Any) -> bool:
     if isinstance(data, dict):
         values = (leaf.value for leaf in _members.leaves("array", data))
         return any(_memory.is_torch_tensor(value) and not value.is_cpu for value in values)
-    return isinstance(data, Iterator)
+    return _members.is_stream(data)
 
 
-def _warn(what: str, names: list[str]) -> None:
+def _warn(what: str, names: list[str], stacklevel: int = 3) -> None:
     if names:
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        warnings.warn(f"{what}: {names[0]!r}{more}.", stacklevel=3)
+        warnings.warn(f"{what}: {names[0]!r}{more}.", stacklevel=stacklevel)
 
 
 def save(
@@ -100,19 +105,15 @@ def save(
     if _comes_one_at_a_time(array) and all(choice is None for choice in choices):
         pairs = opener.named("array", array, passed_over)
         data, workers = lambda: next(pairs, None), opener.threads
-    elif isinstance(array, Iterator):
-        raise InvalidError(
-            "only, ignore, rename and transpose need all the names at once. Apply them where the "
-            "pairs are made, or pass dict(pairs)."
-        )
     else:
         data, workers = _open(array, choices, opener, keeps_names=_native.names_an_archive(path))
 
-    shards, checksum, hidden, skipped = _native.save(
+    shards, checksum, hidden, skipped, copied = _native.save(
         data, path, num_shards, shard_bytes, overwrite, workers, progress
     )
     skipped |= {os.fsdecode(name): reason.decode() for name, reason in passed_over}
-    report = SaveReport(to_shards(shards), checksum, tuple(map(os.fsdecode, hidden)), skipped)
+    hidden_paths, copied_paths = (tuple(map(os.fsdecode, paths)) for paths in (hidden, copied))
+    report = SaveReport(to_shards(shards), checksum, hidden_paths, skipped, copied_paths)
     _warn("Left in place, but not part of the folder's array", list(report.hidden))
     if _members.is_set(array) and not isinstance(array, ArraySet):
         lost = [name for name, reason in skipped.items() if reason.startswith(_members.NO_ARRAY)]
@@ -138,5 +139,13 @@ def digest(
     """
     progress = _arguments.flag("progress", progress)
     opener = _members.Opener.of(threads, verify)
-    arrays, workers = _open(array, (only, ignore, rename, transpose), opener)
+    choices = only, ignore, rename, transpose
+    if _comes_one_at_a_time(array) and all(choice is None for choice in choices):
+        return _native.digest_of_digests(
+            [
+                (name, _native.digest(_native.ArraySet.of_one(one, name), opener.threads, progress))
+                for name, one in opener.named("array", array, [])
+            ]
+        )
+    arrays, workers = _open(array, choices, opener)
     return _native.digest(arrays, workers, progress)

@@ -62,8 +62,7 @@ def open_set(
     label = _members.label(source).decode()
     if _arguments.names_files(source):
         source = [_arguments.absolute(path) for path in _arguments.paths(source)]
-    elif isinstance(source, Iterator):
-        source = list(source)
+    source = opener.held("source", source)
     handle = opener.set("source", source).select(selection).opened(opener.threads)
     reopen = functools.partial(
         open_set,

@@ -121,10 +121,6 @@ def memory_key(tensor: Any) -> object:
     return address, local.device, local.shape, local.stride(), local.dtype
 
 
-def _text(name: bytes) -> str:
-    return name.decode(errors="surrogateescape")
-
-
 @dataclass
 class Target:
     slots: list[Slot]
@@ -144,8 +140,8 @@ class Target:
             named = [item for item in entries.items() if item[0] not in unfillable]
         elif _members.is_set(target):
             named = [
-                (_text(leaf.name), leaf.value)
-                for leaf in _members.leaves("target", target)
+                (leaf.text, leaf.value)
+                for leaf in _members.leaves("target", target, opens_lists=True)
                 if hasattr(leaf.value, "shape") and not isinstance(leaf.value, np.generic)
             ]
         else:
@@ -180,4 +176,6 @@ def needs_copy(memory: Any) -> bool:
     if not _memory.is_torch_tensor(memory):
         return False
     _out.require_writable(memory)
+    if any(size > 1 and not step for size, step in zip(memory.shape, memory.stride(), strict=True)):
+        raise InvalidError("It is expanded, so its elements share memory. Give it its .clone().")
     return memory.device.type not in ("cpu", "cuda") or not memory.is_contiguous()

@@ -19,6 +19,7 @@
 #include "shardwise/load.hpp"
 #include "shardwise/save.hpp"
 #include "verbs/compare/arrays.hpp"
+#include "verbs/digester.hpp"
 #include "verbs/set_writer.hpp"
 
 namespace shardwise::python {
@@ -29,6 +30,12 @@ using Texts = std::vector<nb::bytes>;
 nb::object to_name(std::string_view name) {
   return nb::steal(
       PyUnicode_DecodeUTF8(name.data(), static_cast<Py_ssize_t>(name.size()), "surrogateescape"));
+}
+
+nb::list to_paths(const std::vector<std::string>& paths) {
+  nb::list list;
+  for (const std::string& path : paths) list.append(to_bytes(path));
+  return list;
 }
 
 nb::dict to_dict(const std::vector<LeftOut>& left_out) {
@@ -93,16 +100,15 @@ int export_memory(PyObject* self, Py_buffer* view, int flags) {
 
 /// Two lists: each array's shape and type's name, and its memory. Equal arrays share the first,
 /// since a new tuple for each of many thousands would set off Python's garbage collector.
-nb::tuple to_lists(std::vector<LoadedArray> arrays, bool is_read_only) {
+nb::tuple to_lists(const std::vector<LoadedArray>& arrays, bool is_read_only) {
   nb::list specs;
   nb::list memories;
   std::map<std::pair<Shape, std::string>, nb::object> known;
-  for (auto& [spec, data] : arrays) {
-    const std::uint64_t size = spec.bytes();
-    auto& [key, shared] = *known.try_emplace({std::move(spec.shape), spec.dtype.name()}).first;
+  for (const auto& [spec, data] : arrays) {
+    auto& [key, shared] = *known.try_emplace({spec.shape, spec.dtype.name()}).first;
     if (!shared.is_valid()) shared = nb::cast(key);
     specs.append(shared);
-    memories.append(Memory{std::move(data), size, is_read_only});
+    memories.append(Memory{data, spec.bytes(), is_read_only});
   }
   return nb::make_tuple(specs, memories);
 }
@@ -110,13 +116,13 @@ nb::tuple to_lists(std::vector<LoadedArray> arrays, bool is_read_only) {
 // In these, the GIL is back by the end of the statement that makes the temporary Work.
 
 nb::tuple load_members(const ArraySet& set, unsigned threads, bool progress) {
-  auto loaded = load(set, Work(threads, progress).execution());
-  return to_lists(std::move(loaded), false);
+  const auto loaded = load(set, Work(threads, progress).execution());
+  return to_lists(loaded, false);
 }
 
 nb::tuple map_members(const ArraySet& set, bool is_read_only, unsigned threads) {
-  auto mapped = map(set, Work(threads).execution());
-  return to_lists(std::move(mapped), is_read_only);
+  const auto mapped = map(set, Work(threads).execution());
+  return to_lists(mapped, is_read_only);
 }
 
 std::vector<DeviceArray> load_members_onto(const ArraySet& set, const Device& device,
@@ -167,18 +173,27 @@ nb::tuple save_data(const nb::object& data, const nb::bytes& target,
     }
     throw nb::python_error();
   }
-  nb::list hidden;
-  for (const std::string& name : report.hidden) hidden.append(to_bytes(name));
-  return nb::make_tuple(to_list(report.shards), report.digest, hidden, to_dict(report.left_out));
+  return nb::make_tuple(to_list(report.shards), report.digest, to_paths(report.hidden),
+                        to_dict(report.left_out), to_paths(report.copied));
 }
 
 std::string digest_data(const ArraySet& set, unsigned threads, bool progress) {
   return digest(set, Work(threads, progress).execution()).digest;
 }
 
+std::string digest_of_digests(const Named<std::string>& digests) {
+  if (digests.empty()) fail("the pairs hold no arrays.");
+  std::vector<ArrayInfo> arrays;
+  for (auto& [name, own] : from_named(digests))
+    arrays.push_back({std::move(name), {Scalar::boolean, {}}, std::move(own)});
+  return digest_of_set(arrays);
+}
+
 bool are_identical(const Array& a, const Array& b, unsigned threads) {
   const Work work(threads);
-  return compare_arrays(a, b, {.tolerance = {.exact = true}, .execution = work.execution()}).passed;
+  return compare_arrays(
+             a, b, {.tolerance = {.exact = true, .equal_nan = true}, .execution = work.execution()})
+      .passed;
 }
 
 }  // namespace
@@ -222,6 +237,7 @@ void bind_sets(nb::module_& module) {
   module.def("load_set_at", load_members_at);
   module.def("save", save_data);
   module.def("digest", digest_data);
+  module.def("digest_of_digests", digest_of_digests);
   module.def("pack_for_this_build",
              [](const Array& array) { return to_bytes(pack_for_this_build(array)); });
   module.def("unpack_if_this_build",

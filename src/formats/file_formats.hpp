@@ -26,6 +26,9 @@ class Archive {
   [[nodiscard]] virtual Stored member(std::size_t index, const Task& task) const = 0;
   /// False for an .npy file of one array or a bare tensor, whose one key is empty.
   [[nodiscard]] virtual bool is_named() const { return true; }
+  /// Whether its arrays may be joined by rows to those of other files, unasked. A state dict's
+  /// neighbours are other steps, or other ranks' parts along any axis.
+  [[nodiscard]] virtual bool may_be_rows() const { return true; }
   /// False for a zip file of other things.
   [[nodiscard]] virtual bool holds_arrays() const { return true; }
   /// How many bytes at the file's end belong to no array.

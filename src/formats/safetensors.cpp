@@ -15,6 +15,8 @@
 #include "base/arithmetic.hpp"
 #include "base/json.hpp"
 #include "base/json_reader.hpp"
+#include "base/os/file.hpp"
+#include "base/os/path.hpp"
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
 #include "storage/buffered.hpp"
@@ -197,6 +199,9 @@ class Safetensors final : public Archive {
 
   [[nodiscard]] const std::vector<std::string>& keys() const override { return list_.keys; }
   [[nodiscard]] const SetRemarks& remarks() const override { return list_.remarks; }
+  [[nodiscard]] bool may_be_rows() const override {
+    return !os::name_matches("*model-[0-9]*-of-[0-9]*", std::string(os::file_name(file_->name())));
+  }
   [[nodiscard]] std::uint64_t spare_bytes() const override { return file_->size() - end_; }
 
   [[nodiscard]] Stored member(std::size_t index, const Task& /*task*/) const override {

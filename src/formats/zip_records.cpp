@@ -18,7 +18,8 @@ constexpr U16 zip64_field = 1;
 std::string shared_fields(const ZipEntry& entry, U16 extra_size) {
   constexpr U16 utf8_flag = 0x800;
   constexpr U16 first_day_of_1980 = 0x21;
-  if (entry.name.size() > UINT16_MAX || !is_utf8(entry.name) || entry.name.find('\0') != npos)
+  if (entry.name.size() > UINT16_MAX || !is_utf8(entry.name) || entry.name.find('\0') != npos ||
+      entry.name.starts_with("__MACOSX/"))
     fail("{} cannot be a name in a zip archive.", excerpt(entry.name));
   return Packer()
       .put(zip64_version, utf8_flag, entry.method, U16{0}, first_day_of_1980, entry.crc,

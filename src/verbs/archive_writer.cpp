@@ -51,8 +51,8 @@ std::string lossless_npy_header(const ArrayInfo& array) {
   const DType& dtype = array.spec.dtype;
   if (parse_descr(parse_literal(format_descr(dtype), Encoding::utf8)).dtype != dtype) {
     fail(
-        "{} has dtype {}, which an .npy or .npz file cannot name.\nSave it to a .safetensors file "
-        "or a folder.",
+        "{} has dtype {}, which an .npy or .npz file cannot name.\nSave that array to a "
+        ".safetensors file or a folder.",
         excerpt(array.name), dtype.name());
   }
   return make_npy_header(array.spec);
@@ -74,7 +74,7 @@ void write_safetensors(Contents& contents, std::span<const SafetensorsFile> file
                        const Execution& execution) {
   for (const ArrayInfo& array : contents.infos) {
     if (fits_safetensors(array.spec.dtype)) continue;
-    fail("{} has dtype {}, which safetensors cannot hold.\nSave the set to an .npz file.",
+    fail("{} has dtype {}, which safetensors cannot hold.\nSave that array to an .npz file.",
          excerpt(array.name), array.spec.dtype.name());
   }
   // Some releases of Transformers open no file without it.

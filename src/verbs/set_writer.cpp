@@ -7,6 +7,7 @@
 #include "array/set_remarks.hpp"
 #include "base/json.hpp"
 #include "base/os/workers.hpp"
+#include "base/scheme.hpp"
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
 #include "formats/model_index.hpp"
@@ -48,10 +49,12 @@ std::vector<std::size_t> plan_files(std::span<const ArrayInfo> arrays, const Sav
 
 /// Diffusers and PEFT look for weights under names of their own, so a model keeps those.
 std::string weights_stem(const ArraySet& set, const Array& first) {
-  const std::string source = "/" + first.impl().name();
-  for (const std::string_view stem : {"diffusion_pytorch_model", "adapter_model"}) {
-    if (!set.remarks().companions.empty() && source.find(fmt::format("/{}", stem)) != npos)
-      return std::string(stem);
+  const auto& companions = set.remarks().companions;
+  if (companions.empty()) return "model";
+  const std::string companion = shown(companions.front());
+  const std::string folder = companion.substr(0, companion.rfind('/') + 1);
+  for (const char* stem : {"diffusion_pytorch_model", "adapter_model"}) {
+    if (first.impl().name().starts_with(folder + stem)) return stem;
   }
   return "model";
 }
@@ -88,6 +91,12 @@ void stage_companions(const os::Publication& publication, std::span<const std::s
       const auto old = os::status(target) ? places.of(target).open(target).now : nullptr;
       bool is_same = old && old->size() == source->size();
       os::write_new_file(publication.staged(name), "");
+      if (!is_address(path)) {  // It may be a private one, such as a token.
+        const os::File copy = os::File::open_for_writing(publication.staged(name));
+        os::try_set_mode(copy, os::permissions_of(copy).mode &
+                                   (os::permissions_of(os::File::open(path)).mode | 0600));
+        change.never_widened.push_back(name);
+      }
       for (std::uint64_t at = 0; at < source->size(); at += 4 * MiB) {
         task.checkpoint();
         const std::string part = source->read_text(at, std::min(4 * MiB, source->size() - at));
@@ -215,7 +224,8 @@ SaveReport SetWriter::write_model(os::Publication& publication, const ArraySet& 
     } else if (shard_number(name) || name == manifest_name) {
       continue;
     } else if (has_extension(name, ".npy") || has_extension(name, model_index_suffix) ||
-               name == usual_model_file || name == corpus_payload_name) {
+               name == usual_model_file || name == corpus_payload_name ||
+               has_extension(name, ".distcp")) {
       fail_on(ErrorKind::exists, os::join(path_, name),
               "would be read in place of the new weights.\nWrite to another folder.");
     } else {
@@ -226,6 +236,7 @@ SaveReport SetWriter::write_model(os::Publication& publication, const ArraySet& 
   const std::vector<std::size_t> counts = plan_files(contents.infos, options_);
   publication.begin();
   stage_companions(publication, set.remarks().companions, options_, change);
+  for (const std::string& name : change.install) report.copied.push_back(os::join(path_, name));
   std::vector<SafetensorsFile> files;
   for (const std::size_t count : counts) {
     const std::string& name = change.install.emplace_back(

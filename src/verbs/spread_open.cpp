@@ -96,7 +96,8 @@ std::string answer_with_headers(std::string_view request, const OpenOptions& opt
     });
     for (const Header& header : headers) {
       pack_stored(out, header.stored);
-      out.put(header.spare_bytes, header.digest);
+      out.put(header.spare_bytes, header.digest, header.left_out.size());
+      for (const auto& [name, reason] : header.left_out) out.put(name, reason);
     }
     return out.take();
   } catch (const Error& error) {
@@ -121,6 +122,8 @@ std::vector<Header> ask_for_headers(std::span<const Location> files, const OpenO
     while (!in.at_end()) {
       Header& header = headers.emplace_back(Header{unpack_stored(in)});
       in.get_into(header.spare_bytes, header.digest);
+      header.left_out.resize(in.get<std::size_t>());
+      for (auto& [name, reason] : header.left_out) in.get_into(name, reason);
     }
     ++rank;
   }

@@ -197,7 +197,11 @@ void Publication::commit(const Change& change, const Execution& execution) {
   for_each_file(change.install.size(), {sync_threads, execution.on_progress}, "syncing",
                 [&](std::size_t i, const Task& /*task*/) {
                   const File file = File::open_for_writing(staged(change.install[i]));
-                  if (const auto old = inheritance.of(change.install[i])) give(file, *old);
+                  if (const auto old = inheritance.of(change.install[i])) {
+                    const bool is_kept =
+                        std::ranges::count(change.never_widened, change.install[i]) > 0;
+                    give(file, is_kept ? narrowest(*old, permissions_of(file)) : *old);
+                  }
                   file.sync();
                 });
   unshield(stage_);  // Readers follow the record into it.

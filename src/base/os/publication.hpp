@@ -31,6 +31,8 @@ struct Change {
   std::vector<std::string> install;
   /// Old files, those about to be replaced too, removed in this order. Put the key file first.
   std::vector<std::string> remove;
+  /// Staged files that keep their own permissions, where those are narrower than the old files'.
+  std::vector<std::string> never_widened{};
 };
 
 /// The writer's side. Unless `commit` is reached, destroying it leaves the folder as it was.

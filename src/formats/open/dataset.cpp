@@ -52,7 +52,8 @@ Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose)
   require_shard_count(choice.parts.size());
   std::vector<Header> headers = headers_of(opener, choice.parts, purpose);
   std::optional<DType> stored_dtype = headers.front().stored.layout.type.dtype;
-  for (const auto& [stored, spare_bytes, digest] : headers) {
+  for (const auto& [stored, spare_bytes, digest, left_out] : headers) {
+    std::ranges::copy(left_out, std::back_inserter(choice.left_out));
     if (stored.layout.type.dtype != stored_dtype) stored_dtype.reset();
     if (spare_bytes > 0)
       choice.left_out.push_back({stored.source->name(), describe_spare_bytes(spare_bytes)});

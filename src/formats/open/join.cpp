@@ -22,14 +22,27 @@
 namespace shardwise {
 namespace {
 
-Header read_header(const Places& places, const Location& file, bool verify, const Task& task) {
+Header read_header(const Places& places, const Location& file, bool verify, bool is_alone,
+                   const Task& task) {
   if (file.kind == Location::Kind::folder) {
     const corpus::StoredShard shard = corpus::open_shard(places, file.path, verify);
     return {corpus::stored_payload(shard), 0, shard.payload_digest};
   }
   const auto archive = open_archive(places.of(file.path).open_within(task, file.path));
-  return {archive->member(find_member(*archive, shown(file.path), file.key), task),
-          archive->spare_bytes()};
+  const std::size_t index = find_member(*archive, shown(file.path), file.key);
+  if (!file.key && !is_alone && !archive->may_be_rows()) {
+    throw NotOneArray(
+        shown(file.path),
+        fmt::format(
+            "is part of a checkpoint, so it is not joined to other files by rows.\nLoad them "
+            "with sw.load_set, or end the source with {} to join that array.",
+            excerpt(':' + archive->keys()[index])));
+  }
+  Header header{archive->member(index, task), archive->spare_bytes()};
+  if (file.key) return header;
+  for (const auto& [key, reason] : archive->remarks().left_out)
+    header.left_out.push_back({shown(file.path) + ':' + key, reason});
+  return header;
 }
 
 Array make_shard(const Part& part, Stored stored, const OpenOptions& options, StoredAs stored_as) {
@@ -118,8 +131,9 @@ std::vector<Header> read_headers(const Places& places, std::span<const Location>
       files.size(), latency.with_threads(options.execution), "reading headers",
       [&](std::size_t i, const Task& task) {
         try {
-          headers[i] = options.raw ? raw_header(places, files[i], options, task)
-                                   : read_header(places, files[i], options.verify, task);
+          headers[i] = options.raw
+                           ? raw_header(places, files[i], options, task)
+                           : read_header(places, files[i], options.verify, files.size() == 1, task);
         } catch (const NotOneArray& error) {
           // A shard that holds several arrays is a fault in its series, and does not make it a set.
           if (files.size() > 1 && has_extension(error.object(), ".npy")) throw Error(error);

@@ -35,6 +35,8 @@ struct Header {
   std::uint64_t spare_bytes = 0;
   /// Of a corpus shard that records one.
   std::optional<std::string> digest{};
+  /// The other values of a file that is taken for its one array.
+  std::vector<LeftOut> left_out{};
 };
 
 std::vector<Location> locations_of(std::span<const Part> parts);

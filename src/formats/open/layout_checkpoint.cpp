@@ -172,7 +172,9 @@ void gather_checkpoint(Members& members, const Inventory& inventory) {
 
 void choose_joined_tensor(Opener& opener, const Inventory& inventory,
                           const std::optional<std::string>& key, Choice& choice) {
-  if (!key && !inventory.arrays.empty()) return tree_layout.choose(opener, inventory, key, choice);
+  if (!key && !inventory.arrays.empty())
+    return choose_series_beside(opener, inventory, inventory.name_of(torch::checkpoint_metadata),
+                                choice);
   OpenCheckpoint checkpoint(inventory, opener.options().verify);
   const auto& entries = checkpoint.listed().entries;
   const auto found = std::ranges::find_if(

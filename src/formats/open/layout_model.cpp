@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
 #include "formats/model_index.hpp"
+#include "formats/not_one_array.hpp"
 #include "formats/numbered_name.hpp"
 #include "formats/open/layouts.hpp"
 #include "formats/shard_names.hpp"
@@ -235,15 +236,16 @@ void gather_model(Members& members, const Inventory& inventory) {
 void choose_tensor(Opener& opener, const Inventory& inventory,
                    const std::optional<std::string>& key, Choice& choice) {
   const std::string weights = weights_of(inventory);
-  if (!key && !inventory.arrays.empty()) {
-    // A series of .npy files stays the folder's array, whatever model made it.
-    if (std::ranges::none_of(inventory.arrays, &Series::is_numbered) &&
-        weights != find_torch_weights(inventory) &&
-        (is_model_index(weights) || lists(inventory, config_name))) {
-      throw ambiguity(inventory, weights, inventory.arrays.front().names.front());
+  if (!key && !inventory.arrays.empty())
+    return choose_series_beside(opener, inventory, inventory.name_of(weights), choice);
+  if (!key && !is_model_index(weights) && lists(inventory, config_name)) {
+    // Even a model of one tensor has more than that array to keep.
+    const auto file = open_archive(inventory.place.open(inventory.folder->path_of(weights)));
+    if (file->keys().size() == 1) {
+      throw NotOneArray(inventory.name(),
+                        fmt::format("is a model.\nName its array, as in {}.",
+                                    shell_path(inventory.name() + ':' + file->keys().front())));
     }
-    tree_layout.choose(opener, inventory, key, choice);
-    return;
   }
   const std::string path = inventory.folder->path_of(weights);
   choice.parts.push_back(is_model_index(weights) ? find_tensor(opener, path, key)
@@ -255,6 +257,21 @@ void choose_tensor(Opener& opener, const Inventory& inventory,
 const FolderLayout model_layout{
     [](const Inventory& inventory) { return find_weights(inventory).has_value(); }, choose_tensor,
     gather_model};
+
+void choose_series_beside(Opener& opener, const Inventory& inventory, const std::string& weights,
+                          Choice& choice) {
+  if (std::ranges::none_of(inventory.arrays, &Series::is_numbered)) {
+    const std::string& other = inventory.arrays.front().names.front();
+    throw NotOneArray(inventory.name(),
+                      fmt::format("is ambiguous: beside {} it has {}, which is an array too.\nLoad "
+                                  "the checkpoint with sw.load_set, or name the array: {}.",
+                                  printable(os::file_name(weights)), printable(other),
+                                  shell_path(inventory.name_of(other))));
+  }
+  tree_layout.choose(opener, inventory, std::nullopt, choice);
+  if (format_by_name(weights) == nullptr)  // Other files of arrays are listed already.
+    choice.left_out.push_back({weights, "it is a model's weights"});
+}
 
 Part find_tensor(const Opener& opener, const std::string& index,
                  const std::optional<std::string>& key) {

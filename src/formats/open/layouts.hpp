@@ -38,6 +38,11 @@ void gather_tree(Members& members, const Inventory& inventory,
 /// half copied are listed, for opening to refuse.
 std::vector<std::string> find_corpus_shards(const Places& places, const Location& location);
 
+/// For a folder that has .npy files beside `weights`, a checkpoint's file. A numbered series stays
+/// the folder's array, whatever model made it. Any other such file does not.
+void choose_series_beside(Opener& opener, const Inventory& inventory, const std::string& weights,
+                          Choice& choice);
+
 // A model's weights, from its index.
 Part find_tensor(const Opener& opener, const std::string& index,
                  const std::optional<std::string>& key);

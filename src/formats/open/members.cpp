@@ -117,7 +117,7 @@ bool Members::add_joined(const std::string& name,
   std::vector<std::vector<std::size_t>> positions;
   for (const auto& file : files) {
     auto own = positions_in(*file, keys);
-    if (!own) return false;
+    if (!own || (files.size() > 1 && !file->may_be_rows())) return false;
     positions.push_back(std::move(*own));
   }
   for (std::size_t f = 0; f < files.size(); ++f) {

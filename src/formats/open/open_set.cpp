@@ -57,7 +57,8 @@ ArraySet open_as_set(Opener& opener, const std::string& source) {
     const auto files = opener.open_files(opener.places().of(source), paths);
     const auto is_set = [&](const auto& file) {
       return is_one_file ? file->is_named()
-                         : file->keys().size() > 1 || !file->remarks().objections.empty();
+                         : file->keys().size() > 1 || !file->may_be_rows() ||
+                               !file->remarks().objections.empty();
     };
     if (std::ranges::any_of(files, is_set)) {
       if (is_one_file || !members.add_joined("", files, [&] { return choice.parts; })) {

@@ -65,6 +65,7 @@ class TorchFile final : public Archive {
   }
 
   [[nodiscard]] const std::vector<std::string>& keys() const override { return keys_; }
+  [[nodiscard]] bool may_be_rows() const override { return !is_named(); }
   [[nodiscard]] bool is_named() const override { return !is_bare_; }
   [[nodiscard]] const SetRemarks& remarks() const override { return remarks_; }
 

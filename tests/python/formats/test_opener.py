@@ -113,6 +113,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The source is taken for its one array")
 @pytest.mark.parametrize(("source", "files"), READ.values(), ids=READ)
 def test_every_verb_reads_the_same_array(command, source, files):
     make("d", files)

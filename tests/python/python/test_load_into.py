@@ -109,6 +109,13 @@ def test_a_tie_that_the_source_lacks_is_refused(torch):
     assert_equal_states(torch, model, make_model(torch))
 
 
+def test_an_expanded_tensor_is_refused_before_any_is_written(torch):
+    target = {"a": torch.zeros(2), "b": torch.zeros(1).expand(2)}
+    with refused("'b'", "expanded"):
+        sw.load_into(target, {"a": torch.ones(2), "b": torch.ones(2)})
+    assert not target["a"].any()
+
+
 def test_a_state_dict_of_copies_is_not_taken_for_the_model(torch):
     model = torch.nn.Linear(2, 2)
     model.register_state_dict_post_hook(lambda _, state, *__: state.update(bias=state["bias"] + 0))
@@ -139,7 +146,8 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 import shardwise as sw
 
 folder, rank, size = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-dist.init_process_group("gloo", init_method=f"file://{folder}/meet{size}", rank=rank, world_size=size)
+meet = f"file://{folder}/meet{size}"
+dist.init_process_group("gloo", init_method=meet, rank=rank, world_size=size)
 mesh = dist.init_device_mesh("cpu", (size,))
 
 def make(seed):

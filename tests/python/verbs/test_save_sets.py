@@ -37,7 +37,7 @@ def test_a_set_is_read_back_by_its_formats_library(tmp_path, target, given):
     found = read_back(tmp_path / target)
     assert_same_set(found, arrays)
     assert report.digest == sw.digest(found) == sw.digest(tmp_path / target)
-    assert not [path for path in tmp_path.rglob(".*")]
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_every_tensor_is_aligned(tmp_path):
@@ -105,6 +105,25 @@ def test_a_diffusers_model_keeps_the_name_of_its_weights(model, tmp_path):
     assert names_in(tmp_path / "out") == names_in(model)
 
 
+def test_the_name_of_a_folder_does_not_rename_the_weights(model, tmp_path):
+    sw.save(tmp_path / "out", model.rename(tmp_path / "adapter_model-merged"))
+    assert "model.safetensors" in names_in(tmp_path / "out")
+
+
+def test_a_model_of_one_tensor_keeps_its_config(model, tmp_path):
+    save_file({"w": np.ones(2)}, model / "model.safetensors")
+    sw.save(tmp_path / "out", model)
+    assert names_in(tmp_path / "out") == names_in(model)
+
+
+def test_a_private_file_beside_a_model_stays_private_and_is_listed(model, tmp_path):
+    (model / "token").touch(0o600)
+    sw.save(tmp_path / "out", WEIGHTS)
+    report = sw.save(tmp_path / "out", model, overwrite=True)
+    assert str(tmp_path / "out/token") in report.copied
+    assert (tmp_path / "out/token").stat().st_mode & 0o777 == 0o600
+
+
 def test_another_config_is_replaced_only_if_asked(model, tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "config.json").write_text('{"mine": 1}')
@@ -150,6 +169,9 @@ def test_a_set_replaces_saved_shards_and_is_never_hidden_by_other_arrays(tmp_pat
     assert names_in(tmp_path / "a") == ["model.safetensors"]
     save_npy(tmp_path / "b/emb_0.npy", np.ones(4))
     with refused("emb_0.npy", "another folder", kind=FileExistsError):
+        sw.save(tmp_path / "b", WEIGHTS, overwrite=True)
+    (tmp_path / "b/emb_0.npy").rename(tmp_path / "b/__0_0.distcp")
+    with refused("distcp", "another folder", kind=FileExistsError):
         sw.save(tmp_path / "b", WEIGHTS, overwrite=True)
     (tmp_path / "a/pytorch_model.bin").write_bytes(b"old")
     with pytest.warns(UserWarning, match="pytorch_model.bin"):
@@ -197,6 +219,7 @@ def test_a_name_with_an_extension_is_one_file(tmp_path, command):
         ("w.npy", np.ones(2, ml_dtypes.bfloat16), {}, ["bfloat16", "safetensors"]),
         ("w.npz", {"a": np.ones(2, ml_dtypes.bfloat16)}, {}, ["'a'", "bfloat16"]),
         ("w.npz", {"a\0b": np.ones(2)}, {}, ["name"]),
+        ("w.npz", {"__MACOSX/a": np.ones(2)}, {}, ["name"]),
         ("w.safetensors", {"a": np.array(["text"])}, {}, ["'a'", ".npz"]),
         ("w.safetensors", {"__metadata__": np.ones(1)}, {}, ["__metadata__"]),
         ("w.safetensors", WEIGHTS, {"shard_bytes": 9}, ["one file"]),

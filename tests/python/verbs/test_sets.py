@@ -12,6 +12,7 @@ import xxhash
 from safetensors.numpy import save_file
 
 import shardwise as sw
+import torch_files
 from device_helpers import isolated, on_fake_gpus
 from helpers import assert_same, flip_bit, random_array, refused, save_npy, status_bytes
 
@@ -363,7 +364,7 @@ def test_the_commands_take_a_set(file, tmp_path, command):
 @pytest.mark.parametrize(
     ("flags", "fragment"),
     [
-        (["--rows", "0:1"], "Name one"),
+        (["--rows", "0:1"], "name one"),
         (["--out", "w.safetensors", "--overwrite"], "part of the source"),
         (["--out", "x.npy"], ".npz"),
         (["--rename", "a"], "REGEX=TEXT"),
@@ -373,3 +374,74 @@ def test_read_refuses_what_does_not_suit_a_set(file, command, flags, fragment):
     before = file.read_bytes()
     assert fragment in command("read", file.name, *flags, cwd=file.parent, status=2).stderr
     assert (list(file.parent.iterdir()), file.read_bytes()) == ([file], before)
+
+
+@pytest.mark.parametrize("given", [dict.items, lambda arrays: list(arrays.items()), sw.open_set])
+def test_no_form_of_source_is_written_over_while_it_is_read(given):
+    a, b = np.zeros(3), np.ones(3)
+    sw.load_into({"a": a, "b": b}, given({"a": b, "b": a}))
+    assert (a.tolist(), b.tolist()) == ([1, 1, 1], [0, 0, 0])
+
+
+def test_a_targets_list_is_filled_item_by_item():
+    target = {"w": np.zeros(2), "ema": [np.zeros(2), np.zeros(2)]}
+    with refused("ema.0", "ema.1"):
+        sw.load_into(target, {"w": np.ones(2)})
+    sw.load_into(target, {"w": np.ones(2), "ema.0": np.ones(2), "ema.1": np.ones(2)})
+    assert np.all(target["ema"])
+
+
+def test_tied_values_may_hold_nan():
+    tied, values = np.zeros(2), np.array([np.nan, 1])
+    sw.load_into({"a": tied, "b": tied}, {"a": values, "b": values.copy()})
+    assert_same(tied, values)
+
+
+def test_every_verb_takes_a_pair_before_its_buffer_is_reused():
+    def pairs():
+        buffer = np.zeros(2)
+        for name in "ab":
+            buffer += 1
+            yield name, buffer
+
+    expected = {"a": np.full(2, 1.0), "b": np.full(2, 2.0)}
+    assert sw.digest(pairs()) == sw.digest(pairs(), ignore="c") == sw.digest(expected)
+    assert_same_set(sw.load_set(pairs()), expected)
+    assert_same_set(sw.open_set(pairs()), expected)
+    assert sw.compare(pairs(), expected)
+    assert sw.digest(np.ones((2, 2)).flat) == sw.digest(np.ones(4))
+
+
+def test_the_parts_of_a_checkpoint_are_never_joined_by_rows(tmp_path):
+    arrays = {"a": np.zeros((2, 2), np.float32), "b": np.ones((2, 2), np.float32)}
+    files = [shard.name for shard in sw.save(tmp_path / "m", arrays, num_shards=2).shards]
+    for source in tmp_path / "m/*.safetensors", files:
+        assert_same_set(sw.load_set(source), arrays)
+        assert sw.digest(source) == sw.digest(arrays)
+    for rank in range(2):
+        torch_files.save(arrays, tmp_path / f"consolidated.{rank}.pth")
+    with refused("more than one", "'a'"):
+        sw.load_set(tmp_path / "consolidated.*.pth")
+    assert sw.load(tmp_path / "consolidated.*.pth:a").shape == (4, 2)
+
+
+@pytest.mark.parametrize("weights", ["model.safetensors", "pytorch_model.bin"])
+def test_an_array_beside_a_model_does_not_silently_stand_for_it(tmp_path, command, weights):
+    arrays = {"a": np.zeros(2, np.float32), "b": np.ones(2, np.float32)}
+    (save_file if "safe" in weights else torch_files.save)(arrays, tmp_path / weights)
+    save_npy(tmp_path / "mean.npy", np.ones(3))
+    report = command.json("digest", tmp_path)
+    assert report["digest"] == sw.digest(tmp_path) == sw.digest(arrays)
+    assert [one["name"] for one in report["left_out"]] == [str(tmp_path / "mean.npy")]
+    with refused("ambiguous", "mean.npy"):
+        sw.load(tmp_path)
+    (tmp_path / "mean.npy").rename(tmp_path / "emb_0.npy")
+    save_npy(tmp_path / "emb_1.npy", np.ones(3))
+    with pytest.warns(UserWarning, match=weights):
+        assert sw.digest(tmp_path) == sw.digest(np.ones(6))
+
+
+def test_the_values_beside_a_files_one_tensor_are_named(tmp_path, command):
+    torch_files.save({"w": np.ones(2, np.float32), "step": 3}, tmp_path / "a.pt")
+    report = command.json("reshard", tmp_path / "a.pt", tmp_path / "out")
+    assert [one["name"] for one in report["left_out"]] == [f"{tmp_path}/a.pt:step"]
