@@ -50,10 +50,6 @@ class Provider(abc.ABC):
     @abc.abstractmethod
     def _native_array(self) -> _native.Array: ...
 
-    def _relaxed(self, options: _native.OpenOptions, threads: int) -> "Provider":
-        """The same without its checks, or with casts that may overflow, as `options` say."""
-        return self
-
     def _as_array(self) -> "Array":
         return Array._make(_native.OpenedArray(self._native_array()), self, self._threads)
 
@@ -188,13 +184,7 @@ class Array(Shaped):
 
     def _under(self, options: _native.OpenOptions, threads: int) -> "Array":
         """With the options of `open` or `load`."""
-        provider, base = self._provider, None
-        relaxes_casts = options.allow_overflow and options.dtype is None
-        if provider is not None and (relaxes_casts or not options.verify):
-            only = open_options(verify=options.verify, allow_overflow=relaxes_casts)
-            provider = provider._relaxed(only, threads)
-            base = None if provider is self._provider else provider._native_array()
-        return Array._make(self._opened.with_options(options, threads, base), provider, threads)
+        return Array._make(self._opened.with_options(options), self._provider, threads)
 
     def _name(self) -> str:
         return describe(self._opened.sources()) if self._provider is None else repr(self._provider)
@@ -284,5 +274,5 @@ class Array(Shaped):
             self._opened = _native.OpenedArray(self._provider._native_array())
         for cast in types[2:]:
             later = _native.OpenOptions(cast, None, False, True, False)
-            self._opened = self._opened.with_options(later, self._threads, None)
+            self._opened = self._opened.with_options(later)
         self._opened.require_spec(_native.DType.parse(dtype), shape)

@@ -22,11 +22,6 @@ class _Member(Provider):
     def _native_array(self) -> _native.Array:
         return self._array
 
-    def _relaxed(self, options: _native.OpenOptions, threads: int) -> "_Member":
-        changes = {} if options.verify else {"verify": False}
-        changes |= {"allow_overflow": True} if options.allow_overflow else {}
-        return _Member(self._reopen(**changes), self._name)
-
     def __repr__(self) -> str:
         return f"{self._label}[{self._name!r}]"
 

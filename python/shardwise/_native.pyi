@@ -35,6 +35,14 @@ class Array:
     def wants_order(self) -> bool:
         """Whether going back is slow, as in a compressed member."""
 
+    @property
+    def needs_caller(self) -> bool:
+        """Whether only the thread that the user called from may read it."""
+
+    @property
+    def batch_rows(self) -> int:
+        """Reads of fewer rows are slow."""
+
     def index(self, key: _Key, /) -> tuple[Array, list[int]]:
         """The elements, with every axis kept, and the shape that NumPy gives them."""
 
@@ -86,9 +94,9 @@ class OpenedArray:
     def __init__(self, base: Array, /) -> None: ...
     def array(self) -> Array: ...
     def sources(self) -> list[bytes]: ...
-    def with_options(
-        self, options: OpenOptions, threads: int, base: Array | None, /
-    ) -> OpenedArray: ...
+    @property
+    def is_its_base(self) -> bool: ...
+    def with_options(self, options: OpenOptions, /) -> OpenedArray: ...
     def pack(self) -> bytes: ...
     @staticmethod
     def unpack(packed: bytes, base: Array | None, threads: int, /) -> OpenedArray: ...
@@ -100,9 +108,10 @@ def foreign(
     name: bytes,
     dtype: DType,
     shape: Sequence[int],
-    read: Callable[[tuple[slice, ...]], NDArray[np.uint8]],
+    read: Callable[[tuple[slice, ...], bool], NDArray[np.uint8]],
     chunk_rows: int,
     groups: Sequence[int],
+    needs_caller: bool,
     /,
 ) -> Array: ...
 def files_of(source: bytes, allow_gaps: bool, /) -> list[bytes]: ...

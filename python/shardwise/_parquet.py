@@ -2,6 +2,7 @@
 
 import bisect
 import copy
+import glob
 import itertools
 import math
 import os
@@ -17,7 +18,9 @@ from ._array import Provider, describe
 from ._errors import Error, FileError, InvalidError, MissingPackageError, NotFoundError
 from ._foreign import Box, foreign_array, unreadable
 
-_SOURCE = re.compile(rb"(.*?\.parquet)(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_SOURCE = re.compile(rb"(.*?\.parquet/?)(?::(.*))?", re.IGNORECASE | re.DOTALL)
+# What comes before the key in a glob of archives or folders.
+_HAS_KEYS = re.compile(rb".*(/|\.(npy|npz|safetensors|json|pt|pth|ckpt|bin))", re.IGNORECASE)
 
 # Row groups that a read has left unfinished, the oldest first. There is no lock, which a fork could
 # leave held: each step is one operation on the dict, and a race costs a second decoding at worst.
@@ -27,11 +30,33 @@ _UNFINISHED_BYTES = 256 << 20
 _UNFINISHED_GROUPS = 2 * len(os.sched_getaffinity(0))
 
 
+def _ends_in_key(path: bytes) -> bool:
+    """As "k.npz:t.parquet" does."""
+    if os.path.exists(path):
+        return False
+    for colon in re.finditer(rb":", path):
+        head, rest = path[: colon.start()], path[colon.end() :]
+        is_folder = os.path.isdir(head) and b"/" not in rest
+        if is_folder or os.path.isfile(head) or _HAS_KEYS.fullmatch(head):
+            return True
+    return False
+
+
+def _is_table(folder: bytes) -> bool:
+    """Spark writes a table as a folder of Parquet files and a few markers."""
+    names = glob.glob(b"[!_]*", root_dir=folder)
+    return bool(names) and all(name.lower().endswith(b".parquet") for name in names)
+
+
 def _split(source: bytes) -> tuple[bytes, str | None] | None:
-    match = _SOURCE.fullmatch(source)
-    if match is None or os.path.isdir(match[1]):
+    if (match := _SOURCE.fullmatch(source)) is None:
         return None
-    return match[1], None if match[2] is None else os.fsdecode(match[2])
+    path, column = match.groups()
+    if os.path.isdir(path):
+        is_ours = _is_table(path)
+    else:
+        is_ours = not path.endswith(b"/") and not _ends_in_key(path)
+    return (path, None if column is None else os.fsdecode(column)) if is_ours else None
 
 
 def is_parquet(source: bytes) -> bool:
@@ -76,8 +101,8 @@ def _set_aside(key: tuple[object, ...], rows: NDArray[Any]) -> None:
 class _Column:
     """One version of one file's column. It holds no descriptor."""
 
-    def __init__(self, path: str, name: str | None) -> None:
-        self.path, self.stamp = path, _stamp(path)
+    def __init__(self, path: str, name: str | None, verify: bool) -> None:
+        self.path, self.stamp, self.verify = path, _stamp(path), verify
         pyarrow = _pyarrow()
         try:
             with pyarrow.parquet.ParquetFile(path) as file:
@@ -122,7 +147,7 @@ class _Column:
     def _open(self) -> Any:
         self._require_unchanged()
         return _pyarrow().parquet.ParquetFile(
-            self.path, metadata=self.metadata, page_checksum_verification=True
+            self.path, metadata=self.metadata, page_checksum_verification=self.verify
         )
 
     def _require_unchanged(self) -> None:
@@ -196,7 +221,7 @@ class _Column:
         while wanted:
             group = bisect.bisect_right(self.starts, wanted.start) - 1
             first, end = self.starts[group : group + 2]
-            key = (self.path, self.stamp, self.name, row_shape, group)
+            key = (self.path, self.stamp, self.name, self.verify, row_shape, group)
             rows = _unfinished.get(key)
             if rows is None:
                 rows = self._decode(group, row_shape)
@@ -210,9 +235,15 @@ class _Column:
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
     def array(self, row_shape: tuple[int, ...]) -> _native.Array:
-        shape = (self.starts[-1], *row_shape)
+        unchecked = copy.copy(self)
+        unchecked.verify = False
         return foreign_array(
-            str(self), self.dtype, shape, lambda box: self.read(box, row_shape), groups=self.starts
+            str(self),
+            self.dtype,
+            (self.starts[-1], *row_shape),
+            lambda box: self.read(box, row_shape),
+            groups=self.starts,
+            read_unchecked=lambda box: unchecked.read(box, row_shape),
         )
 
 
@@ -243,8 +274,17 @@ class Parquet(Provider):
                     f"{describe([source])} is remote, and Parquet is read only from local files."
                     "\nDownload it first."
                 )
+            if os.path.isdir(split[0]):
+                files = os.path.join(glob.escape(os.fsdecode(split[0])), "*.parquet")
+                files += "" if split[1] is None else f":{split[1]}"
+                raise InvalidError(
+                    f"{describe([source])} is a folder of Parquet files.\n"
+                    f"Name them, as in {files!r}."
+                )
             paths = _native.files_of(_arguments.absolute(split[0]), options.allow_gaps)
-            self._columns += [_Column(os.fsdecode(path), split[1]) for path in paths]
+            self._columns += [
+                _Column(os.fsdecode(path), split[1], options.verify) for path in paths
+            ]
         if self._axis or self._stack:
             self._shapes = [column.row_shape() for column in self._columns]
         else:
@@ -272,14 +312,9 @@ class Parquet(Provider):
         axis = _arguments.axis(self._axis, len(parts[0].shape) + self._stack)
         return (_native.stack if self._stack else _native.concatenate)(parts, axis)
 
-    def _relaxed(self, options: _native.OpenOptions, threads: int) -> "Parquet":
-        relaxed = copy.copy(self)
-        relaxed._allow_overflow |= options.allow_overflow
-        return relaxed
-
     def __repr__(self) -> str:
         return self._label
 
     def __dask_tokenize__(self) -> str:
-        files = [(str(column), column.stamp) for column in self._columns]
+        files = [(str(column), column.stamp, column.verify) for column in self._columns]
         return _dask.token(files, self._axis, self._stack, self._dtype, self._allow_overflow)

@@ -19,6 +19,7 @@ Rows: TypeAlias = slice | Sequence[int] | NDArray[np.integer[Any]] | NDArray[np.
 
 # An index that picks from within rows reads them in blocks of this size, and keeps what it names.
 _BLOCK_BYTES = 16 << 20
+_MOST_PASSES = 8
 # It reads its positions on an axis as a few runs, which are at least this far apart.
 _MOST_RUNS = 16
 _SMALLEST_GAP_BYTES = 8 << 10
@@ -85,7 +86,11 @@ Key: TypeAlias = tuple[Any, ...]
 
 def rows_per_block(array: _native.Array, block_bytes: int) -> int:
     row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
-    return max(1, block_bytes // max(1, row_bytes))
+    rows = max(1, block_bytes // max(1, row_bytes))
+    if rows < (length := array.shape[0] if array.shape else 0) and array.wants_order:
+        # Each block may cost a pass over a stream, so there are as few as in a verb's own loop.
+        return max(rows, min(array.batch_rows, math.ceil(length / _MOST_PASSES)))
+    return rows
 
 
 def rows_named(item: NDArray[Any], length: int) -> NDArray[np.uint64]:

@@ -218,15 +218,19 @@ def _batches(arrays: _native.ArraySet, count: int) -> Iterator[_native.ArraySet]
 def _reading_ahead(arrays: _native.ArraySet, loader: _Loader, threads: int) -> Iterator[Any]:
     batches = _batches(arrays, len(arrays.names()))
 
-    def load_next() -> list[tuple[str, Any]]:
-        batch = next(batches, None)
-        if batch is None:
-            return []
+    def load(batch: _native.ArraySet) -> list[tuple[str, Any]]:
         return list(zip(batch.names(), loader.load(batch, threads), strict=True))[::-1]
+
+    def load_next() -> list[tuple[str, Any]] | _native.ArraySet | None:
+        batch = next(batches, None)
+        if batch is None or any(batch.at(i).needs_caller for i in range(len(batch.names()))):
+            return batch
+        return load(batch)
 
     with ThreadPoolExecutor(1, "shardwise-iter-set") as reader:
         coming = reader.submit(load_next)
-        while ready := coming.result():
+        while (found := coming.result()) is not None:
+            ready = found if isinstance(found, list) else load(found)
             coming = reader.submit(load_next)
             while ready:
                 yield ready.pop()

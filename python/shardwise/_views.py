@@ -11,6 +11,9 @@ from . import _arguments, _dask, _memory, _native, _rows, _save, _verbs
 from ._array import Array, Provider, open_options
 from ._errors import BadIndexError, InvalidError, WrongTypeError
 
+# Flattening copies a join's list of parts, so a longer one stays whole.
+_MOST_FLATTENED = 1024
+
 
 def _indexed(parts: list[_native.Array], key: _rows.Key) -> _native.Array:
     (array,) = parts
@@ -41,10 +44,6 @@ class _Step(Provider):
 
     def _native_array(self) -> _native.Array:
         return _STEPS[self._operation]([part._handle for part in self._parts], self._argument)
-
-    def _relaxed(self, options: _native.OpenOptions, threads: int) -> "_Step":
-        parts = [part._under(options, threads) for part in self._parts]
-        return _Step(self._operation, parts, self._argument)
 
     def __repr__(self) -> str:
         first, others = self._parts[0]._name().removeprefix("a view of "), len(self._parts) - 1
@@ -146,7 +145,23 @@ def _parts_of(arrays: object) -> list[Array]:
     ]
     if not parts:
         raise InvalidError("arrays is empty. It must have at least one array.")
+    wanted = parts[0]._handle.dtype.name
+    for position, part in enumerate(parts):
+        if (own := part._handle.dtype.name) != wanted:
+            raise InvalidError(
+                f"arrays[{position}] has dtype {own}, but arrays[0] has {wanted}.\nCast it first: "
+                "an Array with .view.astype, a source with shardwise.open(source, dtype=...)."
+            )
     return parts
+
+
+def _pieces_of(part: Array, axis: int) -> Sequence[Array]:
+    """A join that is extended in a loop must not nest, or it would be too deep to pickle."""
+    step = part._provider
+    if not isinstance(step, _Step) or step._operation != "concatenate" or step._argument != axis:
+        return [part]
+    is_flattened = part._opened.is_its_base and len(step._parts) < _MOST_FLATTENED
+    return step._parts if is_flattened else [part]
 
 
 def concatenate(arrays: Iterable[_verbs.Data], axis: int = 0) -> Array:
@@ -155,7 +170,10 @@ def concatenate(arrays: Iterable[_verbs.Data], axis: int = 0) -> Array:
     They must have one type. What is in memory is not copied, so a change to it shows in the result.
     """
     parts = _parts_of(arrays)
-    return _Step("concatenate", parts, _arguments.axis(axis, parts[0].ndim))._as_array()
+    axis = _arguments.axis(axis, parts[0].ndim)
+    step = _Step("concatenate", [piece for part in parts for piece in _pieces_of(part, axis)], axis)
+    step._threads = max(part._threads for part in parts)
+    return step._as_array()
 
 
 def stack(arrays: Iterable[_verbs.Data], axis: int = 0) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _arguments, _backends, _dtypes, _native
+from . import _arguments, _backends, _dtypes, _native, _parquet
 from ._array import open_options, with_layout
 from ._device_array import DeviceArray
 from ._errors import Error, InvalidError, MissingPackageError, WrongTypeError
@@ -78,6 +78,11 @@ def load(
                 f"source must be a path or a list of paths, not {_arguments.type_name(source)}."
             )
         sources = _arguments.paths(source)
+        if any(map(_parquet.is_parquet, sources)):
+            raise InvalidError(
+                "shardwise.mpi.load does not read Parquet.\nLoad a copy made by shardwise.save, or "
+                "each rank's own part with shardwise.load(source, rows=...)."
+            )
         options = open_options(dtype, stored_as, allow_gaps, verify, allow_overflow)
         options = with_layout(options, axis, stack, raw, row_shape, offset)
         workers = _arguments.thread_count(threads)

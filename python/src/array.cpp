@@ -32,12 +32,7 @@ OpenedArray open_sources(const std::vector<nb::bytes>& sources, OpenOptions opti
   return {std::move(names), options};
 }
 
-OpenedArray with_options(const OpenedArray& self, OpenOptions options, unsigned threads,
-                         const std::optional<Array>& base) {
-  const Work work(threads);
-  options.execution = work.execution();
-  return self.with(options, base);
-}
+Access access_of(const Array& array) { return array.impl().access(array.impl().all()); }
 
 /// The files that a name, a glob or a range means, in order, for a format that Python reads.
 nb::list files_of(const nb::bytes& source, bool allow_gaps) {
@@ -238,9 +233,10 @@ void bind_array(nb::module_& module) {
       .def("transpose", transpose)
       .def("reshape", reshape)
       .def_prop_ro("wants_order",
-                   [](const Array& array) {
-                     return array.impl().access(array.impl().all()).latency.wants_order;
-                   })
+                   [](const Array& array) { return access_of(array).latency.wants_order; })
+      .def_prop_ro("needs_caller",
+                   [](const Array& array) { return access_of(array).latency.needs_caller; })
+      .def_prop_ro("batch_rows", [](const Array& array) { return access_of(array).batch_rows; })
       .def("index", index_array)
       .def("take", [](const Array& array, const RowNumbers& rows) {
         return take(array, {rows.data(), rows.data() + rows.size()});
@@ -269,7 +265,8 @@ void bind_array(nb::module_& module) {
              for (const std::string& source : self.sources()) list.append(to_bytes(source));
              return list;
            })
-      .def("with_options", with_options)
+      .def_prop_ro("is_its_base", &OpenedArray::is_its_base)
+      .def("with_options", &OpenedArray::with)
       .def("pack", [](const OpenedArray& self) { return to_bytes(self.pack()); })
       .def_static("unpack", unpack_opened)
       .def("require_spec", [](const OpenedArray& self, const DType& dtype, const Shape& shape) {

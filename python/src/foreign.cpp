@@ -1,5 +1,6 @@
 // An array whose elements another Python library holds: a Parquet column, an h5py dataset or a
-// Zarr array. Its reads call a Python function, on whichever thread the verb uses.
+// Zarr array. Its reads call a Python function, on whichever thread the verb uses, unless the
+// library has a lock that the verb's caller may hold.
 
 #include <algorithm>
 #include <cstdint>
@@ -25,19 +26,22 @@ constexpr Latency foreign_latency{
 
 struct ForeignReader {
   std::string name;
-  /// Takes a tuple with a slice for each axis, and gives the bytes of those elements in C order.
+  /// Takes a tuple with a slice for each axis, and whether to test checksums. Gives the bytes of
+  /// those elements in C order.
   std::shared_ptr<const nb::object> read;
   /// How many rows are decoded together.
   std::uint64_t chunk_rows;
   /// The first rows of the groups that one worker should go through, and then the number of rows.
   std::vector<std::uint64_t> groups;
+  bool needs_caller;
 };
 
 class Foreign final : public Array::Impl {
  public:
   /// `axes` are the positions that it has of the reader's array.
-  Foreign(ArraySpec spec, std::shared_ptr<const ForeignReader> reader, std::vector<Positions> axes)
-      : Impl(std::move(spec)), reader_(std::move(reader)), axes_(std::move(axes)) {
+  Foreign(ArraySpec spec, std::shared_ptr<const ForeignReader> reader, std::vector<Positions> axes,
+          bool verify)
+      : Impl(std::move(spec)), reader_(std::move(reader)), axes_(std::move(axes)), verify_(verify) {
     auto stride = static_cast<std::int64_t>(itemsize());
     for (std::size_t i = axes_.size(); i-- > 0; stride *= static_cast<std::int64_t>(axes_[i].count))
       whole_.axes.insert(whole_.axes.begin(), {axes_[i].count, stride});
@@ -58,6 +62,7 @@ class Foreign final : public Array::Impl {
 
   [[nodiscard]] Access access(ElementRange range) const override {
     Access access{.files = 1, .latency = foreign_latency};
+    access.latency.needs_caller = reader_->needs_caller;
     if (axes_.empty()) return access;
     const Positions rows = axes_.front();
     const auto step = static_cast<std::uint64_t>(rows.step);
@@ -80,7 +85,12 @@ class Foreign final : public Array::Impl {
       own.push_back(axes_[i].of(axes[i]));
       narrow.shape[i] = axes[i].count;
     }
-    return make_array<Foreign>(std::move(narrow), reader_, std::move(own));
+    return make_array<Foreign>(std::move(narrow), reader_, std::move(own), verify_);
+  }
+
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    if (!leniency.drops_checks) return std::nullopt;
+    return make_array<Foreign>(spec(), reader_, axes_, false);
   }
 
  private:
@@ -99,7 +109,7 @@ class Foreign final : public Array::Impl {
       size *= count;
     }
     using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-    const auto bytes = nb::cast<Bytes>((*reader_->read)(nb::tuple(key)));
+    const auto bytes = nb::cast<Bytes>((*reader_->read)(nb::tuple(key), verify_));
     if (bytes.size() != size)
       fail_on(name(), "gave {} bytes where {} were asked for.", bytes.size(), size);
     std::memcpy(part.out, bytes.data(), size);
@@ -107,16 +117,17 @@ class Foreign final : public Array::Impl {
 
   std::shared_ptr<const ForeignReader> reader_;
   std::vector<Positions> axes_;
+  bool verify_;
   Box whole_;
 };
 
 Array make_foreign(const nb::bytes& name, const DType& dtype, const Shape& shape, nb::object read,
-                   std::uint64_t chunk_rows, std::vector<std::uint64_t> groups) {
+                   std::uint64_t chunk_rows, std::vector<std::uint64_t> groups, bool needs_caller) {
   std::vector<Positions> axes;
   for (const std::uint64_t length : shape) axes.push_back({0, length});
-  auto reader = std::make_shared<const ForeignReader>(
-      ForeignReader{from_bytes(name), shared(std::move(read)), chunk_rows, std::move(groups)});
-  return make_array<Foreign>(ArraySpec{dtype, shape}, std::move(reader), std::move(axes));
+  auto reader = std::make_shared<const ForeignReader>(ForeignReader{
+      from_bytes(name), shared(std::move(read)), chunk_rows, std::move(groups), needs_caller});
+  return make_array<Foreign>(ArraySpec{dtype, shape}, std::move(reader), std::move(axes), true);
 }
 
 }  // namespace

@@ -60,6 +60,12 @@ struct Extent {
   std::uint64_t size = 0;
 };
 
+/// What an open array is no longer to refuse.
+struct Leniency {
+  bool drops_checks = false;
+  bool allows_overflow = false;
+};
+
 class Check;
 
 /// Stored elements, and the check that tests them as they are read.
@@ -96,6 +102,10 @@ class Array::Impl {
   [[nodiscard]] virtual std::optional<Array> narrowed(std::span<const Positions> /*axes*/) const {
     return std::nullopt;
   }
+  /// The same elements of the same files, read more leniently. Empty if that changes nothing.
+  [[nodiscard]] virtual std::optional<Array> relaxed(Leniency /*leniency*/) const {
+    return std::nullopt;
+  }
   /// Appends the checked elements that a read of `range` is sure to cover.
   virtual void find_checks(ElementRange /*range*/, std::vector<CheckedRange>& /*found*/) const {}
   /// Appends where `range` is stored, or throws the reason why it cannot be mapped.
@@ -114,6 +124,11 @@ Array make_array(Args&&... args) {
   return Array(std::make_shared<const Implementation>(std::forward<Args>(args)...));
 }
 
+inline Array relax(const Array& array, Leniency leniency) {
+  if (!leniency.drops_checks && !leniency.allows_overflow) return array;
+  return array.impl().relaxed(leniency).value_or(array);
+}
+
 /// Throws "OBJECT cannot be mapped: REASON", with the way out.
 [[noreturn]] void fail_to_map(const std::string& object, std::string_view reason);
 
@@ -124,6 +139,7 @@ class Derived : public Array::Impl {
 
   [[nodiscard]] std::string name() const final { return base().name(); }
   [[nodiscard]] std::vector<ShardInfo> shards() const final { return base().shards(); }
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override = 0;
   /// A view that moves elements must override this.
   void find_checks(ElementRange range, std::vector<CheckedRange>& found) const override {
     base().find_checks(range, found);

@@ -100,6 +100,11 @@ class Cast final : public Derived {
                             rows_.of(axes.front()));
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    return make_array<Cast>(relax(base_array(), leniency), spec().dtype,
+                            leniency.allows_overflow ? Overflow::allow : overflow_, rows_);
+  }
+
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {
     fail_to_map(name(), fmt::format("it holds {}, and a cast to {} needs a copy", from().name(),
                                     spec().dtype.name()));

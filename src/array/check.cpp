@@ -52,6 +52,11 @@ class Checked final : public Derived {
 
   [[nodiscard]] Access access(ElementRange range) const override { return base().access(range); }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    if (!leniency.drops_checks) return std::nullopt;  // No cast lies beneath a check.
+    return relax(base_array(), leniency);
+  }
+
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     base().locate(range, extents);
   }

@@ -122,6 +122,12 @@ class Joined : public Array::Impl {
   }
 
  protected:
+  [[nodiscard]] std::vector<Array> relaxed_parts(Leniency leniency) const {
+    std::vector<Array> parts = parts_;
+    for (Array& part : parts) part = relax(part, leniency);
+    return parts;
+  }
+
   /// The last part that starts at or before this position in a line.
   [[nodiscard]] std::size_t part_at(std::uint64_t position) const {
     return static_cast<std::size_t>(std::ranges::upper_bound(starts_, position) - starts_.begin()) -
@@ -172,6 +178,10 @@ class Concatenation final : public Joined {
     // Even of streams that are held whole in memory, only one is at a time.
     if (all.sequential.size() > 1) all.latency.wants_order = true;
     return all;
+  }
+
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    return make_array<Concatenation>(relaxed_parts(leniency));
   }
 
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
@@ -262,6 +272,10 @@ class Slabs final : public Joined {
     const std::uint64_t rows = touched * all.latency.read_bytes / (row_elements() * itemsize());
     all.batch_rows = std::max(all.batch_rows, std::min(rows, spec().rows()));
     return all;
+  }
+
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    return make_array<Slabs>(relaxed_parts(leniency), axis_);
   }
 
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {

@@ -60,10 +60,8 @@ std::shared_ptr<const Source> unpack_source(Unpacker& in) {
       auto compressed = unpack_source(in);
       return inflate(read_ahead(std::move(compressed)), in.get<std::uint64_t>());
     }
-    case SourceTag::crc_checked: {
-      auto source = unpack_source(in);
-      return std::make_shared<CrcChecked>(std::move(source), in.get<std::uint32_t>());
-    }
+    case SourceTag::crc_checked:
+      return CrcChecked::unpack(unpack_source(in), in);
     case SourceTag::held_whole:
       return held_whole(unpack_source(in));
     case SourceTag::remote:

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <utility>
 
 #include "array/array_impl.hpp"
 #include "array/packed.hpp"
 #include "base/arithmetic.hpp"
-#include "base/os/fork_safe_mutex.hpp"
 #include "base/os/memory.hpp"
 
 namespace shardwise {
@@ -17,6 +16,7 @@ namespace {
 
 constexpr std::uint64_t most_passes = 8;
 constexpr std::uint64_t smallest_stretch_bytes = 32 * MiB;
+constexpr std::uint64_t reach_growth = 4;
 
 class FewPasses final : public Derived {
  public:
@@ -27,20 +27,23 @@ class FewPasses final : public Derived {
         length_(std::max(divide_up(all().end, most_passes),
                          divide_up(smallest_stretch_bytes, itemsize()))) {}
 
+  using Derived::base_array;
+
   void read(std::span<const Piece> pieces, const Task& task) const override {
+    if (task.stretches() == nullptr) return base().read(pieces, task);
     for (auto [range, out] : pieces) {
       while (!range.empty()) {
-        const auto stretch = stretch_for(range, task);
-        if (!stretch) {
-          base().read_one(range, out, task);
+        Stretch* stretch = stretch_for(range, task);
+        if (stretch == nullptr) {
+          read_base(range, out, task);
           break;
         }
         const ElementRange part = intersect(range, stretch->range);
         std::memcpy(out, stretch->bytes.get() + (part.begin - stretch->range.begin) * itemsize(),
                     part.size() * itemsize());
-        if (part.end == stretch->range.end) hold(nullptr);
+        if (part.end == stretch->range.end) stretch->bytes.reset();
         out += part.size() * itemsize();
-        range.begin = part.end;
+        range.begin = stretch->next = part.end;
       }
     }
   }
@@ -57,6 +60,10 @@ class FewPasses final : public Derived {
     return base().narrowed(axes);
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    return make_array<FewPasses>(relax(base_array(), leniency), end_);
+  }
+
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     base().locate(range, extents);
   }
@@ -66,49 +73,73 @@ class FewPasses final : public Derived {
   }
 
  private:
-  struct Stretch {
-    ElementRange range;
-    std::shared_ptr<std::byte> bytes;
-  };
+  using Stretch = Stretches::Stretch;
+
+  /// Such a view beneath this one reads ahead only within this read.
+  void read_base(ElementRange range, std::byte* out, const Task& task) const {
+    Stretches beneath;
+    beneath.expect(range.size());
+    base().read_one(range, out, task.with(beneath));
+  }
 
   /// One that has the first of `wanted`. Null if they are better read by themselves.
-  [[nodiscard]] std::shared_ptr<const Stretch> stretch_for(ElementRange wanted,
-                                                           const Task& task) const {
-    {
-      const std::lock_guard lock(os::fork_safe_mutex<FewPasses>());
-      if (held_ && held_->range.begin <= wanted.begin && wanted.begin < held_->range.end)
-        return held_;
+  [[nodiscard]] Stretch* stretch_for(ElementRange wanted, const Task& task) const {
+    Stretches& stretches = *task.stretches();
+    Stretch* stretch = stretches.find(*this);
+    std::uint64_t length = stretches.expected();
+    if (stretch != nullptr) {
+      if (stretch->bytes && stretch->range.begin <= wanted.begin &&
+          wanted.begin < stretch->range.end)
+        return stretch;
+      stretch->bytes.reset();
+      if (wanted.begin != stretch->next)
+        stretch->reach =
+            std::min(length_, reach_growth * std::max(stretch->reach, stretch->range.size()));
+      stretch->next = wanted.end;
+      length = std::max(length, stretch->reach);
     }
-    const ElementRange range{wanted.begin, std::min(end_, wanted.begin + length_)};
+    const ElementRange range{wanted.begin,
+                             std::min(end_, wanted.begin + std::min(length, length_))};
     if (range.end <= wanted.end) return nullptr;
-    hold(nullptr);
-    auto stretch = std::make_shared<const Stretch>(
-        Stretch{range, os::allocate(range.size() * itemsize(), name())});
+    if (stretch == nullptr) stretch = &stretches.add(*this);
+    auto bytes = os::allocate(range.size() * itemsize(), name());
     try {
-      base().read_one(range, stretch->bytes.get(), task);
+      read_base(range, bytes.get(), task);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::invalid || !base().access(range).computed) throw;
       return nullptr;  // The element that failed may not be wanted.
     }
-    hold(stretch);
+    stretch->range = range;
+    stretch->bytes = std::move(bytes);
     return stretch;
-  }
-
-  void hold(std::shared_ptr<const Stretch> stretch) const {
-    const std::lock_guard lock(os::fork_safe_mutex<FewPasses>());
-    held_.swap(stretch);
   }
 
   std::uint64_t end_;
   std::uint64_t length_;
-  mutable std::shared_ptr<const Stretch> held_;
 };
 
 }  // namespace
 
+Stretches::Stretch* Stretches::find(const Array::Impl& view) {
+  if (held_[1].view == &view) std::swap(held_[0], held_[1]);
+  return held_[0].view == &view ? held_.data() : nullptr;
+}
+
+Stretches::Stretch& Stretches::add(const Array::Impl& view) {
+  if (held_[0].bytes || !held_[1].bytes) held_[1] = std::move(held_[0]);
+  held_[0] = {};
+  held_[0].view = &view;
+  return held_[0];
+}
+
 Array in_few_passes(const Array& array) {
   if (array.spec().bytes() == 0) return array;
   return make_array<FewPasses>(array, array.impl().all().end);
+}
+
+const Array& without_read_ahead(const Array& array) {
+  const auto* wrapper = dynamic_cast<const FewPasses*>(&array.impl());
+  return wrapper != nullptr ? wrapper->base_array() : array;
 }
 
 Array unpack_read_ahead(Unpacker& in) {

@@ -68,6 +68,12 @@ class StoredArray final : public Array::Impl {
     return access;
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    auto plain = leniency.drops_checks ? source_->unchecked() : nullptr;
+    if (!plain) return std::nullopt;
+    return make_array<StoredArray>(Stored{std::move(plain), layout()}, rows_);
+  }
+
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     if (!to_native_.empty()) {
       fail_to_map(name(), to_native_.front().action == Patch::Action::negate
@@ -79,12 +85,15 @@ class StoredArray final : public Array::Impl {
   }
 
   void pack(Packer& out, ElementRange range) const override {
-    pack_stored(out.put(ArrayTag::stored),
-                {source_, {{spec().dtype, to_native_}, spec().shape, offset_}});
+    pack_stored(out.put(ArrayTag::stored), {source_, layout()});
     out.put(range.begin > 0 && !range.empty() && range.end == all().end);
   }
 
  private:
+  [[nodiscard]] Layout layout() const {
+    return {{spec().dtype, to_native_}, spec().shape, offset_};
+  }
+
   [[nodiscard]] ByteRequest request_for(const Piece& piece) const {
     return {offset_ + piece.range.begin * itemsize(), {piece.out, piece.range.size() * itemsize()}};
   }

@@ -149,6 +149,12 @@ class Strided final : public Derived {
     return is_run_ && base().data() != nullptr ? base().data() + geometry_.offset : nullptr;
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    Geometry geometry = geometry_;
+    geometry.base = relax(geometry.base, leniency);
+    return make_array<Strided>(spec(), std::move(geometry));
+  }
+
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     if (!is_run_) fail_to_map(name(), "it is in Fortran order, or strided in another way");
     base().locate(in_base(range), extents);
@@ -200,7 +206,8 @@ std::vector<std::int64_t> c_strides(const ArraySpec& spec) {
 
 /// An array that is no such view is its own base, in C order.
 Geometry geometry_of(const Array& array) {
-  if (const auto* view = dynamic_cast<const Strided*>(&array.impl())) return view->geometry();
+  if (const auto* view = dynamic_cast<const Strided*>(&without_read_ahead(array).impl()))
+    return view->geometry();
   return {array, 0, c_strides(array.spec())};
 }
 

@@ -43,6 +43,10 @@ class Gather final : public Derived {
             .latency = under_.latency};
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    return make_array<Gather>(relax(base_array(), leniency), rows_);
+  }
+
   void locate(ElementRange /*range*/, std::vector<Extent>& /*extents*/) const override {
     fail_on(name(),
             "cannot be mapped row by row.\nMap it whole, or a range of it, and index that.");

@@ -10,6 +10,7 @@ namespace os {
 class Job;
 }
 class Lookahead;
+class Stretches;
 
 /// What a piece of work takes down to every read: whether it is still wanted, how many threads it
 /// may use, and how files are to be read. Any thread may use it until the loop that made it
@@ -34,6 +35,13 @@ class Task {
     task.lookahead_ = lookahead;
     return task;
   }
+  /// Set while a worker goes through the tiles of an array, and for that worker alone.
+  [[nodiscard]] Stretches* stretches() const { return stretches_; }
+  [[nodiscard]] Task with(Stretches& stretches) const {
+    Task task = *this;
+    task.stretches_ = &stretches;
+    return task;
+  }
 
  private:
   friend class os::Job;
@@ -42,6 +50,7 @@ class Task {
   std::size_t index_ = 0;
   ReadMethod read_method_ = ReadMethod::pread;
   Lookahead* lookahead_ = nullptr;
+  Stretches* stretches_ = nullptr;
 };
 
 }  // namespace shardwise

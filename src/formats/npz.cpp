@@ -48,6 +48,7 @@ class Npz final : public Archive {
     auto bytes = open_zip_member(file_, entries_[index], name, task);
     const ReadsOfTask header(bytes, task);
     Layout layout = read_npy_header(header);
+    bytes->note_header();
     // Loading would never reach bytes after the payload, so the CRC would go unchecked; and damage
     // to a digit of the shape is one way to get them.
     if (const std::uint64_t end = end_of_payload(*bytes, layout); end < bytes->size()) {

@@ -105,6 +105,10 @@ class HeldWhole final : public Source {
     return latency;
   }
   void pack(Packer& out) const override { source_->pack(out.put(SourceTag::held_whole)); }
+  [[nodiscard]] std::shared_ptr<const Source> unchecked() const override {
+    auto plain = source_->unchecked();
+    return plain ? std::make_shared<HeldWhole>(std::move(plain)) : nullptr;
+  }
 
   void read(std::span<const ByteRequest> requests, const Task& task) const override {
     copy(task)->read(requests, task);

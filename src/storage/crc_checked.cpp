@@ -52,7 +52,25 @@ std::uint32_t crc_share(std::uint64_t offset, std::span<const std::byte> bytes,
 
 void CrcChecked::pack(Packer& out) const {
   source_->pack(out.put(SourceTag::crc_checked));
-  out.put(expected_);
+  const std::lock_guard lock(guard());
+  out.put(expected_, header_bytes_, header_share_);
+}
+
+std::shared_ptr<const CrcChecked> CrcChecked::unpack(std::shared_ptr<const Source> source,
+                                                     Unpacker& in) {
+  const auto checked = std::make_shared<CrcChecked>(std::move(source), in.get<std::uint32_t>());
+  in.get_into(checked->header_bytes_, checked->header_share_);
+  checked->crc_ = checked->header_share_;
+  checked->requested_ = checked->header_bytes_;
+  if (checked->header_bytes_ > 0) checked->mark_seen(0, checked->header_bytes_);
+  return checked;
+}
+
+void CrcChecked::note_header() const {
+  const std::lock_guard lock(guard());
+  if (seen_.size() != 1 || !seen_.contains(0)) return;
+  header_bytes_ = seen_.at(0);
+  header_share_ = crc_;
 }
 
 void CrcChecked::read(std::span<const ByteRequest> requests, const Task& task) const {
@@ -182,12 +200,8 @@ void CrcChecked::require_match() const {
 }
 
 std::shared_ptr<const Source> without_crc(const std::shared_ptr<const Source>& source) {
-  if (const auto* checked = dynamic_cast<const CrcChecked*>(source.get()))
-    return checked->unchecked();
-  const auto* window = dynamic_cast<const Window*>(source.get());
-  if (window == nullptr) return source;
-  return std::make_shared<Window>(without_crc(window->whole()), window->name(), window->offset(),
-                                  window->size());
+  const auto plain = source->unchecked();
+  return plain ? plain : source;
 }
 
 }  // namespace shardwise

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/packing.hpp"
 #include "storage/source.hpp"
 
 namespace shardwise {
@@ -25,10 +26,16 @@ class CrcChecked final : public Source {
   [[nodiscard]] bool sequential() const override { return source_->sequential(); }
   [[nodiscard]] Latency latency() const override { return source_->latency(); }
   void pack(Packer& out) const override;
+  /// What follows `source` in a message.
+  static std::shared_ptr<const CrcChecked> unpack(std::shared_ptr<const Source> source,
+                                                  Unpacker& in);
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
-  [[nodiscard]] const std::shared_ptr<const Source>& unchecked() const { return source_; }
+  [[nodiscard]] std::shared_ptr<const Source> unchecked() const override { return source_; }
 
+  /// What has been read so far is a header, which another process will not read again. So its
+  /// share is packed.
+  void note_header() const;
   /// Reads the whole source, just to check it.
   void check_now(const Task& task) const;
 
@@ -46,12 +53,14 @@ class CrcChecked final : public Source {
   // Guarded by the class's fork-safe mutex.
   mutable std::map<std::uint64_t, std::uint64_t> seen_;  ///< Disjoint intervals: begin to end.
   mutable std::uint32_t crc_ = 0;
+  mutable std::uint64_t header_bytes_ = 0;
+  mutable std::uint32_t header_share_ = 0;
   mutable bool complete_ = false;
   mutable std::uint64_t requested_ = 0;
   mutable bool is_scattered_ = false;
 };
 
-/// The same bytes, without the check that the source is, or that it is a window on.
+/// The source itself, if it tests no CRC.
 std::shared_ptr<const Source> without_crc(const std::shared_ptr<const Source>& source);
 
 }  // namespace shardwise

@@ -49,6 +49,11 @@ void Window::pack(Packer& out) const {
   out.put(name_, offset_, size_);
 }
 
+std::shared_ptr<const Source> Window::unchecked() const {
+  auto plain = whole_->unchecked();
+  return plain ? std::make_shared<Window>(std::move(plain), name_, offset_, size_) : nullptr;
+}
+
 void Window::read(std::span<const ByteRequest> requests, const Task& task) const {
   // The archive is the outermost source: a window on a window passes the read on.
   if (requests.size() == 1 && task.lookahead() != nullptr &&

@@ -27,11 +27,14 @@ struct Latency {
   unsigned waiting_reads = 0;
   /// Going back costs far more than going on, as in a stream that must then start again.
   bool wants_order = false;
+  /// Only the thread that called the verb may read, since it may hold a lock that a read takes.
+  bool needs_caller = false;
 
   /// What suits both.
   [[nodiscard]] Latency with(const Latency& other) const {
     return {std::max(read_bytes, other.read_bytes), std::min(gap_bytes, other.gap_bytes),
-            std::max(waiting_reads, other.waiting_reads), wants_order || other.wants_order};
+            std::max(waiting_reads, other.waiting_reads), wants_order || other.wants_order,
+            needs_caller || other.needs_caller};
   }
 
   /// A number of threads that the user chose is kept.
@@ -74,6 +77,8 @@ class Source {
   virtual void read(std::span<const ByteRequest> requests, const Task& task) const = 0;
   /// Writes what another process needs to read the same bytes, or throws.
   virtual void pack(Packer& out) const;
+  /// The same bytes with no test of a CRC. Null if it has none.
+  [[nodiscard]] virtual std::shared_ptr<const Source> unchecked() const { return nullptr; }
 
   void read_at(std::uint64_t offset, std::span<std::byte> out, const Task& task = {}) const;
   /// For parsers: this one checks the range, and says that the source is cut short.
@@ -109,6 +114,7 @@ class Window final : public Source {
   [[nodiscard]] std::uint64_t size() const override { return size_; }
   [[nodiscard]] Latency latency() const override { return whole_->latency(); }
   void pack(Packer& out) const override;
+  [[nodiscard]] std::shared_ptr<const Source> unchecked() const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
 
   [[nodiscard]] const std::shared_ptr<const Source>& whole() const { return whole_; }

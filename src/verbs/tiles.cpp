@@ -1,5 +1,6 @@
 #include "verbs/tiles.hpp"
 
+#include "array/read_ahead.hpp"
 #include "base/os/workers.hpp"
 #include "formats/settings_file.hpp"
 #include "storage/lookahead.hpp"
@@ -59,6 +60,7 @@ void for_each_tile(std::span<const ArrayCosts> arrays, TileLimits limits,
   }
   Execution workers{execution.threads, execution.on_progress, settings};
   if (latency.waiting_reads > 0) share_out(latency, limits, workers);
+  if (latency.needs_caller) workers.threads = 1;
   const Plan plan = plan_tiles(arrays, os::thread_count(workers), limits, settings);
   // An inflater would use spare threads to read out of order, which takes many small reads.
   if (latency.waiting_reads > 0 && plan.tasks.size() < workers.threads)
@@ -66,11 +68,15 @@ void for_each_tile(std::span<const ArrayCosts> arrays, TileLimits limits,
   os::parallel_for(plan.tasks.size(), workers, progress, [&](std::size_t index, const Task& task) {
     const ElementRange own = plan.tasks[index];
     Lookahead lookahead;
+    Stretches stretches;
     for (std::uint64_t at = own.begin; at < own.end;) {
       const auto [array, tile] = plan.first_tile({at, own.end});
       const bool is_among_others =
           tile.size() == plan.starts[array + 1] - plan.starts[array] && tile.size() < own.size();
-      visit(array, tile, is_among_others ? task.with(&lookahead) : task);
+      const std::uint64_t left = std::min(own.end, plan.starts[array + 1]) - at;
+      stretches.expect(left);
+      visit(array, tile, (is_among_others ? task.with(&lookahead) : task).with(stretches));
+      if (tile.size() == left) stretches = {};
       task.checkpoint(tile.size() * arrays[array].spec.dtype.itemsize());
       at += tile.size();
     }

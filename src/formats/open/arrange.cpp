@@ -11,14 +11,7 @@ namespace {
 
 Array join_along_axis(std::span<const Part> parts, std::vector<Header> headers,
                       const OpenOptions& options, StoredAs stored_as) {
-  std::vector<Array> arrays;
-  for (std::size_t begin = 0, end = 0; begin < parts.size(); begin = end) {
-    std::vector<Header> own;
-    do {
-      own.push_back(std::move(headers[end++]));
-    } while (end < parts.size() && parts[end].follows_in_folder);
-    arrays.push_back(join(parts.subspan(begin, own.size()), own, options, stored_as));
-  }
+  std::vector<Array> arrays = join_each_folder(parts, std::move(headers), options, stored_as);
   const Array::Impl& first = arrays.front().impl();
   const auto axes = static_cast<std::int64_t>(first.spec().shape.size()) + (options.stack ? 1 : 0);
   const std::int64_t given = options.axis.value_or(0);
@@ -32,9 +25,14 @@ Array join_along_axis(std::span<const Part> parts, std::vector<Header> headers,
 
 }  // namespace
 
+bool joins_rows(const OpenOptions& options, const Shape& shape) {
+  const std::int64_t given = options.axis.value_or(0);
+  return !options.stack && (given == 0 || given == -std::ssize(shape));
+}
+
 Array arrange(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,
               StoredAs stored_as) {
-  Array whole = options.stack || options.axis.value_or(0) != 0
+  Array whole = !joins_rows(options, headers.front().stored.layout.shape)
                     ? join_along_axis(parts, std::move(headers), options, stored_as)
                     : join(parts, std::move(headers), options, stored_as);
   if (!options.select) return whole;

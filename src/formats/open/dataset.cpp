@@ -1,10 +1,16 @@
 #include "formats/open/dataset.hpp"
 
+#include <algorithm>
+#include <string_view>
+
 #include "array/array_impl.hpp"
 #include "base/fail.hpp"
 #include "base/os/resources.hpp"
+#include "base/text.hpp"
+#include "formats/file_formats.hpp"
 #include "formats/open/arrange.hpp"
 #include "formats/open/opener.hpp"
+#include "formats/series.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {
@@ -46,6 +52,29 @@ void require_mappable(const Places& places, std::span<const Part> parts) {
   }
 }
 
+/// A folder's set has already joined a member's files by rows, so they cannot be joined otherwise.
+/// A checkpoint's chunks are not files of arrays, and make one tensor however it is used.
+void refuse_joined_member(const std::string& source, const Array& member) {
+  const std::vector<ShardInfo> files = member.shards();
+  if (files.size() < 2) return;
+  std::string_view head = files.front().name;
+  std::string_view tail = head;
+  for (const ShardInfo& file : files) {
+    while (!file.name.starts_with(head)) head.remove_suffix(1);
+    while (!file.name.ends_with(tail)) tail.remove_prefix(1);
+  }
+  constexpr std::string_view digits = "0123456789";
+  head = head.substr(0, head.find_last_not_of(digits) + 1);
+  tail.remove_prefix(std::min(tail.size(), tail.find_first_not_of(digits)));
+  const std::string_view ending = tail.substr(0, tail.find(':'));
+  if (format_by_name(fmt::format("{}0{}", head, ending)) == nullptr) return;
+  const std::string glob = escape_glob(std::string(head)) + '*' + escape_glob(std::string(ending));
+  fail_on(shown(source),
+          "is {} files that are already joined by rows, so axis and stack cannot apply to them.\n"
+          "Name the files, as in {}.",
+          files.size(), shell_path(glob + std::string(tail.substr(ending.size()))));
+}
+
 }  // namespace
 
 Dataset join_choice(const Opener& opener, Choice choice, const Purpose& purpose) {
@@ -75,8 +104,12 @@ Dataset open_choice(Opener& opener, const std::vector<std::string>& sources,
     const auto locations = resolve_all(opener.places(), source, options.raw.has_value());
     opener.choose_all(locations, choice);
     const auto& [kind, path, key] = locations.front();
-    if (sources.size() == 1 && locations.size() == 1 && kind == Location::Kind::folder && !key)
+    if (sources.size() > 1 || locations.size() > 1 || kind != Location::Kind::folder) continue;
+    if (!key) {
       folder = &opener.inventory(path);
+    } else if (const std::optional<Array>& member = choice.parts.front().opened) {
+      if (!joins_rows(options, member->spec().shape)) refuse_joined_member(source, *member);
+    }
   }
   if (folder != nullptr && purpose.lists_subfolders) {
     for (const std::string& name : folder->subfolders())

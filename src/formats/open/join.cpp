@@ -77,14 +77,15 @@ std::size_t count_neighbours(std::span<const Part> parts) {
   return count;
 }
 
-/// One digest for a whole folder can be tested in passing only if its shards come in order. If
-/// they are all there in another order, they are read for it now.
+/// One digest for a whole folder can be tested in passing only if its shards are joined in order.
+/// If they are all there in another way, they are read for it now. `ends` are those of the groups
+/// of parts that are joined.
 void check_scattered(std::span<const Part> parts, const std::vector<Array>& shards,
-                     const Execution& execution) {
+                     std::span<const std::size_t> ends, const Execution& execution) {
   std::map<const Manifest*, std::map<std::size_t, Array>> folders;
   for (std::size_t i = 0, count = 0; i < parts.size(); i += count) {
     const Manifest* manifest = parts[i].manifest;
-    count = count_neighbours(parts.subspan(i));
+    count = count_neighbours(parts.first(*std::ranges::upper_bound(ends, i)).subspan(i));
     if (manifest == nullptr || !manifest->checksums.empty() || count == manifest->files.size())
       continue;
     for (std::size_t k = i; k < i + count; ++k)
@@ -106,6 +107,47 @@ void check_scattered(std::span<const Part> parts, const std::vector<Array>& shar
           array.read_one(range, bytes.data(), task);
         });
   }
+}
+
+Array join_shards(std::span<const Part> parts, std::span<Header> headers,
+                  std::span<const Array> shards, const OpenOptions& options) {
+  std::vector<Array> runs;
+  for (std::size_t i = 0, count = 0; i < parts.size(); i += count) {
+    count = count_neighbours(parts.subspan(i));
+    const auto neighbours = shards.subspan(i, count);
+    Array run = concatenate({neighbours.begin(), neighbours.end()});
+    std::optional<Checksums> checksums;
+    if (parts[i].manifest != nullptr) {
+      checksums = parts[i].manifest->checksums_of(parts[i].entry, count);
+    } else if (auto& digest = headers[i].digest) {
+      const std::string record = os::join(shown(parts[i].location.path), corpus::record_file);
+      checksums = Checksums::of_digest(record, run.spec(), std::move(*digest));
+    }
+    if (checksums && options.verify) run = checked(run, std::move(*checksums));
+    const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
+    runs.push_back(options.dtype ? cast(run, *options.dtype, overflow) : run);
+  }
+  return concatenate(std::move(runs));
+}
+
+std::vector<Array> join_groups(std::span<const Part> parts, std::vector<Header> headers,
+                               const std::vector<std::size_t>& ends, const OpenOptions& options,
+                               StoredAs stored_as) {
+  std::vector<Array> shards;
+  shards.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    shards.push_back(make_shard(parts[i], std::move(headers[i].stored), options, stored_as));
+  if (options.verify) check_scattered(parts, shards, ends, options.execution);
+
+  std::vector<Array> groups;
+  groups.reserve(ends.size());
+  for (std::size_t begin = 0; const std::size_t end : ends) {
+    groups.push_back(join_shards(parts.subspan(begin, end - begin),
+                                 std::span(headers).subspan(begin),
+                                 std::span(shards).subspan(begin), options));
+    begin = end;
+  }
+  return groups;
 }
 
 }  // namespace
@@ -159,29 +201,16 @@ bool have_like_rows(const Layout& a, const Layout& b, const OpenOptions& options
 
 Array join(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,
            StoredAs stored_as) {
-  std::vector<Array> shards;
-  shards.reserve(parts.size());
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    shards.push_back(make_shard(parts[i], std::move(headers[i].stored), options, stored_as));
-  if (options.verify) check_scattered(parts, shards, options.execution);
+  return join_groups(parts, std::move(headers), {parts.size()}, options, stored_as).front();
+}
 
-  std::vector<Array> runs;
-  for (std::size_t i = 0, count = 0; i < parts.size(); i += count) {
-    count = count_neighbours(parts.subspan(i));
-    const auto neighbours = std::span(shards).subspan(i, count);
-    Array run = concatenate({neighbours.begin(), neighbours.end()});
-    std::optional<Checksums> checksums;
-    if (parts[i].manifest != nullptr) {
-      checksums = parts[i].manifest->checksums_of(parts[i].entry, count);
-    } else if (auto& digest = headers[i].digest) {
-      const std::string record = os::join(shown(parts[i].location.path), corpus::record_file);
-      checksums = Checksums::of_digest(record, run.spec(), std::move(*digest));
-    }
-    if (checksums && options.verify) run = checked(run, std::move(*checksums));
-    const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
-    runs.push_back(options.dtype ? cast(run, *options.dtype, overflow) : run);
+std::vector<Array> join_each_folder(std::span<const Part> parts, std::vector<Header> headers,
+                                    const OpenOptions& options, StoredAs stored_as) {
+  std::vector<std::size_t> ends;
+  for (std::size_t end = 1; end <= parts.size(); ++end) {
+    if (end == parts.size() || !parts[end].follows_in_folder) ends.push_back(end);
   }
-  return concatenate(std::move(runs));
+  return join_groups(parts, std::move(headers), ends, options, stored_as);
 }
 
 }  // namespace shardwise

@@ -59,5 +59,8 @@ enum class StoredAs : std::uint8_t { all, void_only };
 /// The parts end to end, checked against whatever was recorded of them, and cast.
 Array join(std::span<const Part> parts, std::vector<Header> headers, const OpenOptions& options,
            StoredAs stored_as);
+/// The same, but a part is joined only to those that follow it in its folder.
+std::vector<Array> join_each_folder(std::span<const Part> parts, std::vector<Header> headers,
+                                    const OpenOptions& options, StoredAs stored_as);
 
 }  // namespace shardwise

@@ -56,23 +56,21 @@ OpenedArray::OpenedArray(std::vector<std::string> sources, const OpenOptions& op
 void OpenedArray::reopen(const Execution& execution) {
   OpenOptions options = options_;
   options.execution = execution;
-  Array array = base_ ? *base_ : open_all(sources_, options);
+  Array array = base_ ? relax(*base_, {!options.verify, options.allow_overflow})
+                      : open_all(sources_, options);
   for (const auto& [dtype, overflow] : casts_) array = cast(array, dtype, overflow);
   array_ = std::move(array);
 }
 
-OpenedArray OpenedArray::with(const OpenOptions& options, const std::optional<Array>& base) const {
+OpenedArray OpenedArray::with(const OpenOptions& options) const {
   if (options.stored_as)
-    fail("stored_as cannot be given for an open Array. Pass it to the first open.");
+    fail("stored_as goes only with paths. For an Array of files, pass it to the first open.");
   if (describes_one_array(options) || options.mmap) {
     fail(
-        "axis, stack, raw, row_shape, offset and open's mmap say how files are opened, so they "
-        "cannot be given for an open Array.\nPass them to the first open, or use sw.concatenate "
-        "and "
-        "sw.stack.");
+        "axis, stack, raw, row_shape, offset and open's mmap say how files are opened, so they go "
+        "only with paths.\nTo join arrays that are open, use sw.concatenate or sw.stack.");
   }
   OpenedArray result = *this;
-  if (base) result.base_ = base;
   const bool drops_checks = options_.verify && !options.verify;
   const bool relaxes_casts = options.allow_overflow && !options.dtype;
   if (drops_checks) result.options_.verify = false;
@@ -80,7 +78,7 @@ OpenedArray OpenedArray::with(const OpenOptions& options, const std::optional<Ar
     result.options_.allow_overflow = true;
     for (auto& later : result.casts_) later.second = Overflow::allow;
   }
-  if (drops_checks || relaxes_casts || base) result.reopen(options.execution);
+  result.array_ = relax(array_, {drops_checks, relaxes_casts});
   if (options.dtype) {
     const Overflow overflow = options.allow_overflow ? Overflow::allow : Overflow::refuse;
     result.array_ = cast(result.array(), *options.dtype, overflow);

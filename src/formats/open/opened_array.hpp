@@ -11,8 +11,8 @@
 
 namespace shardwise {
 
-/// An array together with the arguments that opened it, so that it can be opened again: under other
-/// options, or by a build that cannot read this one's packing.
+/// An array together with the arguments that opened it, so that it can be opened again by a build
+/// that cannot read this one's packing.
 class OpenedArray {
  public:
   OpenedArray(std::vector<std::string> sources, const OpenOptions& options);
@@ -22,11 +22,12 @@ class OpenedArray {
   [[nodiscard]] const Array& array() const { return array_; }
   [[nodiscard]] const std::vector<std::string>& sources() const { return sources_; }
 
+  /// Whether it is the base that it was made from, with no option applied.
+  [[nodiscard]] bool is_its_base() const { return base_ && &base_->impl() == &array_.impl(); }
+
   /// Cast to `options.dtype` if there is one. `verify = false` drops its checks, and
-  /// `allow_overflow` with no `dtype` applies to the casts that it has. A `base` takes the place of
-  /// the array that it was made from.
-  [[nodiscard]] OpenedArray with(const OpenOptions& options,
-                                 const std::optional<Array>& base = {}) const;
+  /// `allow_overflow` with no `dtype` applies to the casts that it has. Nothing is opened again.
+  [[nodiscard]] OpenedArray with(const OpenOptions& options) const;
 
   /// For any process that runs this release or a later one.
   [[nodiscard]] std::string pack() const;

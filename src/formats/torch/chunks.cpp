@@ -131,6 +131,11 @@ class LazyChunk final : public Array::Impl {
     return opened({}).access(range);
   }
 
+  [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
+    if (!leniency.drops_checks) return std::nullopt;
+    return make_array<LazyChunk>(spec(), zip_, false);
+  }
+
   void locate(ElementRange range, std::vector<Extent>& extents) const override {
     opened({}).locate(range, extents);
   }

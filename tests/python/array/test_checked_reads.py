@@ -11,7 +11,15 @@ import pytest
 import xxhash
 
 import shardwise as sw
-from helpers import assert_same, names_in, numpy_load, payload_offset, refused, shard_paths
+from helpers import (
+    assert_same,
+    flip_bit,
+    names_in,
+    numpy_load,
+    payload_offset,
+    refused,
+    shard_paths,
+)
 from mpi_helpers import on_ranks, require_mpi, spread
 from scripted_server import Server
 
@@ -250,3 +258,41 @@ def test_a_corpus_payload_is_checked_when_all_of_it_is_read(tmp_path, monkeypatc
         read("c")
     assert names_in(tmp_path) == ["c"]
     assert len(list(sw.corpus.open("c", verify=False))) == 200
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_pickle_tests_a_members_crc_unless_told_not_to(tmp_path, save, order):
+    path = tmp_path / "a.npz"
+    save(path, x=np.asarray(DATA, order=order), y=[1])
+    sound = sw.open(f"{path}:x")
+    sound[5:900]  # What was read here must not count there.
+    assert_same(pickle.loads(pickle.dumps(sound))[:], DATA)
+
+    flip_bit(path, 14)  # The CRC, in the member's header and in the directory.
+    flip_bit(path, path.read_bytes().rindex(b"x.npy") - 30)
+    for array in sw.open(f"{path}:x"), sw.open_set(path)["x"]:
+        with refused("CRC"):
+            pickle.loads(pickle.dumps(array))[:]
+        with refused("CRC"):
+            sw.load(array, allow_overflow=True)
+        lenient = sw.open(array.view[::-1], verify=False)
+        assert_same(lenient[:], DATA[::-1])
+        assert_same(pickle.loads(pickle.dumps(lenient))[:], DATA[::-1])
+
+
+@pytest.mark.parametrize("source", ["d", "d/*.npy"])
+@pytest.mark.parametrize(
+    ("options", "join"), [({"stack": True}, np.stack), ({"axis": 1}, np.hstack)], ids=["stack", "1"]
+)
+def test_one_digest_is_tested_however_the_shards_are_joined(saved, source, options, join):
+    drop_checksums(saved)
+    assert_same(sw.load(source, **options), join(np.split(DATA, 4)))
+    zero_a_page(saved)
+    with refused("has changed since it was saved"):
+        sw.load(source, **options)
+    assert sw.load(source, **options, verify=False).size == DATA.size
+
+    by_rows = sw.open(source, axis=-2)  # This is the first axis, so the test is made in passing.
+    with refused("has changed since it was saved"):
+        sw.load(by_rows)

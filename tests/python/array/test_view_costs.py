@@ -151,3 +151,29 @@ def test_a_view_of_compressed_members_takes_few_passes(compressed, axis, key, ax
     assert digest == expected
     assert count < (passes + 0.5) * size
     assert bytes_read(lambda: sw.load(view))[1] < 1.5 * size
+
+
+def test_iteration_casts_and_sparse_reads_of_such_a_view_take_few_passes(compressed):
+    source, part, size = compressed
+    view = sw.open(source.replace("*", "{0..1}")).view.T  # 128 MiB
+    size *= 2 / 5
+    expected = np.concatenate([part] * 2).T
+    sums, count = bytes_read(lambda: [row.sum() for row in view])
+    assert sums == list(expected.sum(1))
+    assert count < 8.5 * size
+    assert bytes_read(lambda: sw.load(view, dtype="f4"))[1] < 4.5 * size
+    rows, count = bytes_read(lambda: view[np.arange(0, 64, 2)])
+    np.testing.assert_array_equal(rows, expected[::2])
+    assert count < 4.5 * size
+    items, count = bytes_read(lambda: view.view.reshape(-1)[np.arange(0, view.size, 100_003)])
+    assert_same(items, expected.ravel()[::100_003])
+    assert count < 16 * size
+
+
+def test_nothing_that_was_read_ahead_outlives_the_call(tmp_path):
+    memory = np.zeros((4000, 3), "f4")
+    np.savez_compressed(tmp_path / "z.npz", x=memory)
+    view = sw.concatenate([memory, tmp_path / "z.npz", tmp_path / "z.npz"], axis=1)
+    assert not view[[0, 2]].any()
+    memory[:] = 9
+    assert view[3].tolist() == [9] * 3 + [0] * 6

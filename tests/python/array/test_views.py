@@ -268,10 +268,11 @@ MISTAKES = {
     "a box outside": (lambda a: a._handle.box([1, 1], [3, 3]), "out of range"),
     "other lengths": (lambda a: sw.concatenate([a, a.view[1:]], 1), "(3, 3)"),
     "other types": (lambda a: sw.concatenate([a, np.zeros((1, 3), "i2")]), "int16"),
+    "a way to one type": (lambda a: sw.stack([a, a.view.astype("f4")]), ".view.astype"),
     "other shapes": (lambda a: sw.stack([a, a.view.T]), "(3, 4)"),
     "no parts": (lambda a: sw.stack([]), "empty"),
     "no list": (sw.concatenate, "list"),
-    "a later axis": (lambda a: sw.open(a, axis=1), "first open"),
+    "a later axis": (lambda a: sw.open(a, axis=1), "only with paths"),
     "a mapped box": (lambda a: sw.load(a.view[:, 1:], mmap=True), "cannot be mapped"),
 }
 
@@ -307,3 +308,43 @@ def test_a_cast_is_not_asked_for_the_elements_that_a_view_skips(tmp_path):
     path = save_npy(tmp_path / "a.npy", np.array([1, 999, 2, 999, 3]))
     every_other = sw.open(path, dtype="uint8")._handle.strided(0, [3], [2])
     assert _rows.read(every_other, 1).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_join_that_grew_in_a_loop_is_pickled(tmp_path, axis):
+    data = np.arange(6, dtype="i4").reshape(2, 3)
+    joined = part = sw.open(save_npy(tmp_path / "a.npy", data))
+    for _ in range(400):
+        joined = sw.concatenate([joined, part], axis)
+    assert_same(pickle.loads(pickle.dumps(joined))[:], np.concatenate([data] * 401, axis))
+
+
+def test_a_join_within_a_join_keeps_its_axis_casts_and_leniency(tmp_path):
+    data = np.array([[1, 300]], "i4")
+    part = sw.open(save_npy(tmp_path / "a.npy", data))
+    inner, expected = sw.concatenate([part, part]), np.vstack([data, data])
+    assert_same(sw.concatenate([inner, inner], 1)[:], np.hstack([expected] * 2))
+    wrapped = inner.view.astype("u1", allow_overflow=True).view.astype("i4")
+    assert_same(sw.concatenate([wrapped, part])[:], np.vstack([expected % 256, data]))
+    lenient = sw.open(sw.concatenate([part.view.astype("u1")] * 2), allow_overflow=True)
+    assert_same(sw.concatenate([lenient])[:], expected.astype("u1"))
+
+
+@pytest.mark.parametrize("option", [{"verify": False}, {"allow_overflow": True}], ids=str)
+def test_a_lenient_read_has_the_rows_that_were_opened(tmp_path, option):
+    data = np.arange(8).reshape(4, 2)
+    for number in range(3):
+        save_npy(tmp_path / f"u_{number}.npy", data[number : number + 1])
+    arrays = [sw.open(tmp_path), *sw.open_set(tmp_path).values()]
+    save_npy(tmp_path / "u_3.npy", data[3:])
+    for array in arrays:
+        assert_same(sw.load(array, **option), data[:3])
+        assert_same(sw.load(array.view[-2:], **option), data[1:3])
+
+
+def test_every_kind_of_array_may_be_made_lenient_through_views(public_arrays):
+    public, data = public_arrays
+    for array in public.values():
+        view = array.view.astype("u1").view[[2, 0]].view.T
+        lenient = pickle.loads(pickle.dumps(sw.open(view, verify=False, allow_overflow=True)))
+        assert_same(lenient[...], data.astype("u1")[[2, 0]].T)

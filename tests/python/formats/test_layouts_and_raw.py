@@ -51,6 +51,35 @@ def test_of_several_folders_each_is_one_step():
     assert_same(sw.load(["run/step_2", "run/step_1"], axis=1), np.hstack([FIELD[2], FIELD[1]]))
 
 
+def test_a_list_of_one_folder_means_that_folder():
+    sw.save("d", FIELD, num_shards=2)
+    assert_same(sw.load(["d"], stack=True), np.stack(np.split(FIELD, 2)))
+    assert_same(sw.stack(["d"])[:], FIELD[None])
+
+
+@pytest.mark.parametrize("options", [{"stack": True}, {"axis": 1}], ids=str)
+def test_the_files_of_a_folders_key_are_not_passed_over(tmp_path, options):
+    (tmp_path / "d").mkdir()
+    for number, step in enumerate(FIELD, 10):
+        np.save(f"d/u_{number}.npy", step)
+        np.savez(f"d/s_{number}.npz", a=step, b=step)
+    join = np.stack if "stack" in options else np.hstack
+    for source, glob in [("d/:u", "d/u_*.npy"), ("d/:s.npz:b", "d/s_*.npz:b")]:
+        with refused(glob):
+            sw.open(source, **options)
+        assert_same(sw.load(glob, **options), join(FIELD))
+        assert_same(sw.load(source, axis=-2), np.vstack(FIELD))
+        assert_same(sw.load([source] * 2, **options), join([np.vstack(FIELD)] * 2))
+
+
+def test_tiles_take_the_same_options(tokens):
+    source = "tokens/train_{9..9}.bin"
+    tiles = sw.load_tiles(source, ["cpu"] * 2, **tokens, row_shape=10, stack=True, axis=1)
+    assert [first for first, _ in tiles] == [0, 50]
+    whole = np.concatenate([np.from_dlpack(tile) for _, tile in tiles])
+    assert_same(whole, TOKENS[:1000].reshape(-1, 1, 10))
+
+
 def test_files_that_do_not_fit_are_named(tmp_path):
     save_shards(tmp_path / "d", [FIELD, FIELD[1:]])
     with refused("shard_0001.npy", "(5, 40, 9)", "axis 2"):

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import operator
 import pickle
+import threading
 import weakref
 
 import h5py
@@ -14,7 +15,7 @@ import pytest
 import zarr
 
 import shardwise as sw
-from helpers import assert_same, numpy_load, refused
+from helpers import assert_same, flip_bit, numpy_load, refused
 from shardwise import _foreign, _parquet, _rows
 
 DATA = np.random.default_rng(0).standard_normal((900, 12), "float32")
@@ -193,3 +194,100 @@ def test_an_h5py_dataset_that_cannot_be_an_array_is_refused():
         array = sw.open(file["x"])
     with refused("a.h5:/x", "cannot be read", kind=OSError):
         array[0]
+
+
+class Watched(h5py.Dataset):
+    """It fails where a plain one would hang, if the caller held h5py's lock."""
+
+    bytes_read = 0
+
+    def __getitem__(self, key):
+        assert threading.current_thread() is threading.main_thread()
+        values = super().__getitem__(key)
+        self.bytes_read += values.nbytes
+        return values
+
+
+@pytest.fixture
+def watched():
+    data = np.arange(4000 * 3000, dtype="f4").reshape(4000, -1)
+    with h5py.File("a.h5", "w") as file:
+        yield Watched(file.create_dataset("x", data=data, chunks=(100, 100)).id), data
+
+
+def test_h5py_is_read_on_the_calling_thread_alone(watched):
+    stored, data = watched
+    mixed = sw.concatenate([data, sw.open(stored).view[::2].view.astype("f8").view.astype("f4")])
+    named = {"a": data, "b": stored, "c": mixed}
+    expected = {"a": data, "b": data, "c": np.vstack([data, data[::2]])}
+    for _ in stored.file.items():  # This holds the lock.
+        assert sw.digest(stored, threads=4) == sw.digest(data)
+        assert_same(sw.load(mixed, threads=4), expected["c"])
+        assert sw.compare(data, stored, exact=True, threads=4).passed
+        assert sw.save("set", named, threads=4).digest == sw.digest(expected)
+        assert sw.digest(dict(sw.iter_set(named, threads=4))) == sw.digest(expected)
+
+
+def test_a_few_rows_of_a_shuffled_or_transposed_dataset_are_read_alone(watched):
+    stored, data = watched
+    order = np.random.default_rng(0).permutation(len(data))
+    view = sw.open(stored).view[order]
+    for row in 900, 5, 2:
+        assert_same(view[row], data[order[row]])
+    assert stored.bytes_read == data[:3].nbytes
+    assert_same(view[[900, 5, 2]], data[order[[900, 5, 2]]])
+    assert_same(sw.open(stored).view.T[900], data[:, 900])
+    assert stored.bytes_read < data.nbytes / 20
+
+
+@pytest.mark.parametrize("rows", [(), (5,)])
+def test_a_subarray_type_gives_further_axes(rows):
+    data = DATA.ravel()[: 6 * np.prod(rows, dtype=int)].reshape(*rows, 2, 3)
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset("x", rows, np.dtype((">f4", (2, 3))))
+        stored[...] = data
+        assert sw.save("copy", stored).digest == sw.digest(stored) == sw.digest(data)
+        assert sw.compare(stored, data, exact=True).passed
+        assert_same(sw.open(stored)[..., 1, ::2], data[..., 1, ::2])
+
+
+def test_a_dataset_that_its_name_would_not_give_is_not_pickled(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
+    for name in "a.h5", "core.h5", "other/a.h5":
+        with h5py.File(name, "w") as file:
+            file["x"] = DATA
+    with h5py.File("a.h5") as file, h5py.File("core.h5", driver="core") as in_memory:
+        early, copy = sw.open(file["x"]), sw.open(in_memory["x"])
+        monkeypatch.chdir("other")
+        assert_same(pickle.loads(pickle.dumps(early))[:], DATA)
+        for array in sw.open(file["x"]), copy:
+            with refused("cannot be pickled"):
+                pickle.dumps(array)
+
+
+def test_parquet_checksums_are_tested_unless_told_not_to(tmp_path):
+    options = {"write_page_checksum": True, "compression": "none", "use_dictionary": False}
+    pq.write_table(pa.table({"x": np.arange(1000.0)}), "a.parquet", **options)
+    flip_bit(tmp_path / "a.parquet", 4000)
+    damaged, array = pq.read_table("a.parquet")["x"].to_numpy(), sw.open("a.parquet")
+    assert_same(sw.load("a.parquet", verify=False), damaged)
+    assert_same(sw.load(array.view[:900], verify=False), damaged[:900])
+    with refused("checksum", kind=OSError):
+        array[:5]
+
+
+def test_a_key_that_ends_like_parquet_is_a_key():
+    np.savez("k_0.npz", **{"t.parquet": DATA, "other": DATA})
+    for source in "k_0.npz:t.parquet", "k_*.npz:t.parquet":
+        assert_same(sw.load(source), DATA)
+
+
+@pytest.mark.parametrize("source", ["s.parquet:id", "s.parquet/:id"])
+def test_a_folder_from_spark_shows_its_glob(tmp_path, source):
+    (tmp_path / "s.parquet").mkdir()
+    (tmp_path / "s.parquet/_SUCCESS").touch()
+    for number in range(2):
+        write_lists(f"s.parquet/part-0000{number}-3f2a-c000.snappy.parquet", list(DATA[:2]))
+    with refused("s.parquet/*.parquet:id"):
+        sw.digest(source)
+    assert sw.load("s.parquet/*.parquet:id").tolist() == [0, 1, 0, 1]

@@ -49,6 +49,23 @@ def assert_tiles(comm, tile, expected):
 
 
 @needs_mpi4py
+@on_ranks(2)
+def test_ranks_take_slabs_steps_and_raw_files_but_no_parquet(tmp_path):
+    _, world = start()
+    if world.rank == 0:
+        save_shards(tmp_path / "slabs", np.split(ARRAY, 3, axis=1))
+        (tmp_path / "a.bin").write_bytes(b"head" + ARRAY.astype(">i4").tobytes())
+    world.Barrier()
+    assert_tiles(world, sw.mpi.load(tmp_path / "slabs", axis=1), ARRAY)
+    assert_tiles(world, sw.mpi.load(tmp_path / "slabs", stack=True, axis=1), ARRAY[:, :, None])
+    assert_tiles(
+        world, sw.mpi.load(tmp_path / "a.bin", raw=">i4", row_shape=(3, 5), offset=4), ARRAY
+    )
+    with refused("Parquet", "shardwise.save"):
+        sw.mpi.load(tmp_path / "a.parquet:x")
+
+
+@needs_mpi4py
 @on_ranks(3)
 def test_each_rank_gets_its_rows_and_their_offset(folder, tmp_path):
     _, world = start()
