@@ -101,10 +101,11 @@ Run array_or_set(Run on_array, Run on_set) {
     if (chooses_by_name(arguments)) return on_set(arguments, execution);
     try {
       return on_array(arguments, execution);
-    } catch (const NotOneArray&) {
-      if (arguments.has("--rows") || arguments.has("--seed") ||
-          describes_one_array(open_options(arguments, execution))) {
-        throw;
+    } catch (const NotOneArray& error) {
+      for (const char* flag : {"--rows", "--seed", "--select", "--axis", "--stack", "--raw"}) {
+        if (!arguments.has(flag)) continue;
+        throw Error(error.kind(), fmt::format("{} needs one array, but {}", flag, error.what()),
+                    error.object());
       }
     }
     return on_set(arguments, execution);

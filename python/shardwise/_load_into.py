@@ -56,7 +56,7 @@ def _rename_advice(missing: list[str], unexpected: list[str]) -> str:
 def _refuse_names(label: str, target: Target, missing: list[str], unexpected: list[str]) -> None:
     lines = [f"{label} does not have the target's names, so nothing was loaded."]
     if missing:
-        lines.append(f"Missing from it: {_listed(missing)}.")
+        lines.append(f"Missing from it: {_listed(missing)}. A tied weight must be tied already.")
     if target.unfillable:
         lines.append(
             f"The module's state_dict does not give its own tensors for "
@@ -67,7 +67,9 @@ def _refuse_names(label: str, target: Target, missing: list[str], unexpected: li
             f"Not in the target: {_listed(unexpected)}."
             + (_rename_advice(missing, unexpected) or " Leave them out with ignore=.")
         )
-    raise InvalidError("\n".join([*lines, "To load the rest, pass strict=False."]))
+    if len(missing) < len(target.unfillable) + sum(len(slot.names) for slot in target.slots):
+        lines.append("To load the rest, and leave what is missing as it is, pass strict=False.")
+    raise InvalidError("\n".join(lines))
 
 
 def _fitted(array: _native.Array, slot: Slot, allow_overflow: bool) -> _native.Array:
@@ -213,6 +215,10 @@ def load_into(
     if strict and (missing or unexpected):
         _refuse_names(label.decode(), into, missing, unexpected)
 
+    if not any(given for _, given in found):
+        advice = _rename_advice(missing, unexpected)
+        warnings.warn(f"No name matches, so nothing is loaded.{advice}", stacklevel=2)
+
     plan, fresh, ties = _Plan(), [], []
     for slot, given in found:
         if not given:
@@ -238,7 +244,7 @@ def load_into(
     if strict and on_meta:
         warnings.warn(
             f"Still on the meta device, since no checkpoint holds them: {_listed(on_meta)}. "
-            "Compute them before the model runs.",
+            "Build the submodules that hold them again, outside the meta device.",
             stacklevel=2,
         )
     return LoadReport(missing, unexpected, on_meta, handle.skipped())

@@ -69,14 +69,9 @@ def _is_void(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "V" and dtype.names is None and not _dtypes.is_from_ml_dtypes(dtype)
 
 
-def _is_array_like(value: object) -> bool:
-    protocols = ("__array__", "__array_interface__", "__dlpack__")
-    return any(hasattr(value, protocol) for protocol in protocols)
-
-
 def is_stream(data: object) -> bool:
     """Whether it gives pairs as they are asked for. Each may then reuse the memory of the last."""
-    return isinstance(data, Iterator) and not _is_array_like(data)
+    return isinstance(data, Iterator) and not _memory.is_array_like(data)
 
 
 def snapshot(array: _native.Array) -> DeviceArray:
@@ -86,11 +81,13 @@ def snapshot(array: _native.Array) -> DeviceArray:
 
 def is_set(data: object) -> bool:
     """Whether it is a mapping, or (name, array) pairs."""
-    if isinstance(data, Mapping | ItemsView) or is_stream(data):
+    if _memory.is_torch_module(data):  # A ModuleDict has keys.
+        return False
+    if _memory.is_mapping(data) or isinstance(data, ItemsView) or is_stream(data):
         return True
     match data[0] if isinstance(data, list | tuple) and data else None:
         case tuple((str(), value)):
-            return _is_array_like(value)
+            return _memory.is_array_like(value)
     return False
 
 
@@ -104,7 +101,8 @@ def _checked_pairs(role: str, pairs: Iterable[Any]) -> Iterator[tuple[object, ob
 
 
 def _items(place: str, mapping: Mapping[Any, Any]) -> Iterator[tuple[object, object]]:
-    for key in mapping:
+    keys = mapping.keys()
+    for key in keys:
         try:
             yield key, mapping[key]
         except zipfile.BadZipFile as error:
@@ -114,11 +112,11 @@ def _items(place: str, mapping: Mapping[Any, Any]) -> Iterator[tuple[object, obj
             ) from None
 
 
-def _is_branch(value: object) -> bool:
+def _is_branch(value: Any) -> bool:
     """A list is one array, unless its items could not be the rows of one."""
     if not isinstance(value, list | tuple):
-        return isinstance(value, Mapping)
-    if any(item is None or isinstance(item, Mapping) for item in value):
+        return _memory.is_mapping(value) and not _memory.is_torch_module(value)
+    if any(item is None or _memory.is_mapping(item) for item in value):
         return True
     return len({tuple(item.shape) for item in value if hasattr(item, "shape")}) > 1
 
@@ -148,7 +146,7 @@ def leaves(role: str, data: Any, *, opens_lists: bool = False) -> Iterator[Leaf]
             text = key if isinstance(key, str) else str(key)
             name, place = prefix + _arguments.text(f"In {role}, the key", text), f"{above}[{key!r}]"
             if _is_branch(value) or (opens_lists and isinstance(value, list | tuple)):
-                inner = _items(place, value) if isinstance(value, Mapping) else enumerate(value)
+                inner = _items(place, value) if _memory.is_mapping(value) else enumerate(value)
                 yield from walk(inner, name + b".", place, depth + 1)
                 continue
             if name in places:
@@ -158,13 +156,13 @@ def leaves(role: str, data: Any, *, opens_lists: bool = False) -> Iterator[Leaf]
             places[name] = place
             yield Leaf(name, place, value)
 
-    items = _items(role, data) if isinstance(data, Mapping) else _checked_pairs(role, data)
+    items = _items(role, data) if _memory.is_mapping(data) else _checked_pairs(role, data)
     return walk(items, b"", role, 0)
 
 
 def _why_no_array(leaf: Leaf) -> str | None:
     value = leaf.value
-    if _is_array_like(value) or isinstance(value, os.PathLike):
+    if _memory.is_array_like(value) or isinstance(value, os.PathLike):
         return None
     if hasattr(value, "state_dict"):
         kind = _arguments.type_name(value)
@@ -226,7 +224,7 @@ class Opener(NamedTuple):
         values = {}
         for leaf in leaves(role, data):
             value = leaf.value
-            if _is_array_like(value) and not _verbs.is_source(value):
+            if _memory.is_array_like(value) and not _verbs.is_source(value):
                 with placed(leaf.place):
                     value = snapshot(self._array(value))
             values[leaf.text] = value

@@ -96,6 +96,18 @@ def is_torch_module(value: object) -> bool:
     return is_instance(value, "torch.nn", "Module")
 
 
+def is_array_like(value: object) -> bool:
+    protocols = ("__array__", "__array_interface__", "__dlpack__")
+    return any(hasattr(value, protocol) for protocol in protocols)
+
+
+def is_mapping(value: object) -> bool:
+    """As `dict()` sees it. A Zarr group, for one, is no `Mapping`."""
+    if isinstance(value, Mapping):
+        return True
+    return hasattr(value, "keys") and hasattr(value, "__getitem__") and not is_array_like(value)
+
+
 def is_data_frame(value: object) -> bool:
     return is_instance(value, "pandas", "DataFrame")
 
@@ -191,7 +203,7 @@ def _is_on_device(value: Any) -> bool:
 def view(value: Any) -> _native.Array:
     """The library's view of an array, a tensor, or anything that `np.asarray` takes."""
     refuse_masked(value)
-    if isinstance(value, Mapping):  # np.asarray would make an array of its keys.
+    if is_mapping(value):  # np.asarray would make an array of its keys.
         raise WrongTypeError(
             f"Expected one array, not {type_name(value)}. Of several arrays, pass just one."
         )

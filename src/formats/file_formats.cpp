@@ -144,6 +144,16 @@ std::size_t find_key(const std::vector<std::string>& keys, const std::string& fi
     found = std::ranges::find(keys, key->substr(0, key->size() - 4));
   }
   if (found == keys.end()) {
+    for (const std::string& other : keys) {
+      if (other.starts_with(*key + '.')) {
+        fail_on(file,
+                "has no array named {}, but has some within it.\nFor those, pass --only {} (only=) "
+                "in place of the key.",
+                excerpt(*key), shell_quote(*key + ".*"));
+      }
+      if (other.ends_with('.' + *key))
+        fail_on(file, "has no array named {}.\nDid you mean {}?", excerpt(*key), excerpt(other));
+    }
     fail_on(file, "has no array named {}.\nIt has {}.", excerpt(*key), list_keys(keys));
   }
   if (std::ranges::count(keys, *found) > 1) {

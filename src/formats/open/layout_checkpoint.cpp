@@ -168,6 +168,9 @@ void gather_checkpoint(Members& members, const Inventory& inventory) {
   }
   taken.push_back(torch::checkpoint_metadata);
   gather_tree(members, inventory, taken);
+  members.add_companions([&] {
+    return find_companions(members.opener(), inventory.folder->path_of(torch::checkpoint_metadata));
+  });
 }
 
 void choose_joined_tensor(Opener& opener, const Inventory& inventory,

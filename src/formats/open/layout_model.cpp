@@ -149,41 +149,6 @@ std::optional<std::string_view> why_beside_the_point(const std::string& path) {
   return std::nullopt;
 }
 
-/// The files beside a model's `weights` that a copy of the model needs: those with no arrays.
-std::vector<std::string> find_companions(const Opener& opener, const std::string& weights) {
-  const Place& place = opener.places().of(weights);
-  std::vector<std::string> names;
-  const bool is_listed = place.can_list(weights);
-  if (is_listed) {
-    names = place.folder(os::parent(weights), key_shard_name)->list();
-    std::ranges::sort(names);
-  } else {
-    for (const std::string_view name : split(usual_companions, ' ')) names.emplace_back(name);
-  }
-  std::erase_if(names, [](const std::string& name) {
-    if (name.starts_with('.') || name == manifest_name || name.ends_with(".index.json"))
-      return true;
-    return !is_named_as_text(name) &&
-           (format_by_name(name) != nullptr || why_beside_the_point(name) ||
-            has_extension(name, ".tflite") || has_extension(name, ".msgpack"));
-  });
-  std::vector<std::string> paths(names.size());
-  opener.for_each_header(place, names.size(), [&](std::size_t i, const Task& /*task*/) {
-    std::string path = place.beside(weights, names[i]);
-    try {
-      const bool is_file = place.is_remote() ? is_listed || place.exists(path)
-                                             : place.type_of(path) == os::FileType::regular;
-      if (is_file && format_at(place, path) == nullptr) paths[i] = std::move(path);
-    } catch (const Error&) {
-      // A server may refuse a name that it lacks. A file that is listed is there, and whoever
-      // copies it will meet the error.
-      if (is_listed) paths[i] = std::move(path);
-    }
-  });
-  std::erase(paths, "");
-  return paths;
-}
-
 Error ambiguity(const Inventory& model, const std::string& weights, const std::string& other) {
   return {ErrorKind::invalid,
           fmt::format("{} is ambiguous: beside the model it has {}, which holds arrays too.\nName "
@@ -257,6 +222,40 @@ void choose_tensor(Opener& opener, const Inventory& inventory,
 const FolderLayout model_layout{
     [](const Inventory& inventory) { return find_weights(inventory).has_value(); }, choose_tensor,
     gather_model};
+
+std::vector<std::string> find_companions(const Opener& opener, const std::string& weights) {
+  const Place& place = opener.places().of(weights);
+  std::vector<std::string> names;
+  const bool is_listed = place.can_list(weights);
+  if (is_listed) {
+    names = place.folder(os::parent(weights), key_shard_name)->list();
+    std::ranges::sort(names);
+  } else {
+    for (const std::string_view name : split(usual_companions, ' ')) names.emplace_back(name);
+  }
+  std::erase_if(names, [](const std::string& name) {
+    if (name.starts_with('.') || name == manifest_name || name.ends_with(".index.json"))
+      return true;
+    return !is_named_as_text(name) &&
+           (format_by_name(name) != nullptr || why_beside_the_point(name) ||
+            has_extension(name, ".tflite") || has_extension(name, ".msgpack"));
+  });
+  std::vector<std::string> paths(names.size());
+  opener.for_each_header(place, names.size(), [&](std::size_t i, const Task& /*task*/) {
+    std::string path = place.beside(weights, names[i]);
+    try {
+      const bool is_file = place.is_remote() ? is_listed || place.exists(path)
+                                             : place.type_of(path) == os::FileType::regular;
+      if (is_file && format_at(place, path) == nullptr) paths[i] = std::move(path);
+    } catch (const Error&) {
+      // A server may refuse a name that it lacks. A file that is listed is there, and whoever
+      // copies it will meet the error.
+      if (is_listed) paths[i] = std::move(path);
+    }
+  });
+  std::erase(paths, "");
+  return paths;
+}
 
 void choose_series_beside(Opener& opener, const Inventory& inventory, const std::string& weights,
                           Choice& choice) {

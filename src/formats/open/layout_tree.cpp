@@ -26,6 +26,11 @@ std::shared_ptr<const Archive> open_in(const Inventory& inventory, const std::st
 }
 
 [[noreturn]] void fail_for_no_npy(const Inventory& inventory) {
+  for (const std::string& name : inventory.folder->list()) {
+    if (name != "zarr.json" && name != ".zarray" && name != ".zgroup") continue;
+    fail_on(ErrorKind::not_found, inventory.name(),
+            "is a Zarr store, which only Python reads.\nOpen it with zarr.open, and pass that on.");
+  }
   std::string advice;
   if (!inventory.archives.empty()) {
     // Files that share one set of names, as a model's do, cannot be joined.

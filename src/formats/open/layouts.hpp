@@ -38,6 +38,8 @@ void gather_tree(Members& members, const Inventory& inventory,
 /// half copied are listed, for opening to refuse.
 std::vector<std::string> find_corpus_shards(const Places& places, const Location& location);
 
+/// The files beside a model's `weights` that a copy of the model needs: those with no arrays.
+std::vector<std::string> find_companions(const Opener& opener, const std::string& weights);
 /// For a folder that has .npy files beside `weights`, a checkpoint's file. A numbered series stays
 /// the folder's array, whatever model made it. Any other such file does not.
 void choose_series_beside(Opener& opener, const Inventory& inventory, const std::string& weights,

@@ -32,6 +32,9 @@ std::regex compile_rule(const std::string& expression) {
 
 /// From Python's spelling of groups, \1 or \g<1>, to that of `std::regex_replace`.
 std::string replacement_format(const std::string& text, std::size_t groups) {
+  if (groups > 0 && std::regex_search(text, std::regex(R"(\$\d)")))
+    fail(R"(rename's text {} has a $ before a digit. Write \1 for the first group.)",
+         excerpt(text));
   std::string format;
   for (std::string_view rest = text; !rest.empty();) {
     if (!rest.starts_with('\\') || rest.starts_with("\\\\")) {

@@ -45,6 +45,13 @@ std::vector<Treatment> treatments_of(const ArraySet& set, const std::vector<std:
     for (const std::size_t i : needed("transpose", pattern)) all[i].is_transposed = true;
   }
   for (const auto& [pattern, dtype] : selection.dtype) {
+    if (dtype && set.is_named() &&
+        std::string_view("biu").find(info(dtype->scalar()).letter) != npos) {
+      fail(
+          "a set's floats are not cast to {}: that would truncate them, and not quantize them.\n"
+          "To truncate one array, name it as SET:KEY.",
+          dtype->name());
+    }
     for (const std::size_t i : needed("dtype", pattern)) all[i].dtype = dtype;
   }
   return all;

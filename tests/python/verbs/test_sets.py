@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import xxhash
+import zarr
 from safetensors.numpy import save_file
 
 import shardwise as sw
@@ -135,6 +136,8 @@ def test_renaming_is_pythons(rules):
         ({"rename": {r"\Ah": ""}}, ["^"]),
         ({"rename": {"h": r"\1"}}, ["no group"]),
         ({"rename": {"^": "x" * 2000, "x": "y"}}, ["limit"]),
+        ({"rename": {"(h)": "$1"}}, [r"\1"]),
+        ({"dtype": "int8"}, ["quantize"]),
         ({"rename": ["a"]}, ["dict"]),
         ({"ignore": 3}, ["str"]),
         ({"framework": "jax"}, ["numpy", "torch"]),
@@ -445,3 +448,33 @@ def test_the_values_beside_a_files_one_tensor_are_named(tmp_path, command):
     torch_files.save({"w": np.ones(2, np.float32), "step": 3}, tmp_path / "a.pt")
     report = command.json("reshard", tmp_path / "a.pt", tmp_path / "out")
     assert [one["name"] for one in report["left_out"]] == [f"{tmp_path}/a.pt:step"]
+
+
+def test_a_zarr_group_is_a_set_and_not_the_array_of_its_keys(tmp_path):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    group.create_array("u", data=np.zeros(4))
+    group.create_group("inner").create_array("v", data=np.ones(2))
+    expected = {"u": np.zeros(4), "inner.v": np.ones(2)}
+    assert_same_set(sw.load_set(group), expected)
+    assert sw.digest(group) == sw.digest(expected)
+    assert not sw.compare(group, expected | {"u": np.ones(4)})
+    with refused("one array"):
+        sw.stack([group])
+    with refused("zarr.open", kind=FileNotFoundError):
+        sw.load(tmp_path / "a.zarr")
+
+
+def test_a_load_that_matches_no_name_says_so():
+    target, source = {"w": np.zeros(1)}, {"model": {"w": np.ones(1)}}
+    with refused("^model[.]") as caught:
+        sw.load_into(target, source)
+    assert "strict=False" not in str(caught.value)
+    with pytest.warns(UserWarning, match="nothing is loaded"):
+        sw.load_into(target, source, strict=False)
+
+
+def test_a_key_that_is_part_of_a_name_gets_a_hint(file):
+    with refused("--only 'h.0.*'"):
+        sw.load(f"{file}:h.0")
+    with refused("mean 'h.0.ln_1.weight'"):
+        sw.load(f"{file}:ln_1.weight")
