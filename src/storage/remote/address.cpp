@@ -27,6 +27,7 @@ std::string take_string(char* text, std::size_t size) {
 
 /// Has libcurl read an address that has no user, and then follow a relative `reference` from it.
 Url resolve(std::string_view address, std::string_view reference = {}) {
+  constexpr std::string_view bad_host = "its host has a character that no host name has.";
   const Curl& api = curl();
   const std::unique_ptr<CURLU, decltype(Curl::url_cleanup)> handle(api.url(), api.url_cleanup);
   if (!handle) throw std::bad_alloc();
@@ -37,7 +38,7 @@ Url resolve(std::string_view address, std::string_view reference = {}) {
     const std::string escaped = percent_encode(text, "!\"$%&'()*+,/:;<=>?@[\\]^`{|}");
     const CURLUcode code = api.url_set(handle.get(), CURLUPART_URL, escaped.c_str(), 0);
     if (code == CURLUE_BAD_PORT_NUMBER) fail("its port is not a number from 1 to 65535.");
-    if (code != CURLUE_OK) fail("its host has a character that no host name has.");
+    if (code != CURLUE_OK) fail("{}", bad_host);
   }
   const auto part = [&](CURLUPart which, const char* lead = "") {
     char* text = nullptr;
@@ -47,6 +48,12 @@ Url resolve(std::string_view address, std::string_view reference = {}) {
   };
   std::string host = to_lower(part(CURLUPART_HOST));
   if (host.ends_with(']')) host.insert(host.size() - 1, part(CURLUPART_ZONEID, "%25"));
+  // libcurl decodes a host's escapes, and lets some control characters through.
+  const std::string_view marks = host.starts_with('[') ? "-._~[]:%" : "-._~";
+  const auto suits_host = [&](char c) {
+    return is_alphanumeric(c) || static_cast<unsigned char>(c) > 0x7F || marks.find(c) != npos;
+  };
+  if (!std::ranges::all_of(host, suits_host)) fail("{}", bad_host);
   return {.secure = part(CURLUPART_SCHEME) == "https",
           .host = host + part(CURLUPART_PORT, ":"),
           .path = part(CURLUPART_PATH),

@@ -92,6 +92,8 @@ TEST(RemoteAddress, ABadOneIsNamedWithItsFault) {
            {"s3://KEY:secret@b/a", "s3://b/a is not"},
            {"http:///a", "no host"},
            {"http://a b/", "character"},
+           {"http://a\x7Fz/", "character"},
+           {"http://a%01z/", "character"},
            {"http://a:65536/", "port"}}) {
     EXPECT_THAT([&] { parse_address(example.first); }, fails_with(example.second));
   }
