@@ -218,6 +218,7 @@ def refuse_on_every_rank(folder):
     assert len(sw.mpi.load(folder, verify=False).rows) == len(DATA) // 3
 
 
+@pytest.mark.large
 def test_every_rank_hears_of_damage(saved):
     require_mpi()
     zero_a_page(saved)
