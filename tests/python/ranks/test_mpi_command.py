@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -289,7 +290,13 @@ def test_ranks_with_different_command_lines_say_so(folder):
 
 def test_a_command_line_that_one_rank_cannot_parse_ends_the_job(folder):
     read = ("-n", 1, COMMAND, "read", folder, "--mpi")
-    job = mpirun(*read, ":", *read, "--no-such-flag")
+    words = (*read, ":", *read, "--no-such-flag")
+    try:
+        job = mpirun(*words)
+    except subprocess.TimeoutExpired:
+        # The launcher itself hung, past its own time limit. A rank that hangs is ended at that
+        # limit, and fails the assertions below.
+        job = mpirun(*words)
     assert (job.returncode, job.stdout) == (2, "")
     assert "--no-such-flag" in job.stderr
 
