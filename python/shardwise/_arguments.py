@@ -26,6 +26,12 @@ def type_name(value: object) -> str:
     return type(value).__name__
 
 
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """For messages: "'a', 'b' and 3 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | int | np.bool_):
         raise WrongTypeError(f"{name} must be True or False, not {value!r}.")

@@ -93,6 +93,14 @@ def optional(value: object) -> Request | None:
     return None if value is None else parse("backend", value)
 
 
+def require_host_for_mmap(request: Request | None) -> None:
+    if request not in (None, CPU):
+        raise InvalidError(
+            f"mmap=True maps files into the host's memory, so it cannot load onto {request}. "
+            "Pass only one of mmap and backend."
+        )
+
+
 def open(value: object) -> _native.Device:
     return (optional(value) or CPU).open()
 

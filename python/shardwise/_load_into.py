@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from . import _arguments, _backends, _members, _memory, _native, _out, _selection, _sets
+from ._arguments import listed
 from ._array import Array
 from ._errors import InvalidError
 from ._selection import Patterns, Renames
@@ -36,11 +37,6 @@ class LoadReport:
     """The source's values and files that were left out, each with the reason."""
 
 
-def _listed(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
-
-
 def _rename_advice(missing: list[str], unexpected: list[str]) -> str:
     """Most often one side has a prefix, such as "module.", that the other lacks."""
     for wanted in missing[:50]:
@@ -56,15 +52,15 @@ def _rename_advice(missing: list[str], unexpected: list[str]) -> str:
 def _refuse_names(label: str, target: Target, missing: list[str], unexpected: list[str]) -> None:
     lines = [f"{label} does not have the target's names, so nothing was loaded."]
     if missing:
-        lines.append(f"Missing from it: {_listed(missing)}. A tied weight must be tied already.")
+        lines.append(f"Missing from it: {listed(missing)}. A tied weight must be tied already.")
     if target.unfillable:
         lines.append(
             f"The module's state_dict does not give its own tensors for "
-            f"{_listed(target.unfillable)}, so those cannot be filled in place."
+            f"{listed(target.unfillable)}, so those cannot be filled in place."
         )
     if unexpected:
         lines.append(
-            f"Not in the target: {_listed(unexpected)}."
+            f"Not in the target: {listed(unexpected)}."
             + (_rename_advice(missing, unexpected) or " Leave them out with ignore=.")
         )
     if len(missing) < len(target.unfillable) + sum(len(slot.names) for slot in target.slots):
@@ -204,8 +200,7 @@ def load_into(
             "backend places tensors that are on the meta device, and the target has none. "
             "Leave it out, and move the target itself."
         )
-    handle = opener.set("source", _apart_from(source, into.slots))
-    handle = handle.select(selection).opened(opener.threads)
+    handle = opener.chosen(_apart_from(source, into.slots), selection)
     arrays = {name: handle.at(position) for position, name in enumerate(handle.names())}
 
     found = [(slot, [name for name in slot.names if name in arrays]) for slot in into.slots]
@@ -243,7 +238,7 @@ def load_into(
     on_meta = list(into.names_on_meta())
     if strict and on_meta:
         warnings.warn(
-            f"Still on the meta device, since no checkpoint holds them: {_listed(on_meta)}. "
+            f"Still on the meta device, since no checkpoint holds them: {listed(on_meta)}. "
             "Build the submodules that hold them again, outside the meta device.",
             stacklevel=2,
         )

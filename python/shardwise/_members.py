@@ -217,6 +217,10 @@ class Opener(NamedTuple):
         named = list(self.named(role, self.held(role, data), skipped))
         return _native.ArraySet.of_named(named, label(data), skipped)
 
+    def chosen(self, source: Any, selection: _native.Selection) -> _native.ArraySet:
+        """The selected arrays of a source, with their headers read."""
+        return self.set("source", source).select(selection).opened(self.threads)
+
     def held(self, role: str, data: Any) -> Any:
         """A stream as a dict, with copies of what it had in memory. Anything else as it is."""
         if not is_stream(data):

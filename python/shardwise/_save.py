@@ -48,8 +48,10 @@ def _open(
     return arrays.select(selection), threads
 
 
-def _comes_one_at_a_time(data: Any) -> bool:
+def _comes_one_at_a_time(data: Any, choices: tuple[object, ...]) -> bool:
     """Pairs may be made as they are asked for, and a GPU's tensors need not all fit on the host."""
+    if any(choice is not None for choice in choices):  # Those need all the names at once.
+        return False
     if isinstance(data, dict):
         values = (leaf.value for leaf in _members.leaves("array", data))
         return any(_memory.is_torch_tensor(value) and not value.is_cpu for value in values)
@@ -58,8 +60,7 @@ def _comes_one_at_a_time(data: Any) -> bool:
 
 def _warn(what: str, names: list[str], stacklevel: int = 3) -> None:
     if names:
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        warnings.warn(f"{what}: {names[0]!r}{more}.", stacklevel=stacklevel)
+        warnings.warn(f"{what}: {_arguments.listed(names, 1)}.", stacklevel=stacklevel)
 
 
 def save(
@@ -102,7 +103,7 @@ def save(
     opener, choices = _members.Opener.of(threads, verify), (only, ignore, rename, transpose)
     passed_over: list[tuple[bytes, bytes]] = []
     data: Any
-    if _comes_one_at_a_time(array) and all(choice is None for choice in choices):
+    if _comes_one_at_a_time(array, choices):
         pairs = opener.named("array", array, passed_over)
         data, workers = lambda: next(pairs, None), opener.threads
     else:
@@ -140,7 +141,7 @@ def digest(
     progress = _arguments.flag("progress", progress)
     opener = _members.Opener.of(threads, verify)
     choices = only, ignore, rename, transpose
-    if _comes_one_at_a_time(array) and all(choice is None for choice in choices):
+    if _comes_one_at_a_time(array, choices):
         return _native.digest_of_digests(
             [
                 (name, _native.digest(_native.ArraySet.of_one(one, name), opener.threads, progress))

@@ -63,7 +63,7 @@ def open_set(
     if _arguments.names_files(source):
         source = [_arguments.absolute(path) for path in _arguments.paths(source)]
     source = opener.held("source", source)
-    handle = opener.set("source", source).select(selection).opened(opener.threads)
+    handle = opener.chosen(source, selection)
     reopen = functools.partial(
         open_set,
         source,
@@ -133,11 +133,8 @@ class _Loader:
         self.mmap = _arguments.flag("mmap", mmap)
         self.progress = _arguments.flag("progress", progress)
         request = _backends.optional(backend) or _backends.CPU
-        if self.mmap and request != _backends.CPU:
-            raise InvalidError(
-                f"mmap=True maps files into the host's memory, so it cannot load onto {request}. "
-                "Pass only one of mmap and backend."
-            )
+        if self.mmap:
+            _backends.require_host_for_mmap(request)
         if self.torch and request.backend in ("opencl", "xpu"):
             raise InvalidError(
                 f"PyTorch cannot take memory from {request.backend}. Leave framework out to get "
@@ -199,7 +196,7 @@ def load_set(
     loader = _Loader(framework, backend, mmap, progress)
     selection = _selection.parse(only, ignore, rename, transpose, dtype, allow_overflow)
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
-    arrays = opener.set("source", source).select(selection).opened(opener.threads)
+    arrays = opener.chosen(source, selection)
     return dict(zip(arrays.names(), loader.load(arrays, opener.threads), strict=True))
 
 
@@ -260,6 +257,6 @@ def iter_set(
     loader = _Loader(framework, backend, mmap, False)
     selection = _selection.parse(only, ignore, rename, transpose, dtype, allow_overflow)
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
-    arrays = opener.set("source", source).select(selection).opened(opener.threads)
+    arrays = opener.chosen(source, selection)
     loader.makers(arrays)
     return _reading_ahead(arrays, loader, opener.threads)

@@ -231,11 +231,8 @@ def load(
     request = _backends.optional(backend)
     target = None if out is None else _out.find(out, request)
     on_device = request not in (None, _backends.CPU)
-    if mmap and on_device:
-        raise InvalidError(
-            f"mmap=True maps files into the host's memory, so it cannot load onto {request}. "
-            "Pass only one of mmap and backend."
-        )
+    if mmap:
+        _backends.require_host_for_mmap(request)
     place = target.place if target else request if on_device else None
     device = place.open() if place else None  # First, so that it refuses before any file is read.
     tuning = None if settings is None else _parse_settings(settings)
