@@ -92,7 +92,19 @@ Outcome run_compare(const Arguments& arguments, const Execution& execution) {
                          .partial = arguments.has("--partial"),
                          .map = arguments.has("--html"),
                          .execution = execution,
-                         .selection = chosen_selection(arguments)};
+                         .selection = chosen_selection(arguments),
+                         .common_names = arguments.has("--common-names")};
+  std::vector sources{arguments.at("ACTUAL"), arguments.at("EXPECTED")};
+  const auto baseline = arguments.text("--baseline");
+  if (baseline) {
+    if (os::is_same_file(*baseline, sources.front()))
+      fail_on(*baseline, "is both ACTUAL and the baseline, so it would excuse its own errors.");
+    sources.push_back(*baseline);
+  }
+  if (const auto factor = arguments.real("--noise-factor")) {
+    if (!baseline) fail("--noise-factor needs --baseline.");
+    options.noise_factor = *factor;
+  }
   if (const auto name = arguments.text("--expected-as")) options.expected_as = DType::parse(*name);
   for (const std::string& text : arguments.all("--tolerance")) {
     options.tolerance_by_name.push_back(parse_named(text, options.tolerance));
@@ -100,10 +112,10 @@ Outcome run_compare(const Arguments& arguments, const Execution& execution) {
   std::optional<ReportFiles> files;
   if (arguments.ranks().rank() == 0) {
     files.emplace(arguments.text("--out"), arguments.text("--html"), arguments.has("--overwrite"),
-                  std::vector{arguments.at("ACTUAL"), arguments.at("EXPECTED")});
+                  sources);
   }
   const auto comparison =
-      compare_sources(arguments.at("ACTUAL"), arguments.at("EXPECTED"),
+      compare_sources(arguments.at("ACTUAL"), arguments.at("EXPECTED"), baseline,
                       open_options(arguments, execution), options, arguments.ranks());
   if (!comparison) return {};
   Outcome outcome = report_outcome(*comparison, arguments, *files);
@@ -167,6 +179,11 @@ void add_compare_commands(std::vector<Command>& commands) {
       parameters.end(),
       {{Kind::repeated, "--tolerance", "Another tolerance for the arrays that a pattern matches",
         "NAME:K=V,..."},
+       {Kind::option, "--baseline",
+        "A trusted run at ACTUAL's precision, whose errors set the tolerance", "SOURCE"},
+       {Kind::option, "--noise-factor", "Allow so many times the baseline's error (default: 3)",
+        "X"},
+       {Kind::flag, "--common-names", "Compare only the names that both sides have"},
        {Kind::flag, "--partial", "Compare the names and the rows that both sides have"},
        {Kind::option, "--expected-as", "Cast EXPECTED's floats to this type first", "T"},
        stored_as_parameter(),

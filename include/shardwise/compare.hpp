@@ -47,6 +47,13 @@ struct CompareOptions {
   Selection selection{};
   /// Cast the expected side first, as `Selection::dtype` does.
   std::optional<DType> expected_as{};
+  /// Compare the names that both sides have, and list the rest. Shapes must still agree.
+  bool common_names = false;
+  /// A trusted run at the actual side's precision, with the expected side's names. Its distance
+  /// from the expected side takes the place of `rtol` and `atol` for each array of floats.
+  std::optional<ArraySet> baseline{};
+  /// An array fails if its errors are more than so many times the baseline's.
+  double noise_factor = 3;
 };
 
 /// One place at which the two sides differ.
@@ -107,6 +114,8 @@ struct ArrayComparison {
   Tolerance tolerance{};
   /// No tolerance was given, and `expected_rms` made `atol` smaller than the type's.
   bool is_atol_scaled = false;
+  /// One of the comparison's `hints` accounts for this failure.
+  bool is_explained = false;
 
   std::uint64_t elements = 0;
   std::uint64_t mismatches = 0;
@@ -124,8 +133,17 @@ struct ArrayComparison {
   std::optional<std::uint64_t> max_ulp{};
   /// Empty if a norm is 0.
   std::optional<double> cosine{};
-  /// The root mean square of the expected values: the array's scale.
+  /// The root mean squares of each side's values. The expected one is the array's scale.
+  std::optional<double> actual_rms{};
   std::optional<double> expected_rms{};
+  /// The root mean square of the errors.
+  std::optional<double> rms_error{};
+  /// `rms_error` over `expected_rms`. Empty if that is 0.
+  std::optional<double> relative_rms{};
+  /// With a baseline: its RMS error, or the rounding of the less precise type if that is more.
+  std::optional<double> noise{};
+  /// `rms_error` over `noise`. Above `noise_factor` the array fails, even with no mismatch.
+  std::optional<double> noise_ratio{};
   /// The smallest `atol` with which, beside this `rtol`, every element matches. Empty if none does.
   std::optional<double> min_atol{};
   /// The finite pairs with no error, and then the others by size. Empty bins are left out.
@@ -143,17 +161,26 @@ struct Comparison {
   std::string expected_label{};
   /// In the order in which the actual side has them.
   std::vector<ArrayComparison> arrays{};
-  /// These fail the comparison, unless it is `partial`.
+  /// These fail the comparison, unless it is `partial` or of `common_names`.
   std::vector<std::string> only_in_actual{};
   std::vector<std::string> only_in_expected{};
   bool partial = false;
   /// What the two sources hold besides their arrays, such as a model's training state.
   std::vector<LeftOut> not_compared{};
+  bool common_names = false;
+  /// What to call the baseline, if there was one.
+  std::optional<std::string> baseline_label{};
+  double noise_factor = 0;
+  /// The name of the first of `arrays` that failed.
+  std::optional<std::string> first_failure{};
+  /// Sentences that say what would account for a failure. Each was tested on the data.
+  std::vector<std::string> hints{};
 };
 
-/// One streaming, parallel pass, and a second over an array that its scaled `atol` fails. No figure
-/// depends on sharding or on the thread count. A difference is a result: this throws only for bad
-/// options and for data that cannot be read.
+/// One streaming, parallel pass, and one more for a baseline. An array that fails may be read
+/// again, to apply a scaled `atol` or to test a hint. No figure depends on sharding or on the
+/// thread count. A difference is a result: this throws only for bad options and for data that
+/// cannot be read.
 Comparison compare(const ArraySet& actual, const ArraySet& expected,
                    const CompareOptions& options = {});
 

@@ -29,8 +29,17 @@ def _side(opener: _members.Opener, role: str, data: Any) -> _native.ArraySet:
     return opener.set(role, data)
 
 
+def _require_other_run(baseline: object, actual: object) -> None:
+    same = baseline is actual
+    if isinstance(baseline, str | os.PathLike) and isinstance(actual, str | os.PathLike):
+        same = os.path.realpath(baseline) == os.path.realpath(actual)
+    if same:
+        raise InvalidError("baseline is actual itself, so it would excuse its own errors.")
+
+
 Side: TypeAlias = "_verbs.Data | Mapping[Any, _verbs.Data]"
 
+_NOISE_FACTOR = 3.0
 # These four make one rule, so an entry of `tolerances` inherits either all of them or none.
 _NO_RULE = {"rtol": None, "atol": None, "ulps": None, "exact": False}
 
@@ -39,6 +48,18 @@ class Comparison(Verdict):
     """What `compare` found. It is true if it passed, and `str` gives the command's text."""
 
     __slots__ = ()
+
+    @property
+    def first_failure(self) -> str | None:
+        """The name of the first array that failed, in the order of the actual side."""
+        name: str | None = self.to_dict()["first_failure"]
+        return name
+
+    @property
+    def hints(self) -> list[str]:
+        """Sentences that say what would account for a failure. Each was tested on the data."""
+        sentences: list[str] = self.to_dict()["hints"]
+        return sentences
 
     @property
     def not_compared(self) -> list[dict[str, str]]:
@@ -90,6 +111,9 @@ def compare(
     outliers: int = 0,
     outlier_fraction: float = 0.0,
     tolerances: Mapping[str, Mapping[str, Any]] | None = None,
+    baseline: Side | None = None,
+    noise_factor: float | None = None,
+    common_names: bool = False,
     partial: bool = False,
     only: Patterns = None,
     ignore: Patterns = None,
@@ -125,6 +149,11 @@ def compare(
         tolerances: The options above for the arrays that a name or a shell pattern matches. The
             last match applies. What it leaves out is the call's, except that any of `rtol`, `atol`,
             `ulps` and `exact` replaces all four.
+        baseline: A trusted run at the actual side's precision, with the expected side's names. Its
+            distance from `expected` sets the tolerance of each array of floats.
+        noise_factor: An array fails if its RMS error is over so many times the baseline's. By
+            default, 3.
+        common_names: Compare only the names that both sides have, and list the rest.
         partial: Compare the names and the rows that both sides have, and list the rest.
         only: Names or shell patterns, after renaming. Other arrays are left out of both sides.
         ignore: The same, for arrays to leave out.
@@ -149,19 +178,27 @@ def compare(
         "outliers": outliers,
         "outlier_fraction": outlier_fraction,
     }
+    sides = {"actual": actual, "expected": expected}
+    if baseline is not None:
+        _require_other_run(baseline, actual)
+        sides["baseline"] = baseline
+    elif noise_factor is not None:
+        raise InvalidError("noise_factor needs a baseline.")
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
     opener = opener._replace(skips_scalars=False)
     report = _native.compare(
-        lambda: (_side(opener, "actual", actual), _side(opener, "expected", expected)),
+        lambda: [_side(opener, role, data) for role, data in sides.items()],
         _tolerance(options),
         [] if tolerances is None else _by_name(tolerances, options),
         _arguments.flag("partial", partial),
+        _arguments.flag("common_names", common_names),
+        _NOISE_FACTOR if noise_factor is None else _arguments.limit("noise_factor", noise_factor),
         _selection.parse(only, ignore, rename, transpose),
         _dtypes.parse("expected_as", expected_as),
         _arguments.optional_path("out", out),
         _arguments.optional_path("html", html),
         _arguments.flag("overwrite", overwrite),
-        [*paths_in(actual), *paths_in(expected)],
+        [path for data in sides.values() for path in paths_in(data)],
         opener.threads,
         _arguments.flag("progress", progress),
     )

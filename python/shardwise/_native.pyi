@@ -399,10 +399,12 @@ def digest_of_digests(digests: Sequence[tuple[bytes, str]], /) -> str: ...
 def are_identical(a: Array, b: Array, threads: int, /) -> bool: ...
 def names_an_archive(path: bytes, /) -> bool: ...
 def compare(
-    open_sides: Callable[[], tuple[ArraySet, ArraySet]],
+    open_sides: Callable[[], list[ArraySet]],
     tolerance: Tolerance,
     by_name: Sequence[tuple[bytes, Tolerance]],
     partial: bool,
+    common_names: bool,
+    noise_factor: float,
     selection: Selection,
     expected_as: DType | None,
     out: bytes | None,

@@ -20,10 +20,11 @@ std::optional<std::string> from_optional(const OptionalBytes& bytes) {
   return bytes ? std::optional(from_bytes(*bytes)) : std::nullopt;
 }
 
-/// `open_sides` is a call, so that a report that exists is refused before anything is read or
-/// copied.
+/// `open_sides` gives actual, expected and perhaps a baseline. It is a call, so that a report that
+/// exists is refused before anything is read or copied.
 Comparison compare_sides(const nb::callable& open_sides, const Tolerance& tolerance,
-                         const Named<Tolerance>& by_name, bool partial, const Selection& selection,
+                         const Named<Tolerance>& by_name, bool partial, bool common_names,
+                         double noise_factor, const Selection& selection,
                          const std::optional<DType>& expected_as, const OptionalBytes& out,
                          const OptionalBytes& html, bool overwrite,
                          const std::vector<nb::bytes>& paths, unsigned threads, bool progress) {
@@ -33,13 +34,16 @@ Comparison compare_sides(const nb::callable& open_sides, const Tolerance& tolera
                          .partial = partial,
                          .map = files.wants_html(),
                          .selection = selection,
-                         .expected_as = expected_as};
+                         .expected_as = expected_as,
+                         .common_names = common_names,
+                         .noise_factor = noise_factor};
   // These own Python objects, so they must outlive the stretch without the GIL.
-  const auto sides = nb::cast<std::pair<ArraySet, ArraySet>>(open_sides());
+  const auto sides = nb::cast<std::vector<ArraySet>>(open_sides());
+  if (sides.size() > 2) options.baseline = sides[2];
 
   const Work work(threads, progress);
   options.execution = work.execution();
-  Comparison comparison = compare(sides.first, sides.second, options);
+  Comparison comparison = compare(sides.at(0), sides.at(1), options);
   files.write(comparison);
   return comparison;
 }

@@ -73,6 +73,7 @@ ErrorSums pass(const std::byte* actual, const std::byte* expected, ErrorLimits l
   Vector expected_squares = zero;
   Vector products = zero;
   Vector sum = zero;
+  Vector error_squares = zero;
   Vector max_abs = zero;
   Vector max_rel = zero;
   Vector max_excess = zero;
@@ -108,6 +109,7 @@ ErrorSums pass(const std::byte* actual, const std::byte* expected, ErrorLimits l
 
     const Vector relative = hn::Mul(hn::Set(d, limits.rtol), magnitude);
     sum = hn::Add(sum, error);
+    error_squares = hn::MulAdd(error, error, error_squares);
     max_abs = hn::Max(max_abs, error);
     max_excess = hn::Max(max_excess, hn::Sub(error, relative));
     if constexpr (full) {
@@ -125,10 +127,15 @@ ErrorSums pass(const std::byte* actual, const std::byte* expected, ErrorLimits l
 
   const auto total = [](Vector v) HWY_ATTR { return hn::GetLane(hn::SumOfLanes(Doubles(), v)); };
   const auto most = [](Vector v) HWY_ATTR { return hn::GetLane(hn::MaxOfLanes(Doubles(), v)); };
-  return {total(actual_squares), total(expected_squares),
-          total(products),       total(sum),
-          most(max_abs),         most(max_rel),
-          most(max_excess),      hn::GetLane(hn::SumOfLanes(Words(), mismatches))};
+  return {total(actual_squares),
+          total(expected_squares),
+          total(products),
+          total(sum),
+          total(error_squares),
+          most(max_abs),
+          most(max_rel),
+          most(max_excess),
+          hn::GetLane(hn::SumOfLanes(Words(), mismatches))};
 }
 
 template <class Real, std::size_t parts>

@@ -22,6 +22,7 @@ struct ErrorSums {
   double products = 0;
 
   double sum = 0;
+  double error_squares = 0;
   double max_abs = 0;
   /// It may be 0 if it is below `known_rel`.
   double max_rel = 0;

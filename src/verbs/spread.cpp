@@ -95,19 +95,23 @@ std::optional<DigestReport> digest_source(const std::string& source, const OpenO
 }
 
 std::optional<Comparison> compare_sources(const std::string& actual, const std::string& expected,
+                                          const std::optional<std::string>& baseline,
                                           const OpenOptions& opening, const CompareOptions& options,
                                           const Ranks& ranks) {
   std::optional<Comparison> comparison;
   ranks::together(ranks, [&] {
-    require_same_view({actual, expected}, ranks);
+    std::vector sources{actual, expected};
+    if (baseline) sources.push_back(*baseline);
+    require_same_view(sources, ranks);
     CompareOptions own = options;
     own.execution = ranks::divided(ranks, options.execution);
     if (!ranks::is_root(ranks)) {
-      help_compare(ranks, own.execution);
+      help_compare(baseline.has_value(), ranks, own.execution);
       return;
     }
     const ArraySet left = open_set(actual, divided(ranks, opening));
     const ArraySet right = open_set(expected, divided(ranks, opening));
+    if (baseline) own.baseline = open_set(*baseline, divided(ranks, opening));
     comparison =
         ranks.size() == 1 ? compare(left, right, own) : lead_compare(left, right, own, ranks);
   });

@@ -53,6 +53,7 @@ struct DigestReport {
 std::optional<DigestReport> digest_source(const std::string& source, const OpenOptions& options,
                                           const Ranks& ranks);
 std::optional<Comparison> compare_sources(const std::string& actual, const std::string& expected,
+                                          const std::optional<std::string>& baseline,
                                           const OpenOptions& opening, const CompareOptions& options,
                                           const Ranks& ranks);
 

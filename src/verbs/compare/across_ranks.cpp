@@ -1,12 +1,12 @@
 #include "verbs/compare/across_ranks.hpp"
 
 #include <deque>
-#include <functional>
 
 #include "array/array_impl.hpp"
 #include "array/packed.hpp"
 #include "base/arithmetic.hpp"
 #include "ranks/collective.hpp"
+#include "verbs/compare/hints/hints.hpp"
 #include "verbs/compare/matching.hpp"
 #include "verbs/compare/pairing.hpp"
 #include "verbs/deferred_checks.hpp"
@@ -20,16 +20,18 @@ struct Job {
 };
 
 /// Each rank's jobs. A row goes to the rank in whose share of the elements it begins.
-std::vector<std::vector<Job>> plan_jobs(const std::vector<std::optional<Pairing>>& pairings,
+std::vector<std::vector<Job>> plan_jobs(std::span<const std::optional<Pairing>> pairings,
                                         unsigned ranks) {
   std::uint64_t total = 0;
   for (const auto& pairing : pairings) {
+    if (!pairing) continue;
     total = checked_add(total, pairing->rows() * pairing->actual().impl().row_elements());
   }
   std::vector<std::vector<Job>> jobs(ranks);
   unsigned rank = 0;
   std::uint64_t start = 0;
   for (std::size_t i = 0; i < pairings.size(); ++i) {
+    if (!pairings[i]) continue;
     const std::uint64_t rows = pairings[i]->rows();
     const std::uint64_t width = pairings[i]->actual().impl().row_elements();
     for (std::uint64_t row = 0; row < rows;) {
@@ -64,19 +66,14 @@ std::string do_jobs(std::string_view message, const Execution& execution, Deferr
   return answer;
 }
 
-}  // namespace
-
-Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
-                        const CompareOptions& options, const Ranks& ranks) {
-  Matching matching(actual, expected, options);
-  auto pairings = matching.pair_all();
+void lead_round(std::span<std::optional<Pairing>> pairings, std::span<const PairOptions> options,
+                const RecordResult& record, const Ranks& ranks, const Execution& execution) {
   const auto jobs = plan_jobs(pairings, ranks.size());
   const std::string own = ranks::scatter(ranks, [&](unsigned rank) {
     Packer out;
     for (const auto [i, rows] : jobs[rank]) {
-      const PairOptions chosen = matching.options(i);
       const ElementRange needed = pairings[i]->elements_of(rows);
-      out.put(chosen.tolerance, chosen.map_cells, rows);
+      out.put(options[i].tolerance, options[i].map_cells, rows);
       pairings[i]->actual().impl().pack(out, needed);
       pairings[i]->expected().impl().pack(out, needed);
     }
@@ -84,12 +81,12 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
   });
   DeferredChecks checks;
   for (const auto& pairing : pairings) {
-    if (pairing->rows() == 0) continue;
+    if (!pairing || pairing->rows() == 0) continue;
     checks.add_whole(pairing->actual());
     checks.add_whole(pairing->expected());
   }
-  const auto answers = ranks::gather(ranks, do_jobs(own, options.execution, checks));
-  checks.settle(ranks, options.execution).require_none();
+  const auto answers = ranks::gather(ranks, do_jobs(own, execution, checks));
+  checks.settle(ranks, execution).require_none();
 
   Tally tally;
   for (unsigned rank = 0; rank < ranks.size(); ++rank) {
@@ -99,19 +96,33 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
       if (rows.end < pairings[i]->rows()) continue;
       auto result = pairings[i]->conclude(std::exchange(tally, {}));
       if (!result) continue;
-      matching.record(i, std::move(*result));
+      record(i, std::move(*result));
       pairings[i].reset();
     }
   }
   // What is left has no rows, or must be read again with a lower `atol`.
-  compare_all(pairings, options.execution, std::bind_front(&Matching::record, &matching));
-  return matching.finish();
+  compare_all(pairings, execution, record);
 }
 
-void help_compare(const Ranks& ranks, const Execution& execution) {
-  DeferredChecks checks;
-  ranks::gather(ranks, do_jobs(ranks::scatter(ranks, {}), execution, checks));
-  std::ignore = checks.settle(ranks, execution);
+}  // namespace
+
+Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
+                        const CompareOptions& options, const Ranks& ranks) {
+  const auto on_ranks = [&](std::span<std::optional<Pairing>> pairings,
+                            std::span<const PairOptions> each, const RecordResult& record) {
+    lead_round(pairings, each, record, ranks, options.execution);
+  };
+  Comparison comparison = Matching(actual, expected, options).run(on_ranks);
+  add_hints(actual, expected, options, comparison);
+  return comparison;
+}
+
+void help_compare(bool has_baseline, const Ranks& ranks, const Execution& execution) {
+  for (int round = has_baseline ? 2 : 1; round > 0; --round) {
+    DeferredChecks checks;
+    ranks::gather(ranks, do_jobs(ranks::scatter(ranks, {}), execution, checks));
+    std::ignore = checks.settle(ranks, execution);
+  }
 }
 
 }  // namespace shardwise

@@ -11,6 +11,6 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
                         const CompareOptions& options, const Ranks& ranks);
 
 /// On every other rank, meanwhile.
-void help_compare(const Ranks& ranks, const Execution& execution);
+void help_compare(bool has_baseline, const Ranks& ranks, const Execution& execution);
 
 }  // namespace shardwise

@@ -1,6 +1,7 @@
 #include "verbs/compare/matching.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <set>
 #include <span>
@@ -64,48 +65,25 @@ std::vector<std::pair<std::string_view, std::size_t>> names_of(const ArraySet& s
   return names;
 }
 
-}  // namespace
-
-Matching::Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options)
-    : actual_(side_of(actual, expected, options.selection)),
-      expected_(side_of(expected, actual, expected_selection(options))),
-      options_(options),
-      comparison_{.actual_label = actual.label(),
-                  .expected_label = expected.label(),
-                  .partial = options.partial} {
-  match_names();
-  comparison_.arrays.reserve(size());
-  for (const Match& match : matches_) {
-    comparison_.arrays.push_back(
-        {actual_.is_named() ? actual_.names()[match.actual] : expected_.names()[match.expected]});
-  }
-  std::set<std::pair<std::string_view, std::string_view>> listed;
-  for (const ArraySet* set : {&actual_, &expected_}) {
-    for (const LeftOut& one : set->left_out()) {
-      if (listed.emplace(one.name, one.reason).second) comparison_.not_compared.push_back(one);
-    }
-  }
-  choose_tolerances();
-}
-
-void Matching::match_names() {
-  const bool are_trees = actual_.remarks().is_tree && expected_.remarks().is_tree;
-  if (!are_trees && (!actual_.is_named() || !expected_.is_named())) {
-    for (const ArraySet* set : {&actual_, &expected_}) {
+/// For each array of `actual`, the position of its partner in `expected`.
+std::vector<std::optional<std::size_t>> partners_of(const ArraySet& actual,
+                                                    const ArraySet& expected) {
+  const bool are_trees = actual.remarks().is_tree && expected.remarks().is_tree;
+  if (!are_trees && (!actual.is_named() || !expected.is_named())) {
+    for (const ArraySet* set : {&actual, &expected}) {
       if (set->names().size() == 1) continue;
       fail_on(set->label(),
               "holds {}, but the other side is one array.\nName one of them, as in FILE:KEY.",
               format_count(set->names().size(), "array"));
     }
-    matches_.push_back({0, 0, &options_.tolerance});
-    return;
+    return {0};
   }
-  std::vector<std::optional<std::size_t>> partners(actual_.names().size());
-  std::vector<bool> is_taken(expected_.names().size());
-  const auto ours = names_of(actual_);
-  const auto theirs = names_of(expected_);
+  std::vector<std::optional<std::size_t>> partners(actual.names().size());
+  std::vector<bool> is_taken(expected.names().size());
+  const auto ours = names_of(actual);
+  const auto theirs = names_of(expected);
   // By name first, and only then by alias.
-  for (const std::size_t known : {expected_.is_named() ? is_taken.size() : 1, theirs.size()}) {
+  for (const std::size_t known : {expected.is_named() ? is_taken.size() : 1, theirs.size()}) {
     std::unordered_map<std::string_view, std::size_t> free(known);
     for (const auto& [name, position] : std::span(theirs).first(known)) {
       if (!is_taken[position]) free.emplace(name, position);
@@ -117,29 +95,77 @@ void Matching::match_names() {
       is_taken[found->second] = true;
     }
   }
+  return partners;
+}
+
+/// An array of a folder's series has no name but the folder's.
+std::string name_in(const ArraySet& set, std::size_t position) {
+  return set.is_named() ? set.names()[position] : std::string(names_of(set).at(position).first);
+}
+
+bool sets_a_rule(const Tolerance& tolerance) {
+  return tolerance.rtol || tolerance.atol || tolerance.ulps || tolerance.exact;
+}
+
+void validate_baseline(const CompareOptions& options) {
+  if (!std::isfinite(options.noise_factor) || options.noise_factor <= 0)
+    fail("the noise factor must be a finite number above 0, not {}.", options.noise_factor);
+  if (options.baseline && sets_a_rule(options.tolerance)) {
+    fail(
+        "a baseline sets the tolerance, so it takes no rtol, atol, ulps or exact.\n"
+        "To give some arrays their own, name them (tolerances, --tolerance).");
+  }
+}
+
+}  // namespace
+
+Matching::Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options)
+    : actual_(side_of(actual, expected, options.selection)),
+      expected_(side_of(expected, actual, expected_selection(options))),
+      options_(options),
+      outline_{.actual_label = actual.label(),
+               .expected_label = expected.label(),
+               .partial = options.partial,
+               .common_names = options.common_names} {
+  validate_baseline(options);
+  if (options.baseline) {
+    outline_.baseline_label = options.baseline->label();
+    outline_.noise_factor = options.noise_factor;
+  }
+  const auto partners = partners_of(actual_, expected_);
+  std::vector<bool> is_taken(expected_.names().size());
   for (std::size_t i = 0; i < partners.size(); ++i) {
     if (const auto partner = partners[i]) {
-      matches_.push_back({i, *partner, &options_.tolerance});
+      is_taken[*partner] = true;
+      matches_.push_back(
+          {actual_.is_named() ? actual_.names()[i] : expected_.names()[*partner], i, *partner});
     } else {
-      comparison_.only_in_actual.emplace_back(ours[i].first);
+      outline_.only_in_actual.push_back(name_in(actual_, i));
     }
   }
   for (std::size_t i = 0; i < is_taken.size(); ++i) {
-    if (!is_taken[i]) comparison_.only_in_expected.emplace_back(theirs[i].first);
+    if (!is_taken[i]) outline_.only_in_expected.push_back(name_in(expected_, i));
   }
+  std::set<std::pair<std::string_view, std::string_view>> listed;
+  for (const ArraySet* set : {&actual_, &expected_}) {
+    for (const LeftOut& one : set->left_out()) {
+      if (listed.emplace(one.name, one.reason).second) outline_.not_compared.push_back(one);
+    }
+  }
+  choose_tolerances();
 }
 
 void Matching::choose_tolerances() {
   validate(options_.tolerance);
   if (options_.tolerance_by_name.empty()) return;
   std::vector<std::string> names;
-  names.reserve(size());
-  for (const ArrayComparison& array : comparison_.arrays) names.push_back(array.name);
+  names.reserve(matches_.size());
+  for (const Match& match : matches_) names.push_back(match.name);
   NameFinder finder(names);
   for (const auto& [pattern, tolerance] : options_.tolerance_by_name) {
     validate(tolerance);
     const auto found = finder.find(pattern);
-    for (const std::size_t i : found) matches_[i].tolerance = &tolerance;
+    for (const std::size_t i : found) matches_[i].own_tolerance = &tolerance;
     if (found.empty() && !names.empty()) {
       fail("there is a tolerance for {}, which matches no array that is compared.",
            excerpt(pattern));
@@ -147,46 +173,91 @@ void Matching::choose_tolerances() {
   }
 }
 
-std::vector<std::optional<Pairing>> Matching::pair_all() const {
-  std::vector<std::optional<Pairing>> pairings(size());
-  os::for_each_file(
-      size(), options_.execution, "reading headers", [&](std::size_t i, const Task& task) {
-        const Array actual = actual_.at(matches_[i].actual, task);
-        pairings[i].emplace(actual, expected_.at(matches_[i].expected, task), options(i));
-      });
-  return pairings;
+void Matching::keep_only(const std::function<bool(const Match&)>& is_wanted) {
+  std::erase_if(matches_, std::not_fn(is_wanted));
 }
 
-PairOptions Matching::options(std::size_t i) const {
-  const std::uint64_t cells =
-      std::clamp(most_cells_in_all / size(), fewest_cells_each, most_cells_each);
-  return {*matches_[i].tolerance, options_.partial, options_.map ? cells : 0};
+std::vector<std::optional<Noise>> Matching::measure_noise(const Comparer& comparer) const {
+  const std::size_t count = matches_.size();
+  std::vector<std::optional<Noise>> noise(count);
+  if (!options_.baseline) return noise;
+  const Selection& chosen = options_.selection;
+  const ArraySet baseline = side_of(*options_.baseline, expected_, {chosen.only, chosen.ignore});
+  const auto partners = partners_of(expected_, baseline);
+
+  std::vector<std::optional<Pairing>> pairings(count);
+  std::vector<PairOptions> options(count);
+  std::vector<FloatSteps> types(count);
+  const auto pair_with_baseline = [&](std::size_t i, const Task& task) {
+    const Match& match = matches_[i];
+    if (match.own_tolerance && sets_a_rule(*match.own_tolerance)) return;
+    const Array expected = expected_.at(match.expected, task);
+    const auto type = FloatSteps::of_less_precise(
+        actual_.at(match.actual, task).spec().dtype.scalar(), expected.spec().dtype.scalar());
+    if (!type || expected.spec().elements() == 0) return;
+    if (!partners[match.expected]) {
+      fail_on(baseline.label(),
+              "is the baseline, and has no array {}.\nIt must have the expected side's names. "
+              "Leave that one out (ignore, --ignore), or give it its own tolerance.",
+              excerpt(match.name));
+    }
+    types[i] = *type;
+    options[i] = {Noise::for_measuring(*type), options_.partial};
+    pairings[i].emplace(baseline.at(*partners[match.expected], task), expected, options[i]);
+    if (const auto& reason = pairings[i]->why_not_compared()) {
+      fail_on(baseline.label(), "is the baseline, and its {} is unlike the expected one: {}.",
+              excerpt(match.name), *reason);
+    }
+  };
+  os::for_each_file(count, options_.execution, "reading headers", pair_with_baseline);
+  comparer(pairings, options, [&](std::size_t i, const ArrayComparison& result) {
+    noise[i].emplace(result, types[i], options_.noise_factor);
+  });
+  return noise;
 }
 
-void Matching::record(std::size_t i, ArrayComparison result) {
-  result.name = std::move(comparison_.arrays[i].name);
-  comparison_.arrays[i] = std::move(result);
-}
+Comparison Matching::run(const Comparer& comparer) const {
+  const std::size_t count = matches_.size();
+  const auto noise = measure_noise(comparer);
+  std::vector<std::optional<Pairing>> pairings(count);
+  std::vector<PairOptions> options(count);
+  const auto pair_with_actual = [&](std::size_t i, const Task& task) {
+    const Match& match = matches_[i];
+    const Tolerance& asked = match.own_tolerance ? *match.own_tolerance : options_.tolerance;
+    const std::uint64_t cells =
+        std::clamp(most_cells_in_all / count, fewest_cells_each, most_cells_each);
+    options[i] = {noise[i] ? noise[i]->limits(asked) : asked, options_.partial,
+                  options_.map ? cells : 0};
+    const Array actual = actual_.at(match.actual, task);
+    pairings[i].emplace(actual, expected_.at(match.expected, task), options[i]);
+  };
+  os::for_each_file(count, options_.execution, "reading headers", pair_with_actual);
 
-Comparison Matching::finish() {
-  auto& arrays = comparison_.arrays;
+  Comparison comparison = outline_;
+  auto& arrays = comparison.arrays;
+  arrays.resize(count);
+  comparer(pairings, options, [&](std::size_t i, ArrayComparison result) {
+    result.name = matches_[i].name;
+    if (const auto& own = noise[i]) own->judge(result);
+    arrays[i] = std::move(result);
+  });
+
   const bool any_compared = std::ranges::any_of(arrays, &ArrayComparison::elements);
   if (!any_compared) {
     for (ArrayComparison& array : arrays) array.passed = false;
   }
-  const bool same_names =
-      comparison_.only_in_actual.empty() && comparison_.only_in_expected.empty();
-  comparison_.passed = any_compared && std::ranges::all_of(arrays, &ArrayComparison::passed) &&
-                       (options_.partial || same_names);
-  return std::move(comparison_);
+  const auto failed = std::ranges::find(arrays, false, &ArrayComparison::passed);
+  if (failed != arrays.end()) comparison.first_failure = failed->name;
+  const bool same_names = comparison.only_in_actual.empty() && comparison.only_in_expected.empty();
+  comparison.passed = any_compared && !comparison.first_failure &&
+                      (options_.partial || options_.common_names || same_names);
+  return comparison;
 }
 
-Comparison compare(const ArraySet& actual, const ArraySet& expected,
-                   const CompareOptions& options) {
-  Matching matching(actual, expected, options);
-  auto pairings = matching.pair_all();
-  compare_all(pairings, options.execution, std::bind_front(&Matching::record, &matching));
-  return matching.finish();
+Comparison Matching::run() const {
+  return run(
+      [&](std::span<std::optional<Pairing>> pairings, std::span<const PairOptions>,
+          const RecordResult& record) { compare_all(pairings, options_.execution, record); });
 }
 
 }  // namespace shardwise

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
+#include "verbs/compare/noise.hpp"
 #include "verbs/compare/pairing.hpp"
 
 namespace shardwise {
@@ -10,33 +14,43 @@ namespace shardwise {
 /// The arrays of two sets, matched by name. It refers to the options.
 class Matching {
  public:
-  Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options);
+  /// Does what `compare_all` does, perhaps on many ranks. Each pairing comes with its options.
+  using Comparer = std::function<void(std::span<std::optional<Pairing>>,
+                                      std::span<const PairOptions>, const RecordResult&)>;
 
-  [[nodiscard]] std::size_t size() const { return matches_.size(); }
-  [[nodiscard]] PairOptions options(std::size_t i) const;
-  /// Opens both arrays of every match.
-  [[nodiscard]] std::vector<std::optional<Pairing>> pair_all() const;
-  /// Several threads may call this, each for its own `i`.
-  void record(std::size_t i, ArrayComparison result);
-
-  /// Once every result is recorded.
-  Comparison finish();
-
- private:
   struct Match {
+    std::string name;
+    /// Positions in the two sets.
     std::size_t actual;
     std::size_t expected;
-    const Tolerance* tolerance;
+    /// One that was given for this name.
+    const Tolerance* own_tolerance = nullptr;
   };
 
-  void match_names();
+  Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options);
+
+  /// The sets, as the options choose and change them.
+  [[nodiscard]] const ArraySet& actual() const { return actual_; }
+  [[nodiscard]] const ArraySet& expected() const { return expected_; }
+  [[nodiscard]] const std::vector<Match>& matches() const { return matches_; }
+  /// Leaves the other matches out of every later run.
+  void keep_only(const std::function<bool(const Match&)>& is_wanted);
+
+  /// Calls `comparer` for the baseline, if there is one, and then for the actual side.
+  [[nodiscard]] Comparison run(const Comparer& comparer) const;
+  /// In this process.
+  [[nodiscard]] Comparison run() const;
+
+ private:
   void choose_tolerances();
+  [[nodiscard]] std::vector<std::optional<Noise>> measure_noise(const Comparer& comparer) const;
 
   ArraySet actual_;
   ArraySet expected_;
   const CompareOptions& options_;
   std::vector<Match> matches_;
-  Comparison comparison_;
+  /// All that is known before any array is read.
+  Comparison outline_;
 };
 
 }  // namespace shardwise

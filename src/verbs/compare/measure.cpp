@@ -58,6 +58,14 @@ bool is_trusty(double squares, const std::byte* values, std::size_t count) {
   return bits << 1 == 0;
 }
 
+/// The values may be of ordinary size while the only errors are too small to square in float64.
+long double error_squares_of(const simd::ErrorSums& sums, std::span<const double> errors) {
+  if (sums.max_abs == 0 || sums.max_abs > 0x1p-450) return sums.error_squares;
+  long double squares = 0;
+  for (const long double error : errors) squares += error * error;
+  return squares;
+}
+
 }  // namespace
 
 Measurer::Measurer(const Rule& rule, Tally& tally)
@@ -178,6 +186,7 @@ std::optional<Measured> Measurer::measure_in_vectors(const Block& block) {
   // The short pass is tried only if it would have done for this block.
   is_calm_ = sums.mismatches == 0 && sums.max_rel < tally_.counts.max_rel;
   tally_.errors.add(sums.sum);
+  tally_.error_squares.add(error_squares_of(sums, all));
   tally_.actual_squares.add(sums.actual_squares);
   tally_.expected_squares.add(sums.expected_squares);
   tally_.products.add(sums.products);
@@ -198,6 +207,7 @@ Measured Measurer::measure_one_by_one(const Block& block) {
   Measured measured{errors(block.count)};
   Tally::Counts& counts = tally_.counts;
   long double sum = 0;
+  long double error_squares = 0;
   long double actual_squares = 0;
   long double expected_squares = 0;
   long double products = 0;
@@ -221,6 +231,7 @@ Measured Measurer::measure_one_by_one(const Block& block) {
     measured.mismatches += matches ? 0 : 1;
     measured.largest = std::max(measured.largest, narrow);
     sum += error;
+    error_squares += error * error;
     const long double relative =
         in_float64 ? rule_.rtol * static_cast<double>(magnitude) : rule_.rtol * magnitude;
     counts.max_excess =
@@ -230,6 +241,7 @@ Measured Measurer::measure_one_by_one(const Block& block) {
     }
   }
   tally_.errors.add(sum);
+  tally_.error_squares.add(error_squares);
   tally_.actual_squares.add(actual_squares);
   tally_.expected_squares.add(expected_squares);
   tally_.products.add(products);

@@ -182,7 +182,7 @@ void tally_all(std::span<const PairedRows> parts, const Execution& execution,
 }
 
 void compare_all(std::span<std::optional<Pairing>> pairings, const Execution& execution,
-                 const std::function<void(std::size_t, ArrayComparison)>& record) {
+                 const RecordResult& record) {
   const auto conclude = [&](std::size_t i, const Tally& tally) {
     auto result = pairings[i]->conclude(tally);
     if (!result) return;

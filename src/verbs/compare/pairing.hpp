@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "verbs/compare/arrays.hpp"
 #include "verbs/compare/tally.hpp"
@@ -19,6 +20,9 @@ class Pairing {
   /// The rows that both have.
   [[nodiscard]] const Array& actual() const { return actual_; }
   [[nodiscard]] const Array& expected() const { return expected_; }
+  [[nodiscard]] const std::optional<std::string>& why_not_compared() const {
+    return result_.reason;
+  }
   /// How many there are to compare: none if the arrays cannot be compared.
   [[nodiscard]] std::uint64_t rows() const { return result_.reason ? 0 : actual_.spec().rows(); }
 
@@ -53,8 +57,11 @@ struct PairedRows {
 void tally_all(std::span<const PairedRows> parts, const Execution& execution,
                const std::function<void(std::size_t, const Tally&)>& done);
 
+/// Takes a pairing's position and its result. Several threads may call it at once.
+using RecordResult = std::function<void(std::size_t, ArrayComparison)>;
+
 /// Compares all the rows of every pairing that is there, and drops each once it has its result.
 void compare_all(std::span<std::optional<Pairing>> pairings, const Execution& execution,
-                 const std::function<void(std::size_t, ArrayComparison)>& record);
+                 const RecordResult& record);
 
 }  // namespace shardwise

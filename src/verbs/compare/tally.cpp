@@ -23,6 +23,17 @@ std::optional<double> cosine_of(const Tally& tally) {
   return std::clamp(static_cast<double>(tally.products.value() / norms), -1.0, 1.0);
 }
 
+double rms_of(const ExactSum& squares, std::uint64_t count) {
+  return static_cast<double>(std::sqrt(squares.value() / static_cast<long double>(count)));
+}
+
+/// From the sums, whose range is wider than that of the two roots in float64.
+std::optional<double> relative_rms_of(const Tally& tally) {
+  const long double norm = std::sqrt(tally.expected_squares.value());
+  if (norm == 0 || !std::isfinite(norm)) return std::nullopt;
+  return static_cast<double>(std::sqrt(tally.error_squares.value()) / norm);
+}
+
 std::optional<double> min_atol_of(const Tally::Counts& counts, const Rule& rule) {
   if (counts.nonfinite_mismatches > 0 || !std::isfinite(counts.max_excess)) return std::nullopt;
   if (rule.tolerance.exact && counts.mismatches > 0 && counts.max_excess == 0) return std::nullopt;
@@ -121,6 +132,7 @@ void Tally::merge(const Tally& other) {
   std::ranges::transform(exponents, other.exponents, exponents.begin(), std::plus());
 
   errors.add(other.errors);
+  error_squares.add(other.error_squares);
   actual_squares.add(other.actual_squares);
   expected_squares.add(other.expected_squares);
   products.add(other.products);
@@ -138,8 +150,10 @@ void Tally::pack(Packer& out) const {
     pack_value(out.put(severity), actual);
     pack_value(out, expected);
   }
-  for (const ExactSum* sum : {&errors, &actual_squares, &expected_squares, &products})
+  for (const ExactSum* sum :
+       {&errors, &error_squares, &actual_squares, &expected_squares, &products}) {
     sum->pack(out);
+  }
 }
 
 Tally Tally::unpack(Unpacker& in) {
@@ -152,8 +166,8 @@ Tally Tally::unpack(Unpacker& in) {
     tally.worst.push_back({in.get<Severity>(), unpack_value(in, in.get<std::size_t>()),
                            unpack_value(in, in.get<std::size_t>())});
   }
-  for (ExactSum* sum :
-       {&tally.errors, &tally.actual_squares, &tally.expected_squares, &tally.products}) {
+  for (ExactSum* sum : {&tally.errors, &tally.error_squares, &tally.actual_squares,
+                        &tally.expected_squares, &tally.products}) {
     sum->unpack(in);
   }
   return tally;
@@ -162,8 +176,7 @@ Tally Tally::unpack(Unpacker& in) {
 std::optional<double> Tally::expected_rms() const {
   // The squares of the smallest long doubles vanish, but their relative errors do not.
   if (expected_squares.value() == 0 && counts.max_rel == 0) return std::nullopt;
-  return static_cast<double>(
-      std::sqrt(expected_squares.value() / static_cast<long double>(counts.finite)));
+  return rms_of(expected_squares, counts.finite);
 }
 
 void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result) const {
@@ -190,6 +203,9 @@ void Tally::report(const Rule& rule, const Shape& shape, ArrayComparison& result
   if (rule.steps) result.max_ulp = counts.max_ulp;
   result.cosine = cosine_of(*this);
   result.expected_rms = expected_rms().value_or(0);
+  result.actual_rms = rms_of(actual_squares, counts.finite);
+  result.rms_error = rms_of(error_squares, counts.finite);
+  result.relative_rms = relative_rms_of(*this);
   result.histogram = histogram_of(exponents);
 }
 

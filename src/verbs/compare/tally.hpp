@@ -87,6 +87,7 @@ struct Tally {
   Counts counts{};
   simd::ExponentCounts exponents{};
   ExactSum errors{};
+  ExactSum error_squares{};
   ExactSum actual_squares{};
   ExactSum expected_squares{};
   ExactSum products{};

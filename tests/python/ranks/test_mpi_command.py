@@ -173,6 +173,17 @@ def test_sets_of_arrays_compare_as_in_one_process(tmp_path, command, status):
     assert failed == ({"big", "text"} if status else set())
 
 
+def test_a_baseline_and_hints_are_as_in_one_process(tmp_path, command):
+    expected, noise = np.random.default_rng(0).standard_normal((2, 900, 90), np.float32)
+    np.savez(tmp_path / "a.npz", ids=np.arange(5), fine=expected - noise / 99, half=expected / 2)
+    np.savez(tmp_path / "e.npz", ids=np.arange(5), fine=expected, half=expected)
+    np.savez(tmp_path / "b.npz", fine=expected + noise / 99, half=expected + noise / 99)
+    sides = (tmp_path / "a.npz", tmp_path / "e.npz", "--baseline", tmp_path / "b.npz")
+    report = assert_as_alone(command, 3, "compare", *sides, status=1)
+    assert report["hints"] == ["'half' is the expected values times 0.5."]
+    assert report["arrays"][1]["noise_ratio"] == pytest.approx(1, rel=1e-3)
+
+
 @pytest.mark.parametrize(("count", "rows"), [(1, ROWS), (2, ROWS), (3, ROWS), (3, 2)])
 def test_a_corpus_has_the_same_bytes_from_any_number_of_ranks(tmp_path, command, count, rows):
     build = ("corpus", "build", *SMALL, "--max-series", rows, "--out")

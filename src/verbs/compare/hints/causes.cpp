@@ -1,0 +1,187 @@
+#include "verbs/compare/hints/causes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+
+#include "base/text.hpp"
+#include "shardwise/load.hpp"
+#include "shardwise/views.hpp"
+#include "verbs/compare/arrays.hpp"
+#include "verbs/compare/hints/glimpse.hpp"
+#include "verbs/compare/hints/permutation.hpp"
+#include "verbs/compare/rule.hpp"
+#include "verbs/tiles.hpp"
+
+namespace shardwise {
+namespace {
+
+/// Two arrays that differ, and the figures of their comparison, which has pairs of finite values.
+class Suspect {
+ public:
+  Suspect(const Array& actual, const Array& expected, const ArrayComparison& found,
+          const Execution& execution)
+      : actual_(actual),
+        expected_(expected),
+        found_(found),
+        execution_(execution),
+        rule_(actual.spec().dtype, expected.spec().dtype, {}),
+        rtol_(std::max(found.tolerance.rtol.value_or(0), rule_.rtol)),
+        atol_(found.tolerance.atol.value_or(0)),
+        actual_rms_(found.actual_rms.value_or(0)),
+        expected_rms_(found.expected_rms.value_or(0)),
+        rms_error_(found.rms_error.value_or(0)) {}
+
+  /// `max_ulp` is counted after rounding to the less precise type, so it is the test.
+  [[nodiscard]] std::optional<Cause> rounding() const {
+    if (!rule_.steps || found_.max_ulp != 0 || rms_error_ == 0) return std::nullopt;
+    const DType& type = actual_.spec().dtype;
+    if (type.scalar() == rule_.steps->scalar)
+      return Cause{fmt::format("the expected values rounded to {}", type.name())};
+    return Cause{fmt::format("the expected values before they were rounded to {}",
+                             expected_.spec().dtype.name())};
+  }
+
+  [[nodiscard]] std::optional<Cause> truncation() const {
+    if (!rule_.steps || found_.max_ulp != 1 ||
+        actual_.spec().dtype.scalar() != rule_.steps->scalar ||
+        !holds_everywhere([](double a, double e) { return std::abs(a) <= std::abs(e); })) {
+      return std::nullopt;
+    }
+    // Each rounded value is nearer to zero by chance half of the time.
+    constexpr double convincing = 24;
+    return Cause{fmt::format("truncated to {}, and not rounded to the nearest value: each value "
+                             "that differs lies within one step of the expected one, towards zero",
+                             actual_.spec().dtype.name()),
+                 {},
+                 static_cast<double>(found_.elements - found_.equal) / convincing};
+  }
+
+  [[nodiscard]] std::optional<Cause> factor() const {
+    const double cosine = found_.cosine.value_or(0);
+    const double left_over = std::sqrt(1 - cosine * cosine);
+    // A few values are in proportion by chance, and a factor must account for most of the error.
+    if (found_.elements - found_.equal < 3 || std::abs(cosine) < 0.99 ||
+        3 * left_over * actual_rms_ > rms_error_) {
+      return std::nullopt;
+    }
+    const double best = cosine * actual_rms_ / expected_rms_;
+    const double slack = std::abs(best) * std::max(left_over / 4, 3e-7);
+    double k = 0;
+    for (int digits = 1; digits < 9 && std::abs(k - best) > slack; ++digits)
+      k = parse_real(fmt::format("{:.{}g}", best, digits)).value_or(0);
+    const auto is_scaled = [&](double a, double e) {
+      return a == k * e || std::abs(a - k * e) <= std::abs(k) * (atol_ + rtol_ * std::abs(e));
+    };
+    if (k == 0 || k == 1 || !holds_everywhere(is_scaled)) return std::nullopt;
+    return Cause{fmt::format("the expected values times {}", k)};
+  }
+
+  [[nodiscard]] std::optional<Cause> permutation() const {
+    // Moving values keeps their scale, and the errors that it makes are about as large as they are.
+    const double share =
+        static_cast<double>(found_.mismatches) / static_cast<double>(found_.elements);
+    if (std::abs(actual_rms_ - expected_rms_) > atol_ + (rtol_ + 1e-6) * expected_rms_ ||
+        rms_error_ < 0.05 * expected_rms_ * std::sqrt(share)) {
+      return std::nullopt;
+    }
+    Shape shape = actual_.spec().shape;
+    shape.erase(shape.begin(), std::ranges::find_if(shape, [](auto size) { return size > 1; }));
+    if (shape.empty()) return std::nullopt;
+    const Array ours = reshape(actual_, shape);
+    const Array theirs = reshape(expected_, shape);
+    // Rows out of order are cheap to read only from memory or from a plain local file.
+    if (std::max(ours.spec().bytes(), theirs.spec().bytes()) > most_bytes_held) {
+      const Access access = theirs.impl().access(theirs.impl().all());
+      if (!access.sequential.empty() || access.latency.waiting_reads > 0) return std::nullopt;
+      return reordering(ours, theirs, "row");
+    }
+    const Array held = in_memory(theirs);
+    if (auto cause = reordering(ours, held, shape.size() == 1 ? "value" : "row")) return cause;
+    if (shape.size() == 1) return std::nullopt;
+    const Shape matrix{found_.elements / shape.back(), shape.back()};
+    return reordering(swap_last_axes(reshape(in_memory(ours), matrix)),
+                      swap_last_axes(reshape(held, matrix)), "column");
+  }
+
+ private:
+  static constexpr std::uint64_t most_bytes_held = 32 * MiB;
+  static constexpr std::uint64_t most_rows_sketched = 1U << 19U;
+
+  [[nodiscard]] Array in_memory(const Array& array) const {
+    if (array.impl().data() != nullptr) return array;
+    const LoadedArray loaded = load(array, execution_);
+    return view(loaded.data.get(), loaded.spec, loaded.data);
+  }
+
+  [[nodiscard]] std::optional<Cause> reordering(const Array& ours, const Array& theirs,
+                                                std::string_view unit) const {
+    if (ours.spec().rows() > most_rows_sketched) return std::nullopt;
+    const Tolerance tolerance{.rtol = rtol_, .atol = atol_, .equal_nan = true};
+    const auto order = find_row_order(ours, theirs, tolerance, execution_);
+    if (!order) return std::nullopt;
+    std::size_t moved = 0;
+    while ((*order)[moved] == moved) ++moved;
+    return Cause{fmt::format("the expected {}s in another order", unit),
+                 fmt::format("{0} {1} is the expected {0} {2}", unit, moved, (*order)[moved])};
+  }
+
+  /// Pairs of NaN are passed over, since the comparison has judged them.
+  template <class Test>
+  [[nodiscard]] bool holds_everywhere(Test test) const {
+    const Array ours = cast(actual_, Scalar::float64, Overflow::allow);
+    const Array theirs = cast(expected_, Scalar::float64, Overflow::allow);
+    std::atomic<bool> holds = true;
+    const auto test_tile = [&](ElementRange range, const Task& task) {
+      if (!holds) return;
+      const Tile a(ours.impl(), range, task);
+      const Tile e(theirs.impl(), range, task);
+      const auto* first = reinterpret_cast<const double*>(a.bytes().data());
+      const auto* second = reinterpret_cast<const double*>(e.bytes().data());
+      const auto passes = [&](double x, double y) { return test(x, y) || std::isunordered(x, y); };
+      if (!std::equal(first, first + range.size(), second, passes)) holds = false;
+    };
+    const ElementRange all = ours.impl().all();
+    for_each_tile(ours.spec(), combine(ours.impl().access(all), theirs.impl().access(all)),
+                  streaming_tiles, execution_, "looking for causes", test_tile);
+    return holds;
+  }
+
+  const Array& actual_;
+  const Array& expected_;
+  const ArrayComparison& found_;
+  const Execution& execution_;
+  Rule rule_;
+  /// The tolerance that was applied, with room at least for the types' rounding.
+  double rtol_;
+  double atol_;
+  double actual_rms_;
+  double expected_rms_;
+  double rms_error_;
+};
+
+}  // namespace
+
+std::optional<Cause> find_cause(const Array& actual, const Array& expected, ArrayComparison found,
+                                const Execution& execution) {
+  if (!holds_reals(actual) || !holds_reals(expected)) return std::nullopt;
+  if (found.reason) {
+    // An exact comparison of two types has no figures.
+    found = compare_arrays(
+        actual, expected,
+        {.tolerance = {.atol = 0, .equal_nan = found.tolerance.equal_nan}, .execution = execution});
+    if (found.passed && !found.reason)
+      return Cause{fmt::format("the expected values, held as {}", actual.spec().dtype.name())};
+  }
+  if (!found.rms_error || found.nonfinite_mismatches > 0) return std::nullopt;
+  const Suspect suspect(actual, expected, found, execution);
+  for (const auto test :
+       {&Suspect::rounding, &Suspect::truncation, &Suspect::factor, &Suspect::permutation}) {
+    if (auto cause = (suspect.*test)()) return cause;
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardwise
