@@ -12,7 +12,7 @@ from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import checkpoints, compare, loader, scale, scaling, stores, views
+from bench.verbs import checkpoints, compare, loader, models, scale, scaling, stores, views
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
@@ -23,6 +23,7 @@ SUITES: dict[str, list[Benchmark]] = {
     "devices": devices.BENCHMARKS,
     "scans": scans.BENCHMARKS,
     "compare": compare.BENCHMARKS,
+    "models": models.BENCHMARKS,
     "scaling": scaling.BENCHMARKS,
     "ranks": mpi.BENCHMARKS,
     "engines": engines.BENCHMARKS,

@@ -1,4 +1,4 @@
-"""Finds the layer at which two runs of a model diverge.
+"""Finds the layer of a port that is wrong, with no tolerance given.
 
     python examples/diverging_layer.py
 
@@ -7,34 +7,26 @@ is, and then fails with one wrong weight.
 """
 
 import copy
-from typing import Any
 
 import torch
 
 import shardwise as sw
 
-# Rounding moves every layer. These forgive that of bfloat16, in large outputs and small.
-RTOL, ATOL = 0.05, 0.1
-
-
-def outputs_of(model: torch.nn.Module, tokens: torch.Tensor) -> dict[str, Any]:
-    with torch.no_grad(), sw.capture(model) as outputs:
-        model(tokens)
-    return outputs
-
 
 def main() -> None:
     torch.manual_seed(0)
     blocks = [torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True) for _ in range(12)]
-    model = torch.nn.Sequential(torch.nn.Embedding(100, 64), *blocks).eval()
+    reference = torch.nn.Sequential(torch.nn.Embedding(100, 64), *blocks)
     tokens = torch.randint(100, (2, 16))
-    expected = outputs_of(model, tokens)
 
-    port = copy.deepcopy(model).bfloat16()
-    sw.assert_close(outputs_of(port, tokens), expected, rtol=RTOL, atol=ATOL)
+    port = copy.deepcopy(reference)
+    for parameter in port.parameters():  # port.bfloat16() would round a model's buffers too
+        parameter.data = parameter.data.bfloat16()
+    report = sw.compare_models(port, reference, args=(tokens,))
+    assert report.passed, str(report)
 
-    port.get_parameter("9.linear1.weight").data[3, 5] += 2
-    print(sw.compare(outputs_of(port, tokens), expected, rtol=RTOL, atol=ATOL))
+    port.get_parameter("9.linear1.weight").data[3, 5] += 0.2
+    print(sw.compare_models(port, reference, args=(tokens,)))
 
 
 if __name__ == "__main__":

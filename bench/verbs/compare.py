@@ -31,7 +31,12 @@ from bench.verbs.loader_peers import Array
 
 SIDE_BYTES = 256_000_000
 COLUMNS = 1000
-TOLERANCES = {"bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
+TOLERANCES = {
+    "bfloat16": (1.6e-2, 1e-5),
+    "float16": (1e-3, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+}
 OPTIONS = 4
 HIDDEN = 256
 
@@ -64,54 +69,88 @@ class Pair:
         )
 
     def __str__(self) -> str:
-        outcome = f"{self.figures['mismatches'] / self.actual.size:.0%} beyond the tolerance"
-        size = f"{self.actual.nbytes / 1e6:.0f} MB of {self.actual.dtype}"
-        return f"2 x {size}, every element different, {outcome}"
+        types = " against ".join(dict.fromkeys(s.dtype.name for s in (self.actual, self.expected)))
+        equal, beyond = (self.figures[key] / self.actual.size for key in ("equal", "mismatches"))
+        size = f"{self.nbytes / 1e6:.0f} MB in all of {types}"
+        return f"{size}, {equal:.0%} equal, {beyond:.0%} beyond the tolerance"
 
 
-def noisy_pair(settings: Settings, dtype: Any, most_ulps: int) -> Pair:
-    """Normal values, each moved by at least one step, as by another order of summation."""
-    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
-    shape = (settings.scaled(SIDE_BYTES // dtype.itemsize // COLUMNS), COLUMNS)
-    expected = rng.standard_normal(shape, "f8" if dtype.itemsize == 8 else "f4").astype(dtype)
-    expected[expected == 0] = 1  # A step down from its bits would be NaN.
-    steps = rng.integers(-most_ulps, most_ulps, shape, np.int16)
-    steps += steps >= 0
-    actual = (expected.view(f"i{dtype.itemsize}") + steps).view(dtype)
-
-    rtol, atol = TOLERANCES[dtype.name]
-    mismatches, max_abs = 0, 0.0
+def pair_of(actual: Array, expected: Array, **figures: float) -> Pair:
+    rtol, atol = TOLERANCES[actual.dtype.name]
+    mismatches, equal, max_abs = 0, 0, 0.0
     for a, e in zip(np.array_split(actual, 250), np.array_split(expected, 250), strict=True):
         wide = e.astype(np.float64)
         error = np.abs(a.astype(np.float64) - wide)
         mismatches += int(np.count_nonzero(error > atol + rtol * np.abs(wide)))
-        max_abs = max(max_abs, float(error.max()))
-    figures = {"mismatches": mismatches, "max_abs": max_abs, "max_ulp": most_ulps, "equal": 0}
+        equal += int(np.count_nonzero(error == 0))
+        max_abs = max(max_abs, float(error.max(initial=0)))
+    figures |= {"mismatches": mismatches, "equal": equal, "max_abs": max_abs}
     return Pair(actual, expected, figures)
 
 
-def in_memory(settings: Settings, pair: Pair, *, has_targets: bool = False) -> Result:
+def normal_values(settings: Settings, dtype: Any) -> Array:
+    size = np.dtype(dtype).itemsize
+    shape = (settings.scaled(SIDE_BYTES // size // COLUMNS), COLUMNS)
+    values = np.random.default_rng(0).standard_normal(shape, "f8" if size == 8 else "f4")
+    return values.astype(dtype, copy=False)
+
+
+def noisy_pair(settings: Settings, dtype: Any, most_ulps: int) -> Pair:
+    """Normal values, each moved by at least one step, as by another order of summation."""
+    expected = normal_values(settings, dtype)
+    expected[expected == 0] = 1  # A step down from its bits would be NaN.
+    steps = np.random.default_rng(1).integers(-most_ulps, most_ulps, expected.shape, np.int16)
+    steps += steps >= 0
+    actual = (expected.view(f"i{expected.itemsize}") + steps).view(dtype)
+    return pair_of(actual, expected, max_ulp=most_ulps)
+
+
+def equal_pair(settings: Settings, dtype: Any) -> Pair:
+    expected = normal_values(settings, dtype)
+    return pair_of(expected.copy(), expected, max_ulp=0)
+
+
+def drifted(values: Array) -> Array:
+    """With noise that does not shrink with the value, as after many layers. Some change sign."""
+    noise = np.random.default_rng(1).standard_normal(values.shape, np.float32)
+    return (values.astype(np.float32) + 0.05 * noise).astype(values.dtype)
+
+
+def bfloat16() -> Any:
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
+def in_memory(
+    settings: Settings, pair: Pair, share: float | None = None, *, has_targets: bool = False
+) -> Result:
+    """`share` is the target against reading. `has_targets` is for the asserts."""
     sides, name = (pair.actual, pair.expected), pair.actual.dtype.name
     asserts: list[tuple[Contender, float]] = []
-    if name != "bfloat16":  # NumPy has no arithmetic of its own for it.
+    note = ""
+    if pair.actual.itemsize > 2:  # NumPy has no quick arithmetic for narrower floats.
         asserts.append((peers.numpy_assert(*sides, *TOLERANCES[name], passes=pair.passes), 15))
-    if torch_assert := peers.torch_assert(*sides, passes=pair.passes):
-        asserts.append((torch_assert, 25))
+    if pair.actual.dtype == pair.expected.dtype:
+        if torch_assert := peers.torch_assert(*sides, passes=pair.passes):
+            asserts.append((torch_assert, 25))
+        else:
+            note = "; PyTorch is not installed"
 
     with ThreadPoolExecutor(settings.threads) as pool:
         reads = peers.reading_passes(*sides, pool, settings.threads)
         contenders = [pair.ours(settings.threads), *reads, *(peer for peer, _ in asserts)]
-        timings = race(contenders, settings.rounds(7 if has_targets else 3), pair.nbytes)
+        timings = race(contenders, settings.rounds(7 if share else 3), pair.nbytes)
     ours, *others = timings
-    figures = [speedup(ours, *others[: len(reads)], at_least=0.5 if has_targets else None)]
+    figures = [speedup(ours, *others[: len(reads)], at_least=share)]
     for timing, (_, target) in zip(others[len(reads) :], asserts, strict=True):
         figures.append(speedup(ours, timing, at_least=target if has_targets else None))
-    return Result(f"{pair}{'' if torch_assert else '; PyTorch is not installed'}", timings, figures)
+    return Result(f"{pair}{note}", timings, figures)
 
 
 def compare_float32(settings: Settings) -> Result:
     """Two float32 arrays, against reading them and against NumPy's and PyTorch's asserts."""
-    return in_memory(settings, noisy_pair(settings, np.float32, 8), has_targets=True)
+    return in_memory(settings, noisy_pair(settings, np.float32, 8), 0.8, has_targets=True)
 
 
 def compare_failing(settings: Settings) -> Result:
@@ -121,9 +160,34 @@ def compare_failing(settings: Settings) -> Result:
 
 def compare_bfloat16(settings: Settings) -> Result:
     """The same bytes of bfloat16, within the tolerance."""
-    import ml_dtypes
+    return in_memory(settings, noisy_pair(settings, bfloat16(), 1), 0.6)
 
-    return in_memory(settings, noisy_pair(settings, ml_dtypes.bfloat16, 1))
+
+def compare_float16(settings: Settings) -> Result:
+    """The same bytes of float16, within the tolerance."""
+    return in_memory(settings, noisy_pair(settings, np.float16, 1), 0.6)
+
+
+def compare_equal_bfloat16(settings: Settings) -> Result:
+    """A bfloat16 array and its copy."""
+    return in_memory(settings, equal_pair(settings, bfloat16()), 0.85)
+
+
+def compare_equal_float16(settings: Settings) -> Result:
+    """A float16 array and its copy."""
+    return in_memory(settings, equal_pair(settings, np.float16), 0.85)
+
+
+def compare_failing_bfloat16(settings: Settings) -> Result:
+    """bfloat16 with most elements beyond the tolerance, and many steps apart."""
+    expected = normal_values(settings, bfloat16())
+    return in_memory(settings, pair_of(drifted(expected), expected))
+
+
+def compare_mixed(settings: Settings) -> Result:
+    """bfloat16 against the float32 from which it was rounded."""
+    expected = normal_values(settings, np.float32)
+    return in_memory(settings, pair_of(expected.astype(bfloat16()), expected, max_ulp=0))
 
 
 def compare_float64(settings: Settings) -> Result:
@@ -245,6 +309,11 @@ BENCHMARKS: list[Benchmark] = [
     compare_float32,
     compare_failing,
     compare_bfloat16,
+    compare_float16,
+    compare_equal_bfloat16,
+    compare_equal_float16,
+    compare_failing_bfloat16,
+    compare_mixed,
     compare_float64,
     compare_files,
     compare_set,

@@ -62,6 +62,7 @@ def _check(size: Size, copy: Path, costs: dict[str, list[Cost]]) -> None:
         "digest": [json.loads((copy / "_shardwise.json").read_text())["digest"]],
         "reshard": [None],  # `mmap` and `compare` check the copy.
         "compare": [True],
+        "read": [True],
         "mmap": [size.rows, REFUSED] if size.shards > _most_mappings() // 2 else [size.rows],
     }
     for verb, turns in costs.items():
@@ -111,6 +112,9 @@ def _grow(
             memory.append(max(cost.memory_bytes for cost in turns))
         if measured[-1][verb][0].answer == REFUSED:
             continue  # A refusal's cost says nothing of how the work grows.
+        if verb == "read":  # Not ours, so it has no target: it shows how the machine scales.
+            figures.append(Figure("only reading what compare reads: time", wall[1] / wall[0], "x"))
+            continue
         figures += [
             Figure(f"{verb}: time", wall[1] / wall[0], "x", at_most=IN_PROPORTION),
             Figure(f"{verb}: CPU time", cpu[1] / cpu[0], "x", at_most=IN_PROPORTION),
@@ -155,7 +159,7 @@ def scale_bytes(settings: Settings) -> Result:
     # Otherwise the smaller would come from memory, and the larger from the disk.
     work = f"float32 in {shards} shards, evicted from the page cache before each verb"
     return _grow(
-        settings, work, (usual, large), ["digest", "reshard", "compare", "mmap"], cold=True
+        settings, work, (usual, large), ["digest", "reshard", "compare", "read", "mmap"], cold=True
     )
 
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +49,16 @@ def _rows_in_place(array: Array) -> int:
     )
 
 
+def _read_through(*paths: Path) -> int:
+    """Reads the files in step, as `compare` does, and throws the bytes away."""
+    buffer, total = bytearray(512 * 1024), 0
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("rb", buffering=0)) for path in paths]
+        while count := sum(file.readinto(buffer) for file in files):
+            total += count
+    return total
+
+
 def _measure(verb: str, source: str, copy: str, threads: int) -> None:
     held: list[Array] = []  # Until the memory has been read off.
 
@@ -57,6 +69,12 @@ def _measure(verb: str, source: str, copy: str, threads: int) -> None:
     def reshard() -> None:
         opened = sw.open(source)
         sw.save(copy, opened, num_shards=len(opened.shards), overwrite=True, threads=threads)
+
+    def read() -> bool:
+        sides = [sorted(Path(folder).glob("*.npy")) for folder in (source, copy)]
+        with ThreadPoolExecutor(threads) as pool:
+            total = sum(pool.map(_read_through, *sides))
+        return total == sum(path.stat().st_size for side in sides for path in side)
 
     def mmap() -> int | str:
         try:
@@ -72,6 +90,7 @@ def _measure(verb: str, source: str, copy: str, threads: int) -> None:
         "digest": lambda: sw.digest(source, threads=threads),
         "reshard": reshard,
         "compare": lambda: bool(sw.compare(copy, source, threads=threads)),
+        "read": read,
         "mmap": mmap,
     }
     # A mapping's pages are the page cache's, and the kernel takes them back when it needs them.

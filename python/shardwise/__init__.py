@@ -14,6 +14,7 @@ from ._array import Array, Shard
 from ._array_set import ArraySet
 from ._capture import capture
 from ._compare import Comparison, assert_close, compare
+from ._compare_models import compare_models
 from ._device_array import DeviceArray
 from ._devices import BackendInfo, DeviceInfo, ProbeReport, devices, probe
 from ._errors import BackendUnavailable, Error
@@ -43,6 +44,7 @@ __all__ = [
     "assert_close",
     "capture",
     "compare",
+    "compare_models",
     "concatenate",
     "corpus",
     "devices",

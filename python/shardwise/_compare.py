@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _arguments, _dtypes, _members, _memory, _native, _selection, _verbs
+from ._capture import Captured
 from ._errors import InvalidError, NotCloseError, WrongTypeError
 from ._selection import Patterns, Renames
 from ._verdict import Verdict
@@ -21,12 +22,16 @@ def paths_in(data: object) -> list[bytes]:
     return [os.fsencode(path) for path in paths if isinstance(path, str | bytes | os.PathLike)]
 
 
-def _side(opener: _members.Opener, role: str, data: Any) -> _native.ArraySet:
+def _side(opener: _members.Opener, role: str, data: Any, counts_bits: bool) -> _native.ArraySet:
     if _memory.is_data_frame(data):  # As a matrix, its columns would lose their names.
         if not data.columns.is_unique:
             raise InvalidError(f"{role}: The DataFrame has two columns of one name.")
         data = dict(data.items())
-    return opener.set(role, data)
+    arrays = opener.set(role, data)
+    # Bit for bit, a capture must still equal the float32 that np.savez wrote of it.
+    if isinstance(data, Captured) and not counts_bits:
+        return data._narrowed(arrays, opener.threads)
+    return arrays
 
 
 def _require_other_run(baseline: object, actual: object) -> None:
@@ -186,10 +191,13 @@ def compare(
         raise InvalidError("noise_factor needs a baseline.")
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
     opener = opener._replace(skips_scalars=False)
+    by_name = [] if tolerances is None else _by_name(tolerances, options)
+    rules = [options, *(tolerances or {}).values()]
+    counts_bits = any(rule.get("exact") or rule.get("ulps") is not None for rule in rules)
     report = _native.compare(
-        lambda: [_side(opener, role, data) for role, data in sides.items()],
+        lambda: [_side(opener, role, data, counts_bits) for role, data in sides.items()],
         _tolerance(options),
-        [] if tolerances is None else _by_name(tolerances, options),
+        by_name,
         _arguments.flag("partial", partial),
         _arguments.flag("common_names", common_names),
         _NOISE_FACTOR if noise_factor is None else _arguments.limit("noise_factor", noise_factor),

@@ -1,5 +1,6 @@
 """`load_into`."""
 
+import bisect
 import sys
 import warnings
 from collections import defaultdict
@@ -98,27 +99,34 @@ def _require_equal_ties(
             )
 
 
-def _owner(value: Any) -> object:
-    """Equal for two tensors, or two arrays, that may share memory."""
+def _addresses(value: Any) -> range:
+    """The bytes that a tensor or an array may lie in. Two libraries can share the same ones."""
     if _memory.is_torch_tensor(value):
         is_plain = type(value).__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__
-        has_storage = is_plain and str(value.layout) == "torch.strided"
-        return value.untyped_storage().data_ptr() if has_storage else None
-    while isinstance(getattr(value, "base", None), np.ndarray):
-        value = value.base
-    return id(value) if isinstance(value, np.ndarray) else None
+        if not is_plain or str(value.layout) != "torch.strided" or value.is_meta:
+            return range(0)
+        storage = value.untyped_storage()
+        return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+    if not isinstance(value, np.ndarray) or not value.size:
+        return range(0)
+    reaches = [(size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)]
+    lowest = value.ctypes.data + sum(min(reach, 0) for reach in reaches)
+    return range(lowest, lowest + sum(map(abs, reaches)) + value.itemsize)
 
 
 def _apart_from(source: Any, slots: Iterable[Slot]) -> Any:
     """The source, with copies of those of its values that the load would write over."""
     if not _members.is_set(source) or _members.is_stream(source) or isinstance(source, NpzFile):
         return source
-    written = {_owner(slot.memory()) for slot in slots} - {None, 0}
+    spans = [_addresses(slot.memory()) for slot in slots]
+    starts, stops = sorted(span.start for span in spans), sorted(span.stop for span in spans)
 
     def apart(value: Any) -> Any:
         if isinstance(value, Array):  # One with no files may be a view of any memory.
             return value if value.shards else _members.snapshot(value._handle)
-        if _owner(value) not in written:
+        own = _addresses(value)
+        # Every written span that begins before this one ends has also ended before it begins.
+        if not own or bisect.bisect_left(starts, own.stop) == bisect.bisect(stops, own.start):
             return value
         return value.copy() if isinstance(value, np.ndarray) else value.detach().clone()
 

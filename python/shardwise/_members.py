@@ -53,7 +53,36 @@ def _file_behind(archive: np.lib.npyio.NpzFile) -> str | None:
     return path if path.endswith(".npz") else None
 
 
+def _kind(value: object) -> tuple[str, str]:
+    """A noun for what it is, and where it lies if that is not the host's memory."""
+    if _memory.is_torch_tensor(value):
+        device = str(getattr(value, "device", "cpu"))
+        return "PyTorch tensor", "" if device == "cpu" else f" on {device}"
+    if isinstance(value, np.ndarray):
+        return "NumPy array", ""
+    return _arguments.type_name(value), ""
+
+
+def _described(data: object) -> str:
+    """Such as "a NumPy array", or "a dict of PyTorch tensors on cuda:0"."""
+    with contextlib.suppress(AttributeError):
+        # Not `getattr`, which in some dicts looks up a key, or adds one.
+        own = object.__getattribute__(data, "label")
+        if _memory.is_mapping(data) and isinstance(own, str):
+            return own
+    noun, place = _kind(data)
+    # Another mapping than a dict may read a value to give it.
+    if isinstance(data, dict):
+        values = dict.values(data)
+        kinds = set(map(_kind, values))
+        if len(kinds) == 1 and all(map(_memory.is_array_like, values)):
+            [(held, place)] = kinds
+            noun = f"{noun} of {held}s"
+    return f"{'an' if noun[:1].lower() in 'aeio' else 'a'} {noun}{place}"
+
+
 def label(data: object) -> bytes:
+    """What reports and messages call it. A mapping can name itself, with a string `label`."""
     if isinstance(data, Array):
         text = data._name()
     elif isinstance(data, Provider):
@@ -61,7 +90,7 @@ def label(data: object) -> bytes:
     elif _arguments.names_files(data):
         text = describe(_arguments.paths(data))
     else:
-        text = f"<{_arguments.type_name(data)}>"
+        text = _described(data)
     return text.encode(errors="backslashreplace")
 
 

@@ -274,7 +274,8 @@ bool fits_safetensors(const DType& dtype) {
 }
 
 std::string make_safetensors_header(std::span<const std::pair<std::string, ArraySpec>> tensors,
-                                    std::span<const std::pair<std::string, std::string>> metadata) {
+                                    std::span<const std::pair<std::string, std::string>> metadata,
+                                    std::span<const std::uint64_t> offsets) {
   std::string text = "{";
   const auto add_key = [&](const std::string& key) {
     text.append(text.ends_with('{') ? "" : ",").append(json_string(key)).append(":");
@@ -290,7 +291,9 @@ std::string make_safetensors_header(std::span<const std::pair<std::string, Array
   }
   std::unordered_set<std::string_view> names{metadata_key};
   std::uint64_t offset = 0;
-  for (const auto& [name, spec] : tensors) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const auto& [name, spec] = tensors[i];
+    if (!offsets.empty()) offset = offsets[i];
     if (!names.insert(name).second) {
       fail("a safetensors file cannot hold {} array named {}.\nRename it.",
            name == metadata_key ? "an" : "a second", excerpt(name));

@@ -12,9 +12,10 @@ namespace shardwise {
 bool fits_safetensors(const DType& dtype);
 
 /// All of a file that comes before its data: the length, and the JSON padded to 8 bytes. The
-/// tensors' bytes must follow in the order given. Throws for a type or a name that the format
-/// cannot hold.
+/// tensors' bytes must follow at `offsets` from its end, or else in the order given. Throws for a
+/// type or a name that the format cannot hold.
 std::string make_safetensors_header(std::span<const std::pair<std::string, ArraySpec>> tensors,
-                                    std::span<const std::pair<std::string, std::string>> metadata);
+                                    std::span<const std::pair<std::string, std::string>> metadata,
+                                    std::span<const std::uint64_t> offsets = {});
 
 }  // namespace shardwise

@@ -5,8 +5,14 @@
 #include "report/markup.hpp"
 
 // The parts of a chart on a page. A chart is as wide as its place and its text keeps its size, so x
-// is a percentage and y is in pixels, from 0 to the height. The CSS classes `grid`, `limit`,
-// `good`, `bad`, `plain` and `ink` follow the colour scheme.
+// is a percentage and y is in pixels, from 0 to the height. The CSS classes `grid` and `limit`
+// are for lines. Each fill has one meaning, on every page:
+//
+//   good    blue     passes, or is better
+//   bad     orange   fails, or is worse
+//   ink     black    fails with no figure to draw, as NaN does
+//   plain   grey     has no verdict
+//   blank   hollow   is equal
 
 namespace shardwise::chart {
 

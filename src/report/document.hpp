@@ -65,6 +65,11 @@ struct Bullets {
   std::vector<std::string> items;
 };
 
+/// Sentences for the reader to act on. They may hold flags to copy, so none is ever shortened.
+struct Hints {
+  std::vector<std::string> items;
+};
+
 struct Fact {
   /// The terminal shows it in lower case.
   std::string label;
@@ -112,7 +117,7 @@ struct Charts {
   std::function<Markup()> draw;
 };
 
-using Block = std::variant<Paragraph, Note, Bullets, Facts, Table, Names, Charts>;
+using Block = std::variant<Paragraph, Note, Bullets, Hints, Facts, Table, Names, Charts>;
 
 struct Section {
   /// The terminal indents the blocks under a heading.
@@ -121,6 +126,8 @@ struct Section {
   bool page_only = false;
   /// A section with an id is framed on the page, and can be linked to.
   std::string id{};
+  /// The page shows only its heading, until the reader opens it.
+  bool is_folded = false;
 };
 
 /// It may refer to the results that it describes, so it must not outlive them.

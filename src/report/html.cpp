@@ -5,20 +5,21 @@
 namespace shardwise::doc {
 namespace {
 
-// Blue and orange, which colour-blind readers can tell apart, carry the meaning in charts. In the
-// ramps, muted blues (d0 to d5) stand against strong oranges (m0 to m5), so that the faintest
-// mismatch stands out from any match.
+// Blue passes and orange fails, which colour-blind readers can tell apart. Nothing else has a hue,
+// not even a link. In the ramps, muted blues (d0 to d5) stand against strong oranges (m0 to m5), so
+// that the faintest mismatch stands out from any match. Greys (n0 to n5) are errors with no
+// verdict.
 constexpr std::string_view stylesheet = R"(
 :root{color-scheme:light dark;--page:#fff;--panel:#f6f8fa;--ink:#1c2128;--faint:#59636e;
---line:#d8dee4;--pass:#17703a;--pass-wash:#eaf7ee;--fail:#b93509;--fail-wash:#fff2ec;
---good:#4a90c9;--bad:#dd5a12;--plain:#9aa5b1;--link:#0a5cb8}
+--line:#d8dee4;--pass:#175f9e;--pass-wash:#ebf4fc;--fail:#b93509;--fail-wash:#fff2ec;
+--good:#4a90c9;--bad:#dd5a12;--plain:#9aa5b1}
 @media(prefers-color-scheme:dark){:root{--page:#0f1318;--panel:#191f27;--ink:#e4e9ef;
---faint:#9aa5b1;--line:#303944;--pass:#5ccb7e;--pass-wash:#12261a;--fail:#ff9366;
---fail-wash:#2b1912;--good:#4f97d1;--bad:#f5803e;--plain:#647080;--link:#79b8ff}}
+--faint:#9aa5b1;--line:#303944;--pass:#7ab8ec;--pass-wash:#122233;--fail:#ff9366;
+--fail-wash:#2b1912;--good:#4f97d1;--bad:#f5803e;--plain:#647080}}
 *{box-sizing:border-box}
 body{margin:0 auto;padding:24px clamp(12px,3vw,32px) 48px;max-width:1180px;background:var(--page);
 color:var(--ink);font:15px/1.5 system-ui,sans-serif;overflow-wrap:anywhere}
-a{color:var(--link)}
+a{color:inherit}
 code{font:.9em ui-monospace,Menlo,Consolas,monospace;unicode-bidi:isolate;white-space:pre-wrap}
 header{padding:16px 20px;border-left:5px solid var(--pass);border-radius:6px;background:var(--pass-wash)}
 header.failed{border-color:var(--fail);background:var(--fail-wash)}
@@ -34,7 +35,10 @@ h1 .badge{color:var(--page);background:var(--pass)}
 .note,dt,th,.legend{color:var(--faint);font-size:13px}
 p{margin:8px 0}
 article{margin:16px 0;padding:16px clamp(10px,2vw,20px);border:1px solid var(--line);border-radius:6px}
-article:target{outline:2px solid var(--link)}
+article:target{outline:2px solid var(--ink)}
+.hints{margin:16px 0;padding:8px 20px;border-left:5px solid var(--ink);border-radius:6px;background:var(--panel)}
+.hints h2{margin:6px 0 0;font-size:16px}.hints p{white-space:pre-wrap}
+summary{cursor:pointer}.section>summary{margin:32px 0 8px}summary h2{display:inline}
 dl{display:flex;flex-wrap:wrap;gap:8px 32px;margin:14px 0}
 dd{margin:0}
 .scroll{overflow-x:auto}
@@ -42,9 +46,10 @@ table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:ta
 th,td{padding:5px 10px;border-bottom:1px solid var(--line);text-align:left;white-space:nowrap;
 vertical-align:baseline}
 th{font-weight:600}
+article table{max-width:640px}article td{padding-block:2px}
 tr.failed{background:var(--fail-wash)}
 .number{text-align:right}td.number{white-space:nowrap}
-.name,.prose{min-width:14em;white-space:normal}.number~.prose{min-width:8em;width:8em}
+.name,.prose{min-width:14em;white-space:normal}.number~.prose{min-width:8em;width:8em}td.name a{text-underline-offset:3px}
 .names{display:flex;flex-wrap:wrap;gap:6px;margin:8px 0;padding:0;list-style:none}
 .names li{padding:1px 8px;border-radius:4px;background:var(--panel)}
 .charts{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(100%,380px),1fr));gap:0 32px}
@@ -59,15 +64,21 @@ text{font-size:11px;fill:var(--faint)}
 .limit{stroke:var(--ink);stroke-dasharray:4 3}
 .limit+text{fill:var(--ink);stroke:var(--page);stroke-width:3px;paint-order:stroke}
 .good{fill:var(--good)}.bad{fill:var(--bad)}.plain{fill:var(--plain)}.ink{fill:var(--ink)}
-.blank{fill:var(--panel);stroke:var(--line)}
+.pointer text{fill:var(--ink);font-weight:600}
+.profile .plot .good{shape-rendering:crispEdges}.profile .plot .bad{stroke:var(--bad)}
+.profile .plot .ink{stroke:var(--ink)}
+.blank{fill:var(--panel);stroke:var(--plain)}
 .cells{shape-rendering:crispEdges}.cells rect{fill:transparent}
 .map circle{fill:none;stroke:var(--ink);stroke-width:1.5}
 .d0{fill:#dbe9f6}.d1{fill:#c4dbef}.d2{fill:#abcbe7}.d3{fill:#90b9de}.d4{fill:#74a6d3}.d5{fill:#5892c7}
+.n0{fill:#e1e5ea}.n1{fill:#cdd3da}.n2{fill:#b8c0c9}.n3{fill:#a2acb7}.n4{fill:#8c97a4}.n5{fill:#76828f}
 .m0{fill:#fdb43c}.m1{fill:#f99825}.m2{fill:#ef7a15}.m3{fill:#de5c0c}.m4{fill:#c54208}.m5{fill:#a32c06}
 @media(prefers-color-scheme:dark){
 .d0{fill:#1c3149}.d1{fill:#213e5d}.d2{fill:#264b72}.d3{fill:#2c5988}.d4{fill:#33689e}.d5{fill:#3b78b5}
+.n0{fill:#2a323c}.n1{fill:#37414d}.n2{fill:#45505d}.n3{fill:#535f6e}.n4{fill:#626f7f}.n5{fill:#728091}
 .m0{fill:#b8480f}.m1{fill:#d05c12}.m2{fill:#e67318}.m3{fill:#f58c24}.m4{fill:#fca636}.m5{fill:#ffc04d}}
-@media(max-width:600px){th,td{padding:5px 6px;white-space:normal;overflow-wrap:normal}
+@media(max-width:600px){h1{font-size:17px}header,.hints{padding-inline:12px}table{font-size:12px}
+.plot{padding-right:12px}dl{gap:6px 20px}th,td{padding:5px 6px;white-space:normal;overflow-wrap:normal}
 .name,.prose{min-width:11em;overflow-wrap:anywhere}}
 @media print{article,figure{break-inside:avoid}*{print-color-adjust:exact}}
 )";
@@ -102,6 +113,14 @@ Markup html_of(const Bullets& bullets) {
   Markup items;
   for (const std::string& item : bullets.items) items += Markup::of("<li>{}</li>", item);
   return items.empty() ? items : Markup::of("<ul>{}</ul>\n", items);
+}
+
+Markup html_of(const Hints& hints) {
+  Markup items;
+  for (const std::string& item : hints.items) items += html_of(Paragraph{item});
+  if (items.empty()) return items;
+  return Markup::of("<aside class=\"hints\"><h2>{}</h2>\n{}</aside>\n",
+                    hints.items.size() == 1 ? "Hint" : "Hints", items);
 }
 
 Markup html_of(const Facts& facts) {
@@ -143,15 +162,24 @@ Markup html_of(const Table& table) {
 }
 
 Markup html_of(const Names& names) {
+  constexpr std::size_t most_unfolded = 12;
   constexpr std::size_t most_names = 100;
   if (names.count == 0) return {};
-  Markup items;
-  for (std::size_t i = 0; i < std::min(names.count, most_names); ++i) {
-    items += Markup::of("<li>{}</li>", name(names.at(i)).markup);
+  const auto list = [&](std::size_t from, std::size_t to) {
+    Markup items;
+    for (std::size_t i = from; i < std::min(names.count, to); ++i) {
+      items += Markup::of("<li>{}</li>", name(names.at(i)).markup);
+    }
+    return Markup::of("<ul class=\"names\">{}</ul>\n", items);
+  };
+  Markup shown = list(0, most_unfolded);
+  if (names.count > most_unfolded) {
+    shown += Markup::of("<details><summary class=\"note\">{} more</summary>{}{}</details>\n",
+                        grouped(names.count - most_unfolded), list(most_unfolded, most_names),
+                        count_of_rest(most_names, names.count));
   }
-  return Markup::of("<h2>{} ({})</h2>\n{}<ul class=\"names\">{}</ul>\n{}", names.label,
-                    grouped(names.count), html_of(Note{names.meaning}), items,
-                    count_of_rest(most_names, names.count));
+  return Markup::of("<h2>{} ({})</h2>\n{}{}", names.label, grouped(names.count),
+                    html_of(Note{names.meaning}), shown);
 }
 
 Markup html_of(const Charts& charts) {
@@ -171,6 +199,10 @@ Markup html_of(const Section& section) {
   Markup body = html_of(section.blocks);
   const Markup& heading = section.heading.markup;
   if (body.empty() || heading.empty()) return body;
+  if (section.is_folded) {
+    return Markup::of("<details class=\"section\"><summary><h2>{}</h2></summary>\n{}</details>\n",
+                      heading, body);
+  }
   return section.id.empty() ? Markup::of("<section><h2>{}</h2>\n{}</section>\n", heading, body)
                             : Markup::of("<article id=\"{}\"><h3>{}</h3>{}</article>\n", section.id,
                                          heading, body);

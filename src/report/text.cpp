@@ -54,6 +54,12 @@ std::string text_of(const Bullets& bullets) {
   return text;
 }
 
+std::string text_of(const Hints& hints) {
+  std::string text;
+  for (const std::string& item : hints.items) text += line("hint: " + item);
+  return text;
+}
+
 std::string text_of(const Facts& facts) {
   TextRows rows;
   for (const auto& [label, value, group] : facts) {

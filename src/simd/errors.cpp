@@ -127,11 +127,8 @@ ErrorSums pass(const std::byte* actual, const std::byte* expected, ErrorLimits l
 
   const auto total = [](Vector v) HWY_ATTR { return hn::GetLane(hn::SumOfLanes(Doubles(), v)); };
   const auto most = [](Vector v) HWY_ATTR { return hn::GetLane(hn::MaxOfLanes(Doubles(), v)); };
-  return {total(actual_squares),
-          total(expected_squares),
-          total(products),
-          total(sum),
-          total(error_squares),
+  return {{total(actual_squares), total(expected_squares), total(products), total(sum),
+           total(error_squares)},
           most(max_abs),
           most(max_rel),
           most(max_excess),

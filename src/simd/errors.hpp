@@ -15,14 +15,17 @@ inline constexpr std::size_t error_block = 2048;
 /// Every count below is a multiple of this, so that no pass has a tail. Pad with zeros.
 inline constexpr std::size_t error_padding = 64;
 
-struct ErrorSums {
+struct BlockSums {
   // Of squares and products, with a complex number taken as two real ones.
   double actual_squares = 0;
   double expected_squares = 0;
   double products = 0;
 
-  double sum = 0;
+  double errors = 0;
   double error_squares = 0;
+};
+
+struct ErrorSums : BlockSums {
   double max_abs = 0;
   /// It may be 0 if it is below `known_rel`.
   double max_rel = 0;

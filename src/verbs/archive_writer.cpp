@@ -84,15 +84,18 @@ void write_safetensors(Contents& contents, std::span<const SafetensorsFile> file
   std::size_t first = 0;
   for (const auto& [path, count] : files) {
     const auto own = std::span(contents.infos).subspan(first, count);
-    const std::vector<std::size_t> order = aligned_order(own);
+    std::vector<std::uint64_t> offsets(count);
+    std::uint64_t at = 0;
+    for (const std::size_t i : aligned_order(own))
+      offsets[i] = std::exchange(at, checked_add(at, own[i].spec.bytes()));
+    // The header keeps the order of the set, which for a model's layers is that of execution.
     std::vector<std::pair<std::string, ArraySpec>> tensors;
     tensors.reserve(count);
-    for (const std::size_t i : order) tensors.emplace_back(own[i].name, own[i].spec);
-    const std::string header = make_safetensors_header(tensors, metadata);
+    for (const ArrayInfo& array : own) tensors.emplace_back(array.name, array.spec);
+    const std::string header = make_safetensors_header(tensors, metadata, offsets);
     os::write_new_file(path, header);
-    std::uint64_t at = header.size();
-    for (const std::size_t i : order)
-      slots[first + i] = {path, std::exchange(at, checked_add(at, own[i].spec.bytes()))};
+    for (std::size_t i = 0; i < count; ++i)
+      slots[first + i] = {path, checked_add(header.size(), offsets[i])};
     first += count;
   }
   write_and_digest(contents, slots, execution);

@@ -32,9 +32,9 @@ def less_precise(*dtypes):
 def scaled_atol(atol, expected, info):
     if not expected.any():
         return atol
-    rms = np.sqrt(np.mean(abs(expected) ** 2))
-    rounding = min(3e-8, rms / 10) if info.dtype == np.float16 else 0
-    return min(atol, float(f"{float(max(atol * rms / 0.002, rounding)):.1e}"))
+    scale = np.sqrt(np.mean(abs(expected) ** 2))
+    rounding = min(3e-8, scale / 10) if info.dtype == np.float16 else 0
+    return min(atol, float(f"{float(max(atol * scale / 0.002, rounding)):.1e}"))
 
 
 def widest(array):
@@ -69,6 +69,10 @@ def cosine(actual, expected):
         return None
     a, e = actual / np.abs(actual).max(), expected / np.abs(expected).max()
     return float((a * e.conj()).real.sum() / np.sqrt((abs(a) ** 2).sum() * (abs(e) ** 2).sum()))
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(abs(values) ** 2))) if values.size else None
 
 
 def bin_of(error):
@@ -153,7 +157,19 @@ class Oracle:
             "mean_abs": float(error.mean()) if error.size else None,
             "max_rel": float(relative.max()) if relative.size else None,
             "cosine": cosine(self.a[self.finite], self.e[self.finite]),
+            "rms_error": rms(error),
+            "relative_rms": float(np.sqrt((error**2).sum() / (size**2).sum()))
+            if size.any()
+            else None,
         }
+
+    def slack(self, key):
+        """Sums over floats of up to 32 bits may be taken in float32."""
+        is_narrow = self.info and all(t.itemsize <= 2 or t == np.float32 for t in self.types)
+        if key == "cosine":
+            relative = min(self.figures()["relative_rms"] or 0, 1)
+            return {"abs": 1e-11 + 2e-5 * relative if is_narrow else 1e-12}
+        return {"rel": 3e-6 if is_narrow and not key.startswith("max") else 1e-12, "abs": 1e-323}
 
     @np.errstate(all="ignore")
     def errors(self):
@@ -188,8 +204,7 @@ def assert_reports(entry, actual, expected, **options):
     counts = oracle.counts()
     assert {key: entry[key] for key in counts} == counts
     for key, figure in oracle.figures().items():
-        slack = {"abs": 1e-12} if key == "cosine" else {"rel": 1e-12, "abs": 1e-323}
-        assert entry[key] == near(figure, **slack), key
+        assert entry[key] == near(figure, **oracle.slack(key)), key
     assert entry["histogram"] == oracle.histogram()
 
     positions = oracle.worst()

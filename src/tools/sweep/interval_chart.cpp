@@ -94,7 +94,7 @@ std::string axis_label(const std::string& name) {
 }
 
 std::string_view colour_of(std::size_t who, Verdict verdict) {
-  if (who == twin) return "ink";
+  if (who == twin) return "plain";
   if (verdict == Verdict::faster) return "good";
   return verdict == Verdict::slower ? "bad" : "plain";
 }
@@ -157,11 +157,11 @@ Markup interval_chart(const Report& report) {
   const Markup band = Markup::of(R"(<rect class="band" x="{:.2f}%" width="{:.2f}%" height="{}"/>)",
                                  axis.percent(1 - margin),
                                  axis.percent(1 + margin) - axis.percent(1 - margin), height);
-  const Markup legend = chart::swatch("good", "faster") + chart::swatch("bad", "slower") +
-                        chart::swatch("plain", "equivalent or undecided") +
-                        chart::swatch("ink", "twin: the noise") +
-                        chart::swatch("band", fmt::format("margin of {:g}%", 100 * margin)) +
-                        Markup::of("<span>○ screening</span><span>● confirmation</span>");
+  const Markup legend =
+      chart::swatch("good", "faster") + chart::swatch("bad", "slower") +
+      chart::swatch("plain", "equivalent, undecided, or the twin, which shows the noise") +
+      chart::swatch("band", fmt::format("margin of {:g}%", 100 * margin)) +
+      Markup::of("<span>○ screening</span><span>● confirmation</span>");
   return chart::frame("intervals",
                       "Median change against the control, with its interval. Left is better.",
                       height, band + grid(axis, height) + marks, legend + left_out);
@@ -174,7 +174,7 @@ Markup interval_chart_style() {
       ".band{{fill:var(--plain);opacity:.2}}.case text{{font-size:12px;fill:var(--ink)}}"
       ".winner>text{{font-weight:700}}.case .beyond{{fill:inherit}}"
       "g.good{{stroke:var(--good)}}g.bad{{stroke:var(--bad)}}g.plain{{stroke:var(--plain)}}"
-      "g.ink{{stroke:var(--ink)}}.case rect,.case text{{stroke:none}}"
+      ".case rect,.case text{{stroke:none}}"
       ".screening circle{{fill:var(--page);stroke-width:1.5}}.screening rect{{opacity:.6}}");
 }
 

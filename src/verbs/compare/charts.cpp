@@ -8,6 +8,8 @@
 #include <limits>
 #include <map>
 #include <numbers>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -63,7 +65,7 @@ struct Decades {
 
 Markup bar(std::string_view css_class, double x, double width, double top, std::string_view tip) {
   return Markup::of(
-      R"(<rect class="{}" x="{:.2f}%" width="{:.2f}%" y="{:.1f}" height="{:.1f}"><title>{}</title></rect>)",
+      R"(<rect class="{}" x="{:.3f}%" width="{:.3f}%" y="{:.1f}" height="{:.1f}"><title>{}</title></rect>)",
       css_class, x, width, top, height - top, tip);
 }
 
@@ -120,6 +122,54 @@ std::size_t round_step(std::size_t count) {
       if (count / step < most_labels) return step;
     }
   }
+}
+
+std::vector<Profile::Tick> ticks_with_room(const Profile& profile) {
+  std::vector<Profile::Tick> kept;
+  if (profile.ticks.empty()) {
+    for (std::size_t at = 0; at < profile.count; at += round_step(profile.count - 1)) {
+      kept.push_back({at, at});
+    }
+    return kept;
+  }
+  constexpr std::size_t most_ticks = 13;
+  const std::size_t step = round_step(profile.ticks.size() * most_labels / most_ticks);
+  for (const Profile::Tick& tick : profile.ticks) {
+    const bool has_room = kept.empty() || tick.at - kept.back().at >= profile.count / most_ticks;
+    if (has_room && tick.number % step == 0) kept.push_back(tick);
+  }
+  if (kept.empty()) kept.push_back(profile.ticks.front());
+  return kept;
+}
+
+/// Points down at a bar, from above the chart.
+Markup pointer(double x, std::string_view text) {
+  const bool is_left = x < 50;
+  return Markup::of(
+      R"(<g class="pointer">{}<text x="{:.2f}%" y="-9" dx="{}" text-anchor="{}">{}</text></g>)",
+      centred_text(x, -8, "▼"), x, is_left ? 8 : -8, is_left ? "start" : "end", text);
+}
+
+std::string_view colour_of(const Profile::Point& point) {
+  if (!has_logarithm(point.error)) return "ink";
+  return point.failed ? "bad" : "good";
+}
+
+Markup profile_legend(const Profile& profile, const std::set<std::string_view>& colours,
+                      std::size_t merged) {
+  Markup legend;
+  if (colours.contains("good")) legend += swatch("good", "within the limits");
+  if (colours.contains("bad")) legend += swatch("bad", "over a limit");
+  if (colours.contains("ink"))
+    legend += swatch("ink", "fails with no finite figure, as on NaN or shape");
+  if (!profile.across.empty()) {
+    legend += Markup::of("<span>Across: {}.</span>", doc::shortened(profile.across));
+  }
+  if (merged > 1) {
+    legend +=
+        Markup::of("<span>Each bar is the worst of {}.</span>", counted(merged, profile.noun));
+  }
+  return legend;
 }
 
 constexpr int shades = 6;
@@ -191,12 +241,16 @@ class MapChart {
            (cell.max_abs == 0 || array_.nonfinite_mismatches == array_.mismatches);
   }
 
+  /// Beside a baseline, errors can fail together, so no cell of such an array is shown as a match.
+  bool is_unjudged() const { return array_.noise && !array_.passed; }
+
   /// The CSS class, which is empty where the two sides are equal.
   std::string colour(const ErrorMap::Cell& cell) const {
     if (unmeasured(cell)) return "ink";
     if (cell.max_abs == 0) return "";
-    return cell.mismatches > 0 ? fmt::format("m{}", mismatching_.shade(cell.max_abs))
-                               : fmt::format("d{}", matching_.shade(cell.max_abs));
+    return cell.mismatches > 0
+               ? fmt::format("m{}", mismatching_.shade(cell.max_abs))
+               : fmt::format("{}{}", is_unjudged() ? "n" : "d", matching_.shade(cell.max_abs));
   }
 
   /// One path for each colour, in which a run of like cells is one box.
@@ -315,7 +369,9 @@ class MapChart {
   }
 
   Markup legend() const {
-    Markup entries = ramp(mismatching_, "m", "Mismatch") + ramp(matching_, "d", "Match");
+    Markup entries =
+        ramp(mismatching_, "m", "Mismatch") +
+        (is_unjudged() ? ramp(matching_, "n", "Error") : ramp(matching_, "d", "Match"));
     if (std::ranges::any_of(map_.cells, [this](const auto& cell) { return unmeasured(cell); })) {
       entries += swatch("ink", "Mismatch with no finite error, such as NaN");
     }
@@ -349,12 +405,13 @@ Markup draw(const Histogram& histogram) {
   };
 
   // Zero and NaN have no place on a logarithmic axis, so they stand apart at its ends.
-  add_bar("plain", 1, 5, histogram.equal, "equal");
+  add_bar("blank", 1, 5, histogram.equal, "equal");
   svg += x_label(3.5, height, "0");
-  Markup legend = swatch("plain", grouped(histogram.equal) + " equal");
+  Markup legend = swatch("blank", grouped(histogram.equal) + " equal");
   std::uint64_t differing = 0;
   for (const std::uint64_t count : bars.counts) differing += count;
-  legend += swatch("good", grouped(differing) + " with an error");
+  // Size alone does not say whether an error matches.
+  legend += swatch("plain", grouped(differing) + " with an error");
   if (histogram.nonfinite > 0) {
     add_bar("ink", 94, 5, histogram.nonfinite, "NaN or infinite");
     svg += x_label(96.5, height, "NaN, ∞");
@@ -371,7 +428,7 @@ Markup draw(const Histogram& histogram) {
     for (std::size_t i = 0; i < bars.counts.size(); ++i) {
       const int from = bars.edge(i);
       const int to = bars.edge(i + 1);
-      add_bar("good", x(from), 0.9 * (x(to) - x(from)), bars.counts[i], error_range(from, to));
+      add_bar("plain", x(from), 0.9 * (x(to) - x(from)), bars.counts[i], error_range(from, to));
     }
     for (const int tick :
          ticks(ceil_int(bars.low / bits_per_decade), floor_int(end / bits_per_decade))) {
@@ -380,19 +437,21 @@ Markup draw(const Histogram& histogram) {
     if (const auto& [name, value] = histogram.limit; has_logarithm(value)) {
       const double at = x(std::log2(value));
       svg += vertical_line("limit", at, -4, height) +
-             centred_text(at, -8, fmt::format("{} {}", name, figure(value)));
+             // Near the right edge, the label would stick out of a narrow page.
+             centred_text(std::min(at, 80.0), -8, fmt::format("{} {}", name, figure(value)));
     }
   }
   return frame("histogram", histogram.caption, height, svg, legend);
 }
 
 Markup draw(const Profile& profile) {
-  constexpr std::size_t most_bars = 160;
   if (profile.count == 0) return {};
-  const std::size_t merged = divide_up(profile.count, most_bars);
+  const std::size_t merged = divide_up(profile.count, profile.most_bars);
   std::vector<Profile::Point> worst(divide_up(profile.count, merged));
+  std::optional<std::size_t> first_failure;
   for (std::size_t i = 0; i < profile.count; ++i) {
     const Profile::Point point = profile.point(i);
+    if (point.failed && !first_failure) first_failure = i;
     Profile::Point& kept = worst[i / merged];
     if (std::pair(point.failed, point.error) > std::pair(kept.failed, kept.error)) kept = point;
   }
@@ -409,27 +468,33 @@ Markup draw(const Profile& profile) {
   Markup svg = axis.grid();
   const auto x = [&](std::size_t at) { return 100 * real(at) / real(profile.count); };
   const double slot = x(merged);
-  const double width = std::min(0.85 * slot, 6.0);
-  bool any_unmeasured = false;
+  // Gaps between very thin bars would show as stripes.
+  const double width = std::min((worst.size() > 100 ? 1.02 : 0.85) * slot, 6.0);
+  // Drawn last, since a bar may be thinner than a pixel.
+  Markup failures;
+  std::set<std::string_view> colours;
   for (std::size_t i = 0; i < worst.size(); ++i) {
     const auto& [error, failed, name] = worst[i];
     if (error == 0 && !failed) continue;
     const bool measured = has_logarithm(error);
-    any_unmeasured |= !measured;
+    const std::string_view colour = colour_of(worst[i]);
+    colours.insert(colour);
     const std::size_t first = i * merged;
     const std::string place =
         merged == 1 ? fmt::format("{} {}", profile.noun, grouped(first))
                     : fmt::format("worst of {}s {} to {}", profile.noun, grouped(first),
                                   grouped(std::min(first + merged, profile.count) - 1));
-    svg += bar(!measured ? "ink"
-               : failed  ? "bad"
-                         : "good",
-               x(first) + (slot - width) / 2, width, measured ? axis.y_of(error) : 0,
-               fmt::format("{}: {} ({})", doc::shortened(name), measured ? figure(error) : "fails",
-                           place));
+    (failed ? failures : svg) +=
+        bar(colour, x(first) + (slot - width) / 2, width, measured ? axis.y_of(error) : 0,
+            fmt::format("{}: {} ({})", doc::shortened(name), measured ? figure(error) : "fails",
+                        place));
   }
-  for (std::size_t at = 0; at < profile.count; at += round_step(profile.count - 1)) {
-    svg += x_label(x(at) + x(1) / 2, height, grouped(at));
+  svg += failures;
+  for (const auto& [at, number] : ticks_with_room(profile)) {
+    svg += x_label(x(at) + x(1) / 2, height, grouped(number));
+  }
+  if (first_failure && profile.marks_first_failure) {
+    svg += pointer(x(*first_failure / merged * merged) + slot / 2, "first failure");
   }
   if (const auto& [name, value] = profile.limit; has_logarithm(value)) {
     svg += horizontal_line("limit", axis.y_of(value)) +
@@ -437,16 +502,7 @@ Markup draw(const Profile& profile) {
                       figure(value));
   }
 
-  Markup legend;
-  if (std::ranges::any_of(worst, &Profile::Point::failed)) {
-    legend = swatch("good", "within the limit") + swatch("bad", "over it");
-  }
-  if (any_unmeasured) legend += swatch("ink", "fails otherwise, as on NaN or shape");
-  if (merged > 1) {
-    legend +=
-        Markup::of("<span>Each bar is the worst of {}.</span>", counted(merged, profile.noun));
-  }
-  return frame("profile", profile.caption, height, svg, legend);
+  return frame("profile", profile.caption, height, svg, profile_legend(profile, colours, merged));
 }
 
 Markup draw_map(const ArrayComparison& array) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "report/markup.hpp"
 #include "shardwise/compare.hpp"
@@ -38,15 +39,30 @@ struct Profile {
     bool failed = false;
     std::string_view name{};
   };
+  /// A number to stand under a point.
+  struct Tick {
+    std::size_t at = 0;
+    std::uint64_t number = 0;
+  };
 
   std::string_view caption;
   std::string_view noun;
   std::size_t count = 0;
   std::function<Point(std::size_t)> point;
   Limit limit{};
+  std::size_t most_bars = 160;
+  bool marks_first_failure = false;
+  /// What the numbers along the bottom are. Without `ticks`, they are the points' positions.
+  std::string across{};
+  /// In order. Some are left out if there is no room.
+  std::vector<Tick> ticks{};
 };
 /// Nothing if no point has an error or has failed.
 Markup draw(const Profile& profile);
+
+/// The profile of a comparison's arrays, by noise ratio if it has a baseline and otherwise by
+/// relative RMS error. Nothing if there are only a few.
+Markup draw_layers(const Comparison& comparison);
 
 /// Where in the array the errors lie. Nothing if it has no map.
 Markup draw_map(const ArrayComparison& array);

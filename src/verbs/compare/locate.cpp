@@ -41,8 +41,8 @@ Difference::Value value_at(const DType& dtype, const std::byte* values, std::siz
   }
 }
 
-void find_worst(const Rule& rule, const Block& block, const Measured& measured, std::uint64_t start,
-                Tally& tally) {
+void find_worst(const Rule& rule, const Block& block, const Measured& measured, Tally& tally) {
+  const std::uint64_t start = block.start;
   if (!Severity{measured.mismatches > 0, measured.largest, start}.outranks(tally.bar)) return;
   // Backwards, since errors that grow along the array would otherwise each displace another.
   for (std::size_t i = block.count; i-- > 0;) {
@@ -98,15 +98,16 @@ ErrorMap plan_map(const Shape& shape, std::uint64_t cells) {
 }
 
 void locate_errors(const Rule& rule, const Block& block, const Measured& measured,
-                   std::uint64_t start, const ErrorMap& map, Tally& tally) {
-  if (measured.mismatches == 0 && measured.largest == 0) return;
+                   const ErrorMap& map, Tally& tally) {
+  if (measured.errors.empty() || (measured.mismatches == 0 && measured.largest == 0)) return;
+  const std::uint64_t start = block.start;
   if (measured.mismatches > 0 && start < tally.counts.first_mismatch) {
     const auto first =
         std::ranges::find_if(measured.errors, [](double e) { return std::signbit(e); });
     tally.counts.first_mismatch =
         start + static_cast<std::uint64_t>(first - measured.errors.begin());
   }
-  find_worst(rule, block, measured, start, tally);
+  find_worst(rule, block, measured, tally);
   if (map.columns > 0) draw(measured.errors, start, map, tally);
 }
 

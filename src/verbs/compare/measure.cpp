@@ -1,6 +1,11 @@
-// Nearly every block takes the vector passes, in float64. One that holds NaN or infinity takes them
-// again with those pairs set aside. What float64 cannot hold goes one by one in long double: long
-// doubles, integers past 2**52, and values whose squares overflow or vanish.
+// Floats of up to 32 bits are screened in float32, which gives a block's sums and counts. Only a
+// block that may hold a record, or an element too near the tolerance, then takes a pass in float64.
+// That depends on what the thread has seen, so the sums are never taken from that pass.
+//
+// Other types, and blocks that the screen declines, take the vector passes in float64. One that
+// holds NaN or infinity takes them again with those pairs set aside. What float64 cannot hold goes
+// one by one in long double: long doubles, integers past 2**52, and values whose squares overflow
+// or vanish.
 
 #include "verbs/compare/measure.hpp"
 
@@ -58,18 +63,19 @@ bool is_trusty(double squares, const std::byte* values, std::size_t count) {
   return bits << 1 == 0;
 }
 
-/// The values may be of ordinary size while the only errors are too small to square in float64.
-long double error_squares_of(const simd::ErrorSums& sums, std::span<const double> errors) {
-  if (sums.max_abs == 0 || sums.max_abs > 0x1p-450) return sums.error_squares;
+long double sum_of_squares(std::span<const double> values) {
   long double squares = 0;
-  for (const long double error : errors) squares += error * error;
+  for (const long double value : values) squares += value * value;
   return squares;
 }
 
 }  // namespace
 
-Measurer::Measurer(const Rule& rule, Tally& tally)
-    : rule_(rule), tally_(tally), scratch_(buffers * buffer_bytes + error_block * sizeof(double)) {}
+Measurer::Measurer(const Rule& rule, Tally& tally, bool is_for_map)
+    : rule_(rule),
+      tally_(tally),
+      scratch_(buffers * buffer_bytes + error_block * sizeof(double)),
+      is_for_map_(is_for_map) {}
 
 std::byte* Measurer::buffer(std::size_t which) const {
   return scratch_.data() + which * buffer_bytes;
@@ -94,6 +100,9 @@ Measured Measurer::measure(const Block& block) {
 }
 
 Measured Measurer::measure_numbers(const Block& block) {
+  if (rule_.steps && rule_.real == Scalar::float32 && rule_.parts == 1) {
+    if (const auto narrow = measure_narrow_floats(block)) return *narrow;
+  }
   const auto quick = rule_.real == Scalar::long_double ? std::nullopt : measure_in_vectors(block);
   Measured measured = quick ? *quick : measure_one_by_one(block);
 
@@ -154,15 +163,79 @@ void Measurer::set_aside_nonfinite(std::size_t count) {
   }
 }
 
+simd::ErrorSums Measurer::pass_over(const Common& common, std::size_t count) const {
+  return simd::measure_errors(with_parts(common.real, rule_.parts), common.actual, common.expected,
+                              {rule_.rtol, rule_.atol, is_calm_ ? tally_.counts.max_rel : 0},
+                              errors(padded(count)));
+}
+
+Measured Measurer::keep_records(const simd::ErrorSums& sums, std::size_t count) {
+  // The short pass is tried only if it would have done for this block.
+  is_calm_ = sums.mismatches == 0 && sums.max_rel < tally_.counts.max_rel;
+  tally_.counts.max_rel = std::max(tally_.counts.max_rel, sums.max_rel);
+  tally_.counts.max_excess = std::max(tally_.counts.max_excess, sums.max_excess);
+  return {errors(count), sums.mismatches, sums.max_abs};
+}
+
+void Measurer::add_sums(const simd::BlockSums& sums) {
+  tally_.errors.add(sums.errors);
+  tally_.error_squares.add(sums.error_squares);
+  tally_.actual_squares.add(sums.actual_squares);
+  tally_.expected_squares.add(sums.expected_squares);
+  tally_.products.add(sums.products);
+}
+
+std::optional<Measured> Measurer::measure_narrow_floats(const Block& block) {
+  const Scalar actual = rule_.actual.scalar();
+  const Scalar expected = rule_.expected.scalar();
+  const bool is_direct = simd::can_screen(actual, expected) && block.count == padded(block.count);
+  const Common common = is_direct ? Common{Scalar::float32, block.actual, block.expected}
+                                  : convert(block, Scalar::float32, false);
+  Tally::Counts& counts = tally_.counts;
+  auto screened =
+      simd::screen_errors(is_direct ? actual : common.real, is_direct ? expected : common.real,
+                          common.actual, common.expected, padded(block.count),
+                          {rule_.rtol, rule_.atol, counts.max_rel}, tally_.exponents);
+  if (!screened) return std::nullopt;
+
+  add_sums(screened->sums);
+  counts.finite += block.count;
+  counts.equal += screened->zeros - (padded(block.count) - block.count);
+  // Only a pair of float32 leaves its steps uncounted when it is read directly.
+  const bool has_steps = screened->most_steps && (is_direct || rule_.steps->scalar == common.real ||
+                                                  screened->abs_bound == 0);
+  const std::uint64_t steps = has_steps ? *screened->most_steps : count_steps(block, common);
+  counts.max_ulp = std::max(counts.max_ulp, steps);
+  if (rule_.tolerance.ulps && screened->mismatches != 0) {
+    screened->mismatches =
+        steps <= *rule_.tolerance.ulps ? std::optional<std::size_t>(0) : std::nullopt;
+  }
+  if (is_settled(block, *screened)) return Measured{{}, *screened->mismatches};
+
+  Measured measured =
+      keep_records(pass_over(convert(block, Scalar::float32, false), block.count), block.count);
+  counts.max_abs = std::max(counts.max_abs, measured.largest);
+  forgive_steps(block, steps, measured);
+  return measured;
+}
+
+bool Measurer::is_settled(const Block& block, const simd::Screened& screened) const {
+  if (rule_.tolerance.exact &&
+      std::memcmp(block.actual, block.expected, block.count * rule_.actual.itemsize()) != 0) {
+    return false;
+  }
+  if (screened.abs_bound == 0) return true;
+  if (is_for_map_ || !screened.mismatches || screened.may_raise_rel) return false;
+  const Tally::Counts& counts = tally_.counts;
+  const bool fails = *screened.mismatches > 0;
+  return screened.abs_bound <= counts.max_abs && screened.excess_bound <= counts.max_excess &&
+         (!fails || block.start > counts.first_mismatch) &&
+         !Severity{fails, screened.abs_bound, block.start}.outranks(tally_.bar);
+}
+
 std::optional<Measured> Measurer::measure_in_vectors(const Block& block) {
-  const Scalar type = with_parts(rule_.real, rule_.parts);
-  const auto all = errors(padded(block.count));
   Common common = convert(block, rule_.real, false);
-  const simd::ErrorLimits limits{rule_.rtol, rule_.atol, is_calm_ ? tally_.counts.max_rel : 0};
-  const auto pass = [&] {
-    return simd::measure_errors(type, common.actual, common.expected, limits, all);
-  };
-  simd::ErrorSums sums = pass();
+  simd::ErrorSums sums = pass_over(common, block.count);
   if (!std::isfinite(sums.actual_squares + sums.expected_squares)) {
     common = convert(block, rule_.real, true);
     if (rule_.real == Scalar::float32) {
@@ -170,7 +243,7 @@ std::optional<Measured> Measurer::measure_in_vectors(const Block& block) {
     } else {
       set_aside_nonfinite<double>(block.count);
     }
-    sums = pass();
+    sums = pass_over(common, block.count);
   }
   if (rule_.real == Scalar::float64 &&
       !(is_trusty(sums.actual_squares, common.actual, block.count * rule_.parts) &&
@@ -183,16 +256,13 @@ std::optional<Measured> Measurer::measure_in_vectors(const Block& block) {
     return std::nullopt;
   }
 
-  // The short pass is tried only if it would have done for this block.
-  is_calm_ = sums.mismatches == 0 && sums.max_rel < tally_.counts.max_rel;
-  tally_.errors.add(sums.sum);
-  tally_.error_squares.add(error_squares_of(sums, all));
-  tally_.actual_squares.add(sums.actual_squares);
-  tally_.expected_squares.add(sums.expected_squares);
-  tally_.products.add(sums.products);
-  tally_.counts.max_rel = std::max(tally_.counts.max_rel, sums.max_rel);
-  tally_.counts.max_excess = std::max(tally_.counts.max_excess, sums.max_excess);
-  Measured measured{errors(block.count), sums.mismatches, sums.max_abs};
+  // The values may be of ordinary size while the only errors are too small to square in float64.
+  if (sums.max_abs > 0 && sums.max_abs < 0x1p-450) {
+    sums.error_squares = 0;
+    tally_.error_squares.add(sum_of_squares(errors(block.count)));
+  }
+  add_sums(sums);
+  Measured measured = keep_records(sums, block.count);
   if (rule_.steps && sums.max_abs > 0) forgive_steps(block, count_steps(block, common), measured);
   return measured;
 }

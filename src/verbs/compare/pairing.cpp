@@ -51,9 +51,15 @@ std::optional<std::string> why_incomparable(const ArraySpec& actual, const Array
 }
 
 /// Each thread holds a tile of each side, so an array that wants large reads shares out a budget.
-TileLimits tile_limits(const Execution& execution) {
+/// Arrays in memory need no buffer, and longer tiles save starts and merges.
+TileLimits tile_limits(std::span<const PairedRows> parts, const Execution& execution) {
   constexpr std::uint64_t bytes_a_side = 32 * MiB;
   const auto [preferred, largest] = streaming_tiles;
+  const auto is_in_memory = [](const PairedRows& part) {
+    return part.pairing->actual().impl().data() != nullptr &&
+           part.pairing->expected().impl().data() != nullptr;
+  };
+  if (std::ranges::all_of(parts, is_in_memory)) return {4 * preferred, largest};
   return {preferred, std::clamp(bytes_a_side / os::thread_count(execution), preferred, largest)};
 }
 
@@ -122,16 +128,15 @@ void Pairing::add_tile(ElementRange tile, const Task& task, Tally& total, std::m
   const Tile e(expected, range, task);
   Tally tally;
   std::unique_lock lock(mutex);
-  tally.bar = total.bar;
-  tally.counts.max_rel = total.counts.max_rel;
+  tally.take_records(total);
   lock.unlock();
 
-  Measurer measurer(rule_, tally);
+  Measurer measurer(rule_, tally, result_.map.columns > 0);
   for (std::uint64_t done = 0; done < range.size(); done += simd::error_block) {
     const Block block{a.bytes().data() + done * actual.itemsize(),
                       e.bytes().data() + done * expected.itemsize(),
-                      std::min(simd::error_block, range.size() - done)};
-    locate_errors(rule_, block, measurer.measure(block), range.begin + done, result_.map, tally);
+                      std::min(simd::error_block, range.size() - done), range.begin + done};
+    locate_errors(rule_, block, measurer.measure(block), result_.map, tally);
   }
   lock.lock();
   total.merge(tally);
@@ -178,7 +183,7 @@ void tally_all(std::span<const PairedRows> parts, const Execution& execution,
     own.seen += tile.size();
     if (own.seen == costs[i].spec.elements()) done(i, *std::exchange(own.tally, nullptr));
   };
-  for_each_tile(costs, tile_limits(execution), execution, "comparing", add_tile);
+  for_each_tile(costs, tile_limits(parts, execution), execution, "comparing", add_tile);
 }
 
 void compare_all(std::span<std::optional<Pairing>> pairings, const Execution& execution,

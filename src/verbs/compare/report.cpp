@@ -4,14 +4,17 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
+#include <iterator>
 #include <numeric>
+#include <optional>
+#include <set>
 #include <tuple>
 
-#include "base/scalars.hpp"
 #include "base/text.hpp"
 #include "report/document.hpp"
 #include "verbs/compare/charts.hpp"
+#include "verbs/compare/wording.hpp"
 
 namespace shardwise {
 namespace {
@@ -30,121 +33,6 @@ constexpr MostShown most_listed{60, 1000};
 constexpr MostShown most_detailed{3, 40};
 constexpr MostShown most_not_compared{10, 1000};
 
-std::string real_text(double value, const DType& dtype, bool with_sign = false) {
-  const auto form = fmt::runtime(with_sign ? "{:+}" : "{}");
-  if (std::isnan(value)) return with_sign ? "+nan" : "nan";
-  return info(part_of(dtype.scalar())).size <= sizeof(float)
-             ? fmt::format(form, static_cast<float>(value))
-             : fmt::format(form, value);
-}
-
-std::string names_on_one_side(const Comparison& comparison) {
-  const std::size_t count = comparison.only_in_actual.size() + comparison.only_in_expected.size();
-  if (count == 0) return "";
-  return fmt::format("; {} on one side only{}", format_count(count, "name"),
-                     comparison.partial ? ", left out" : "");
-}
-
-/// "rtol=1.3e-06, atol=1e-05"
-std::string tolerance_with(const Tolerance& tolerance, std::string_view atol) {
-  std::string text = tolerance.exact
-                         ? "the same bits"
-                         : fmt::format("rtol={}, atol={}", tolerance.rtol.value_or(0), atol);
-  if (tolerance.ulps) text += fmt::format(", ulps={}", *tolerance.ulps);
-  if (tolerance.equal_nan) text += ", NaN equals NaN";
-  if (tolerance.outliers > 0) text += ", " + format_count(tolerance.outliers, "outlier");
-  if (tolerance.outlier_fraction > 0) {
-    text += fmt::format(", {:g}% outliers", 100 * tolerance.outlier_fraction);
-  }
-  return text;
-}
-
-/// Each tolerance that these arrays were compared with. Those that differ only in `atol`, as they
-/// do by default, are one: "rtol=1.3e-06, atol=5e-09 to 1e-05, for 12 arrays".
-std::vector<std::string> tolerance_groups(const std::vector<ArrayComparison>& arrays) {
-  struct Group {
-    Tolerance tolerance;
-    double least_atol;
-    double most_atol;
-    std::uint64_t arrays;
-  };
-  const auto but_atol = [](const Tolerance& one) {
-    return std::tie(one.rtol, one.ulps, one.exact, one.equal_nan, one.outliers,
-                    one.outlier_fraction);
-  };
-  std::vector<Group> groups;
-  for (const ArrayComparison& array : arrays) {
-    if (array.reason) continue;
-    const double atol = array.tolerance.atol.value_or(0);
-    auto group = std::ranges::find_if(groups, [&](const Group& other) {
-      return but_atol(other.tolerance) == but_atol(array.tolerance);
-    });
-    if (group == groups.end()) group = groups.insert(group, {array.tolerance, atol, atol, 0});
-    group->least_atol = std::min(group->least_atol, atol);
-    group->most_atol = std::max(group->most_atol, atol);
-    ++group->arrays;
-  }
-  std::vector<std::string> texts;
-  texts.reserve(groups.size());
-  for (const auto& [shared, least, most, count] : groups) {
-    const std::string atol =
-        least == most ? fmt::format("{}", most) : fmt::format("{} to {}", least, most);
-    texts.push_back(
-        fmt::format("{}, for {}", tolerance_with(shared, atol), format_count(count, "array")));
-  }
-  return texts;
-}
-
-/// "(3, 4) float32", or both sides' with "against" between if they differ.
-std::string specs_text(const ArrayComparison& array) {
-  const ArraySpec& a = array.actual.spec;
-  const ArraySpec& e = array.expected.spec;
-  std::string first = fmt::format("{} {}", format_shape(a.shape), a.dtype.name());
-  if (a == e) return first;
-  return fmt::format("{} against {}{}", first,
-                     a.shape == e.shape ? "" : format_shape(e.shape) + " ", e.dtype.name());
-}
-
-/// "12 of 4096 elements (0.293%) do not match", or the reason why none was compared.
-std::string outcome_text(const ArrayComparison& array) {
-  if (array.reason) return *array.reason;
-  const std::string elements = format_count(array.elements, "element");
-  if (array.mismatches == 0) return elements + (array.elements == 1 ? " matches" : " match");
-  const double share = static_cast<double>(array.mismatches) / static_cast<double>(array.elements);
-  return fmt::format("{} of {} ({:.3g}%) {} not match{}", array.mismatches, elements, 100 * share,
-                     array.mismatches == 1 ? "does" : "do",
-                     array.passed ? ", which is allowed" : "");
-}
-
-/// The tolerance with which its mismatches would match, or why there is none.
-std::string remedy_text(const ArrayComparison& array) {
-  if (array.mismatches == 0) return "";
-  if (array.nonfinite_mismatches > 0) {
-    const bool may_be_paired = !array.tolerance.equal_nan && array.actual.nan > 0 &&
-                               array.actual.nan == array.expected.nan;
-    return fmt::format("No tolerance passes: {} of the mismatches {} NaN or infinite.{}",
-                       array.nonfinite_mismatches, array.nonfinite_mismatches == 1 ? "is" : "are",
-                       may_be_paired ? " NaN matches NaN only with equal_nan (--equal-nan)." : "");
-  }
-  if (!array.min_atol) {
-    if (!array.max_abs) return "No tolerance applies, since the elements are compared as bytes.";
-    return *array.max_abs == 0 ? "The values are equal, and differ only in the sign of zero."
-                               : "No tolerance passes: an error is too large for float64.";
-  }
-  // Both are named, since giving one sets the other to 0.
-  std::string text =
-      fmt::format("Would pass with rtol={}, atol={}", array.tolerance.rtol.value_or(0),
-                  doc::rounded_up(*array.min_atol));
-  // A count of steps in the millions is no tolerance that anyone means.
-  if (array.max_ulp && *array.max_ulp <= 1024)
-    text += fmt::format(", or with ulps={}", *array.max_ulp);
-  if (!array.is_atol_scaled) return text + ".";
-  return fmt::format(
-      "{}. The default atol follows the expected values, whose root mean square is {}: give a "
-      "larger one if they are mere noise.",
-      text, figure(array.expected_rms));
-}
-
 /// Three digits would round nearly every cosine to 1.
 std::string cosine_text(const ArrayComparison& array) {
   return array.cosine ? fmt::format("{:.9f}", *array.cosine) : "-";
@@ -156,12 +44,9 @@ std::string on_each_side(std::uint64_t actual, std::uint64_t expected, std::stri
   return fmt::format("{} {} in actual, {} in expected", grouped(actual), what, grouped(expected));
 }
 
-/// "the last 2 rows of actual", or nothing. Only the longer side has rows left out.
-std::string rows_left_out(const ArrayComparison& array) {
-  const std::uint64_t count = array.actual.rows_left_out + array.expected.rows_left_out;
-  if (count == 0) return "";
-  return fmt::format("the last {} of {}", format_count(count, "row"),
-                     array.actual.rows_left_out > 0 ? "actual" : "expected");
+/// How far off it is, in a measure that suits arrays of any scale.
+std::pair<double, double> size_of_error(const ArrayComparison& array) {
+  return {array.noise_ratio.value_or(0), array.relative_rms.value_or(array.max_abs.value_or(0))};
 }
 
 /// Up to `most` of the candidates, in their order. Room goes first to the earliest failures, which
@@ -169,9 +54,9 @@ std::string rows_left_out(const ArrayComparison& array) {
 Positions most_notable(const Comparison& comparison, Positions candidates, std::size_t most) {
   std::ranges::stable_sort(candidates, std::greater(), [&](std::size_t at) {
     const ArrayComparison& array = comparison.arrays[at];
-    if (!array.passed) return std::tuple(true, true, 0.0);
+    if (!array.passed) return std::tuple(true, true, std::pair(0.0, 0.0));
     return std::tuple(false, array.actual.rows_left_out + array.expected.rows_left_out > 0,
-                      array.max_abs.value_or(0));
+                      size_of_error(array));
   });
   candidates.resize(std::min(candidates.size(), most));
   std::ranges::sort(candidates);
@@ -196,22 +81,79 @@ doc::Phrase array_name(const Comparison& comparison, std::size_t at,
   return std::ranges::binary_search(detailed, at) ? doc::link(section_id(at), name) : name;
 }
 
-doc::Section sides_section(const Comparison& comparison) {
-  doc::Facts facts{{"Actual", doc::name(comparison.actual_label)},
-                   {"Expected", doc::name(comparison.expected_label)}};
-  if (comparison.arrays.size() > 1) {
-    for (const auto& text : tolerance_groups(comparison.arrays))
-      facts.push_back({"Tolerance", text});
+/// "model.safetensors (272 arrays of bfloat16)". Only the compared arrays' types are known.
+doc::Phrase side_text(const Comparison& comparison, const std::string& label,
+                      ArrayComparison::Side ArrayComparison::*side, std::size_t unpaired) {
+  const std::size_t count = comparison.arrays.size() + unpaired;
+  if (count == 1) return doc::name(label);
+  std::set<std::string> types;
+  for (const ArrayComparison& array : comparison.arrays) {
+    types.insert(doc::shortened((array.*side).spec.dtype.name()));
   }
+  const bool names_types = unpaired == 0 && !types.empty() && types.size() <= 2;
+  return doc::name(label) +
+         fmt::format(" ({}{})", format_count(count, "array"),
+                     names_types ? fmt::format(" of {}", fmt::join(types, " and ")) : "");
+}
+
+std::optional<std::size_t> highest_ratio(const Comparison& comparison) {
+  const auto found = std::ranges::max_element(comparison.arrays, {}, &ArrayComparison::noise_ratio);
+  if (found == comparison.arrays.end() || !found->noise_ratio) return std::nullopt;
+  return static_cast<std::size_t>(found - comparison.arrays.begin());
+}
+
+/// Whether zeros would be within the noise. A pass says little about such an array.
+bool would_pass_zeros(const Comparison& comparison, const ArrayComparison& array) {
+  return array.noise && array.expected_rms > 0 &&
+         *array.noise * comparison.noise_factor >= array.expected_rms;
+}
+
+doc::Names names_of_arrays(const Comparison& comparison, std::string_view label,
+                           std::string meaning, const Positions& chosen) {
+  return {label, std::move(meaning), chosen.size(),
+          [&comparison, chosen](std::size_t at) -> std::string_view {
+            return comparison.arrays[chosen[at]].name;
+          }};
+}
+
+doc::Section facts_section(const Comparison& comparison, const Positions& detailed) {
+  doc::Facts facts{
+      {"Actual", side_text(comparison, comparison.actual_label, &ArrayComparison::actual,
+                           comparison.only_in_actual.size())},
+      {"Expected", side_text(comparison, comparison.expected_label, &ArrayComparison::expected,
+                             comparison.only_in_expected.size())}};
+  if (comparison.baseline_label)
+    facts.push_back({"Baseline", doc::name(*comparison.baseline_label)});
+  if (comparison.arrays.size() > 1) {
+    for (const auto& text : wording::tolerance_groups(comparison)) {
+      facts.push_back({"Tolerance", text});
+    }
+    if (const auto at = highest_ratio(comparison)) {
+      facts.push_back({"Highest ratio", wording::noise_ratio(comparison, comparison.arrays[*at]) +
+                                            ", in " + array_name(comparison, *at, detailed)});
+    }
+  }
+  return {.blocks = {facts}};
+}
+
+/// The names about which the verdict says little or nothing.
+doc::Section names_section(const Comparison& comparison) {
   const auto list = [&](std::string_view label, const std::vector<std::string>& names) {
     return doc::Names{label,
-                      comparison.partial ? "Left out of this partial comparison."
-                                         : "A name on one side only fails the comparison.",
+                      comparison.partial        ? "Left out of this partial comparison."
+                      : comparison.common_names ? "Left out, since only common names are compared."
+                                                : "A name on one side only fails the comparison.",
                       names.size(),
                       [&names](std::size_t at) -> std::string_view { return names[at]; }};
   };
-  return {.blocks = {facts, list("Only in actual", comparison.only_in_actual),
-                     list("Only in expected", comparison.only_in_expected)}};
+  return {
+      .blocks = {
+          list("Only in actual", comparison.only_in_actual),
+          list("Only in expected", comparison.only_in_expected),
+          names_of_arrays(
+              comparison, "So noisy in the baseline that even zeros could pass",
+              "The error that is allowed is as large as the values, so a pass says little.",
+              arrays_where(comparison, std::bind_front(would_pass_zeros, std::cref(comparison))))}};
 }
 
 doc::Section not_compared_section(const std::vector<LeftOut>& all) {
@@ -222,97 +164,121 @@ doc::Section not_compared_section(const std::vector<LeftOut>& all) {
     table.rows.push_back({.cells = {doc::name(all[i].name), all[i].reason},
                           .page_only = i >= most_not_compared.terminal});
   }
-  return {"Not compared", {table}};
-}
-
-Markup error_profile(const Comparison& comparison) {
-  constexpr std::size_t fewest_arrays = 4;
-  if (comparison.arrays.size() < fewest_arrays) return {};
-  const auto point = [&](std::size_t at) -> chart::Profile::Point {
-    const ArrayComparison& array = comparison.arrays[at];
-    return {array.nonfinite_mismatches > 0 ? 0 : array.max_abs.value_or(0), !array.passed,
-            array.name};
-  };
-  return chart::draw(chart::Profile{.caption = "Largest error of each array, in order",
-                                    .noun = "array",
-                                    .count = comparison.arrays.size(),
-                                    .point = point});
+  return {.heading = "Not compared",
+          .blocks = {table},
+          .is_folded = all.size() > most_not_compared.terminal};
 }
 
 /// What the figures in an array's row do not show. They leave out NaN and infinity.
-std::string row_notes(const ArrayComparison& array) {
+std::string row_notes(const Comparison& comparison, const ArrayComparison& array) {
   if (array.reason) return *array.reason;
   std::vector<std::string> notes;
+  if (array.is_explained) notes.emplace_back("see the hints");
+  if (would_pass_zeros(comparison, array)) notes.emplace_back("noisy baseline");
   if (array.nonfinite_mismatches > 0) {
     notes.push_back(grouped(array.nonfinite_mismatches) + " not finite");
   }
-  if (const auto rows = rows_left_out(array); !rows.empty()) notes.push_back(rows + " left out");
+  if (const auto rows = wording::rows_left_out(array); !rows.empty()) {
+    notes.push_back(rows + " left out");
+  }
   return fmt::format("{}", fmt::join(notes, "; "));
 }
 
-/// The arrays in their own order, which for a model's layers shows where the errors begin.
-doc::Section overview_section(const Comparison& comparison, const Positions& detailed) {
-  const auto& arrays = comparison.arrays;
-  const Positions all = arrays_where(comparison, [](const auto&) { return true; });
-  const Positions in_terminal =
-      most_notable(comparison,
-                   arrays_where(comparison,
-                                [&](const ArrayComparison& array) {
-                                  return arrays.size() <= most_listed.terminal || !array.passed ||
-                                         !rows_left_out(array).empty();
-                                }),
-                   most_listed.terminal);
+/// The `listed` arrays in their own order, which for a model's layers shows where the errors begin.
+doc::Table arrays_table(const Comparison& comparison, const Positions& listed,
+                        const Positions& in_terminal, const Positions& detailed) {
+  // A narrow page shows the first columns, so they have what decides the result.
   doc::Table table{.columns = {{"#", ColumnKind::number},
                                {doc::page_only("Result")},
                                {"Array", ColumnKind::name},
-                               {"Shape and type"},
+                               {"Noise ratio", ColumnKind::number},
+                               {"Relative RMS", ColumnKind::number},
                                {"Mismatches", ColumnKind::number},
                                {"Max abs", ColumnKind::number},
-                               {"Max rel", ColumnKind::number},
                                {"Cosine", ColumnKind::number},
-                               {"Notes", ColumnKind::prose}},
-                   .total = arrays.size()};
-  for (const std::size_t at : most_notable(comparison, all, most_listed.page)) {
-    const ArrayComparison& array = arrays[at];
+                               {"Actual array"},
+                               {"Notes", ColumnKind::prose}}};
+  for (const std::size_t at : listed) {
+    const ArrayComparison& array = comparison.arrays[at];
+    const std::string actual_spec =
+        format_shape(array.actual.spec.shape) + " " + array.actual.spec.dtype.name();
     table.rows.push_back(
         {.cells = {doc::page_only(std::to_string(at)), doc::badge(array.passed),
-                   array_name(comparison, at, detailed),
-                   doc::page_only(array.reason ? "-" : doc::shortened(specs_text(array))),
+                   array_name(comparison, at, detailed), wording::noise_ratio(comparison, array),
+                   figure(array.relative_rms),
                    array.reason ? "-"
                                 : grouped(array.mismatches) + " of " + grouped(array.elements),
-                   figure(array.max_abs), figure(array.max_rel), cosine_text(array),
-                   row_notes(array)},
+                   figure(array.max_abs), comparison.baseline_label ? "" : cosine_text(array),
+                   doc::page_only(array.reason ? "-" : doc::shortened(actual_spec)),
+                   row_notes(comparison, array)},
          .failed = !array.passed,
          .page_only = !std::ranges::binary_search(in_terminal, at)});
   }
+  return table;
+}
+
+/// One table of a few arrays. Of many, those that pass are folded away under those that fail.
+std::vector<doc::Section> overview_sections(const Comparison& comparison,
+                                            const Positions& detailed) {
+  const auto& arrays = comparison.arrays;
+  const bool are_few = arrays.size() <= most_listed.terminal;
+  const auto has_rows_left_out = [](const ArrayComparison& array) {
+    return !wording::rows_left_out(array).empty();
+  };
+  const auto is_for_terminal = [&](const ArrayComparison& array) {
+    return are_few || !array.passed || has_rows_left_out(array);
+  };
+  const Positions in_terminal =
+      most_notable(comparison, arrays_where(comparison, is_for_terminal), most_listed.terminal);
+  const Positions listed = most_notable(
+      comparison, arrays_where(comparison, [](const auto&) { return true; }), most_listed.page);
+  const std::size_t failures =
+      arrays_where(comparison, std::not_fn(&ArrayComparison::passed)).size();
+
+  std::vector<doc::Section> sections;
+  const auto add = [&](std::string_view heading, std::size_t total, std::optional<bool> passed) {
+    Positions rows = listed;
+    if (passed) std::erase_if(rows, [&](std::size_t at) { return arrays[at].passed != *passed; });
+    doc::Table table = arrays_table(comparison, rows, in_terminal, detailed);
+    table.total = total;
+    sections.push_back({.heading = doc::page_only(fmt::format("{} ({})", heading, grouped(total))),
+                        .blocks = {std::move(table)},
+                        .is_folded = passed == true});
+  };
+  if (are_few || failures == 0) {
+    add("Arrays", arrays.size(), std::nullopt);
+  } else {
+    add("Arrays that fail", failures, false);
+    add("Arrays that pass", arrays.size() - failures, true);
+  }
+
   std::string selection;
   if (arrays.size() > most_listed.page) {
-    const std::size_t failures =
-        arrays_where(comparison, std::not_fn(&ArrayComparison::passed)).size();
     selection = fmt::format(
-        "The table has the first failures and then the largest errors. It leaves out {} of the {} "
+        "The page lists the first failures and then the largest errors. It leaves out {} of the {} "
         "arrays, {} of them failing.",
         grouped(arrays.size() - most_listed.page), grouped(arrays.size()),
         grouped(failures - std::min(failures, most_listed.page)));
   }
   // Failures may crowd these out of the table.
-  const Positions cut = arrays_where(
-      comparison, [](const ArrayComparison& array) { return !rows_left_out(array).empty(); });
-  const doc::Names cut_names{
-      "Arrays with rows left out", "One side has more rows. The JSON report counts them.",
-      std::ranges::includes(in_terminal, cut) ? 0 : cut.size(),
-      [&arrays, cut](std::size_t at) -> std::string_view { return arrays[cut[at]].name; }};
-  return {doc::page_only("Arrays"),
-          {doc::Charts{[&comparison] { return error_profile(comparison); }},
-           doc::Note{doc::page_only(selection)}, table, cut_names}};
+  Positions cut = arrays_where(comparison, has_rows_left_out);
+  if (std::ranges::includes(in_terminal, cut)) cut.clear();
+  sections.push_back(
+      {.blocks = {doc::Note{doc::page_only(selection)},
+                  names_of_arrays(comparison, "Arrays with rows left out",
+                                  "One side has more rows. The JSON report counts them.", cut)}});
+  return sections;
 }
 
-doc::Facts array_facts(const ArrayComparison& array) {
-  doc::Facts facts{{"Compared", doc::shortened(specs_text(array))}};
+doc::Facts array_facts(const Comparison& comparison, const ArrayComparison& array) {
+  doc::Facts facts{{"Compared", doc::shortened(wording::specs(array))}};
   if (array.reason) return facts;
-  const std::string atol = fmt::format("{}", array.tolerance.atol.value_or(0));
-  facts.push_back({"Tolerance", tolerance_with(array.tolerance, atol)});
+  facts.push_back({"Tolerance", wording::tolerance_of(comparison, array)});
   if (array.max_abs) {
+    facts.push_back({"Noise ratio", wording::noise_ratio(comparison, array), "overall"});
+    facts.push_back({"Noise", array.noise ? figure(array.noise) : "", "overall"});
+    facts.push_back({"RMS error", figure(array.rms_error), "overall"});
+    facts.push_back({"Relative RMS", figure(array.relative_rms), "overall"});
     facts.push_back({"Max abs", figure(array.max_abs), "errors"});
     facts.push_back({"Mean abs", figure(array.mean_abs), "errors"});
     facts.push_back({"Max rel", figure(array.max_rel), "errors"});
@@ -321,130 +287,130 @@ doc::Facts array_facts(const ArrayComparison& array) {
   }
   facts.push_back({"Not finite", on_each_side(array.actual.nan, array.expected.nan, "NaN")});
   facts.push_back({"Not finite", on_each_side(array.actual.inf, array.expected.inf, "infinite")});
-  facts.push_back({"Left out", rows_left_out(array)});
+  facts.push_back({"Left out", wording::rows_left_out(array)});
   return facts;
 }
 
 doc::Table worst_elements(const ArrayComparison& array) {
   const bool all_match = array.mismatches == 0;
-  doc::Table table{.columns = {{"Index"},
+  doc::Table table{.columns = {{"Index", ColumnKind::number},
                                {"Actual", ColumnKind::number},
                                {"Expected", ColumnKind::number},
                                {"Error", ColumnKind::number}},
-                   .caption = all_match ? "Largest errors, which all match" : "Worst mismatches"};
+                   .caption = all_match ? "Largest errors" : "Worst mismatches"};
   for (const auto& [index, actual, expected, error] : array.worst) {
     table.rows.push_back(
         {.cells = {fmt::format("[{}]", fmt::join(index, ", ")),
                    doc::shortened(format_value(actual, array.actual.spec.dtype)),
                    doc::shortened(format_value(expected, array.expected.spec.dtype)),
                    figure(error)},
-         .page_only = all_match});
+         .page_only = all_match && array.passed});
   }
   return table;
 }
 
-doc::Section array_section(const Comparison& comparison, std::size_t at) {
+doc::Charts layers_chart(const Comparison& comparison) {
+  return {[&comparison] { return chart::draw_layers(comparison); }};
+}
+
+/// The first failure of many is shown with its place among them.
+doc::Section array_section(const Comparison& comparison, std::size_t at,
+                           bool is_first_failure = false) {
   const ArrayComparison& array = comparison.arrays[at];
   const auto charts = [&array] {
-    return chart::draw(chart::Histogram{.caption = "Elements by size of error",
-                                        .noun = "element",
-                                        .equal = array.equal,
-                                        .bins = array.histogram,
-                                        .nonfinite = array.nonfinite_mismatches,
-                                        .limit = {"atol", array.tolerance.atol.value_or(0)}}) +
+    return chart::draw(chart::Histogram{
+               .caption = "Elements by size of error",
+               .noun = "element",
+               .equal = array.equal,
+               .bins = array.histogram,
+               .nonfinite = array.nonfinite_mismatches,
+               .limit = {array.noise ? "gross error" : "atol", array.tolerance.atol.value_or(0)}}) +
            chart::draw_map(array);
   };
   const doc::Phrase heading = doc::page_only(doc::badge(array.passed) + " ") +
-                              array_name(comparison, at) + ": " + outcome_text(array) + ".";
-  // The outcome and the remedy of a lone array stand at the top of the report.
-  const bool is_alone = comparison.arrays.size() == 1;
-  return {.heading = is_alone ? doc::page_only(heading) : heading,
-          .blocks = {doc::Paragraph{is_alone ? "" : remedy_text(array)}, array_facts(array),
-                     doc::Charts{charts}, worst_elements(array)},
-          .id = section_id(at)};
+                              (is_first_failure ? "The first to fail is " : "") +
+                              array_name(comparison, at) + ": " +
+                              wording::outcome(comparison, array) + ".";
+  // The outcome of a lone array is the verdict.
+  return {
+      .heading = comparison.arrays.size() == 1 ? doc::page_only(heading) : heading,
+      .blocks = {doc::Paragraph{wording::remedy(comparison, array)}, array_facts(comparison, array),
+                 is_first_failure ? doc::Block(layers_chart(comparison)) : doc::Paragraph{},
+                 doc::Charts{charts}, worst_elements(array)},
+      .id = section_id(at)};
+}
+
+bool differs(const ArrayComparison& array) {
+  return array.mismatches > 0 || !array.histogram.empty();
+}
+
+/// The details of each of these arrays but the first failure, which has its own place.
+std::vector<doc::Section> further_sections(const Comparison& comparison, Positions detailed,
+                                           std::optional<std::size_t> first_failure) {
+  const auto& arrays = comparison.arrays;
+  std::size_t differing = arrays_where(comparison, differs).size();
+  if (first_failure) {
+    std::erase(detailed, *first_failure);
+    if (differs(arrays[*first_failure])) --differing;
+  }
+  if (detailed.empty()) return {};
+  const std::string selection = fmt::format(
+      "{} of the {}{} that differ{}: failures in order, then the largest errors.", detailed.size(),
+      first_failure ? "other " : "", format_count(differing, "array"), differing == 1 ? "s" : "");
+  std::vector<doc::Section> sections{
+      {.heading = "Differences", .blocks = {doc::Note{selection}}, .page_only = true}};
+  std::ranges::stable_sort(detailed, std::greater(), [&](std::size_t at) {
+    return std::pair(!arrays[at].passed,
+                     arrays[at].passed ? size_of_error(arrays[at]) : std::pair(0.0, 0.0));
+  });
+  for (std::size_t i = 0; i < detailed.size(); ++i) {
+    doc::Section& section = sections.emplace_back(array_section(comparison, detailed[i]));
+    section.page_only = arrays[detailed[i]].passed || i + 1 >= most_detailed.terminal;
+  }
+  return sections;
 }
 
 doc::Document document_of(const Comparison& comparison) {
   const auto& arrays = comparison.arrays;
+  std::optional<std::size_t> first_failure;
+  if (const auto found = std::ranges::find(arrays, false, &ArrayComparison::passed);
+      found != arrays.end()) {
+    first_failure = static_cast<std::size_t>(found - arrays.begin());
+  }
+  Positions detailed =
+      most_notable(comparison, arrays_where(comparison, differs), most_detailed.page);
+  // The first failure may have no errors to show, as when the shapes differ.
+  if (first_failure && !differs(arrays[*first_failure])) {
+    detailed.insert(std::ranges::lower_bound(detailed, *first_failure), *first_failure);
+  }
+
   doc::Document document{
       .command = "shardwise compare",
       .title = fmt::format("{}: {} against {}", comparison.passed ? "PASS" : "FAIL",
                            doc::shortened(comparison.actual_label),
                            doc::shortened(comparison.expected_label)),
       .passed = comparison.passed,
-      .headline = doc::verdict(comparison.passed, verdict_of(comparison)),
-      .sections = {sides_section(comparison), not_compared_section(comparison.not_compared)}};
+      .headline = doc::verdict(comparison.passed, verdict_of(comparison))};
+  const auto add = [&](std::vector<doc::Section> more) {
+    std::ranges::move(more, std::back_inserter(document.sections));
+  };
+  add({facts_section(comparison, detailed), {.blocks = {doc::Hints{comparison.hints}}}});
   if (arrays.size() == 1) {
-    document.summary.emplace_back(doc::Paragraph{remedy_text(arrays[0])});
-    document.sections.push_back(array_section(comparison, 0));
-    return document;
+    add({array_section(comparison, 0)});
+  } else if (first_failure) {
+    add({array_section(comparison, *first_failure, true)});
+  } else {
+    add({{.blocks = {layers_chart(comparison)}}});
   }
-
-  const Positions differing = arrays_where(comparison, [](const ArrayComparison& array) {
-    return array.mismatches > 0 || !array.histogram.empty();
-  });
-  Positions detailed = most_notable(comparison, differing, most_detailed.page);
-  if (const auto first = std::ranges::find(arrays, false, &ArrayComparison::passed);
-      first != arrays.end()) {
-    const auto at = static_cast<std::size_t>(first - arrays.begin());
-    document.summary.emplace_back(doc::Paragraph{
-        doc::page_only("The first to fail is " + array_name(comparison, at, detailed) +
-                       fmt::format(" (#{}): {}.", at, outcome_text(*first)))});
-  }
-  document.sections.push_back(overview_section(comparison, detailed));
-  if (detailed.empty()) return document;
-
-  const std::string selection = detailed.size() == differing.size()
-                                    ? "Each array that differs, with the failures first."
-                                    : fmt::format(
-                                          "These are {} of the {} arrays that differ: the first "
-                                          "failures, then the largest errors.",
-                                          detailed.size(), grouped(differing.size()));
-  document.sections.push_back(
-      {.heading = "Differences", .blocks = {doc::Note{selection}}, .page_only = true});
-  std::ranges::stable_sort(detailed, {}, [&](std::size_t at) { return arrays[at].passed; });
-  for (std::size_t i = 0; i < detailed.size(); ++i) {
-    doc::Section& section = document.sections.emplace_back(array_section(comparison, detailed[i]));
-    section.page_only = arrays[detailed[i]].passed || i >= most_detailed.terminal;
+  add({names_section(comparison), not_compared_section(comparison.not_compared)});
+  if (arrays.size() > 1) {
+    add(overview_sections(comparison, detailed));
+    add(further_sections(comparison, detailed, first_failure));
   }
   return document;
 }
 
 }  // namespace
-
-std::string format_value(const Difference::Value& value, const DType& dtype) {
-  if (const auto* real = std::get_if<double>(&value)) return real_text(*real, dtype);
-  if (const auto* number = std::get_if<std::complex<double>>(&value)) {
-    return real_text(number->real(), dtype) + real_text(number->imag(), dtype, true) + "j";
-  }
-  if (const auto* bytes = std::get_if<std::string>(&value)) return "0x" + *bytes;
-  if (const auto* whole = std::get_if<std::uint64_t>(&value)) return std::to_string(*whole);
-  const std::int64_t whole = std::get<std::int64_t>(value);
-  if (dtype.scalar() == Scalar::boolean) return whole != 0 ? "True" : "False";
-  return std::to_string(whole);
-}
-
-std::string verdict_of(const Comparison& comparison) {
-  const auto& arrays = comparison.arrays;
-  const std::string names = names_on_one_side(comparison);
-  if (arrays.empty()) return fmt::format("no array is on both sides{}.", names);
-  const bool rows_left_out = std::ranges::any_of(arrays, [](const ArrayComparison& array) {
-    return array.actual.rows_left_out + array.expected.rows_left_out > 0;
-  });
-  const std::string rest = names + (rows_left_out ? "; some rows were left out." : ".");
-  if (arrays.size() == 1) return outcome_text(arrays.front()) + rest;
-  if (std::ranges::none_of(arrays, &ArrayComparison::elements) &&
-      std::ranges::all_of(arrays,
-                          [](const auto& one) { return one.actual.spec == one.expected.spec; })) {
-    return "there is no element to compare" + rest;
-  }
-  const auto failed = std::ranges::count(arrays, false, &ArrayComparison::passed);
-  if (failed == 0) return fmt::format("{} arrays match{}", arrays.size(), rest);
-  return fmt::format("{} of {} arrays {} not match, the first being {}{}", failed, arrays.size(),
-                     failed == 1 ? "does" : "do",
-                     excerpt(std::ranges::find(arrays, false, &ArrayComparison::passed)->name),
-                     rest);
-}
 
 std::string to_text(const Comparison& comparison) { return render_text(document_of(comparison)); }
 

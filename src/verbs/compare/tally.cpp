@@ -1,6 +1,7 @@
 #include "verbs/compare/tally.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace shardwise {
@@ -79,20 +80,35 @@ void ExactSum::add(long double term) {
   const auto digits = static_cast<std::int64_t>(fraction * 0x1p53);
   exponent -= 53;
   const int shift = exponent & 15;
-  add(Part{Wide{digits} * (1 << shift), exponent - shift});
+  add(Wide{digits} << shift, exponent - shift);
+}
+
+// The same without `frexp`, since every block adds five.
+void ExactSum::add(double term) {
+  if (!std::isnormal(term)) {
+    add(static_cast<long double>(term));
+    return;
+  }
+  constexpr std::int64_t unit = std::int64_t{1} << 52;
+  const auto bits = std::bit_cast<std::int64_t>(std::abs(term));
+  const std::int64_t digits = unit + bits % unit;
+  const int exponent = static_cast<int>(bits / unit) - exponent_bias - 52;
+  const int shift = exponent & 15;
+  add(Wide{term < 0 ? -digits : digits} << shift, exponent - shift);
 }
 
 void ExactSum::add(const ExactSum& other) {
-  for (const Part& part : other.parts_) add(part);
+  for (const Part& part : other.parts_) add(part.multiple, part.exponent);
   overflowed_ = overflowed_ || other.overflowed_;
 }
 
-void ExactSum::add(Part part) {
-  const auto place = std::ranges::lower_bound(parts_, part.exponent, {}, &Part::exponent);
-  if (place != parts_.end() && place->exponent == part.exponent) {
-    place->multiple += part.multiple;
+void ExactSum::add(Wide multiple, int exponent) {
+  auto place = parts_.begin();  // There are seldom more than two.
+  while (place != parts_.end() && place->exponent < exponent) ++place;
+  if (place != parts_.end() && place->exponent == exponent) {
+    place->multiple += multiple;
   } else {
-    parts_.insert(place, part);
+    parts_.insert(place, {multiple, exponent});
   }
 }
 
@@ -112,6 +128,14 @@ void Tally::consider(RankedError ranked) {
   worst.insert(place, std::move(ranked));
   if (worst.size() > most_kept) worst.pop_back();
   if (worst.size() == most_kept) bar = worst.back().severity;
+}
+
+void Tally::take_records(const Tally& other) {
+  bar = other.bar;
+  counts.first_mismatch = other.counts.first_mismatch;
+  counts.max_abs = other.counts.max_abs;
+  counts.max_rel = other.counts.max_rel;
+  counts.max_excess = other.counts.max_excess;
 }
 
 void Tally::merge(const Tally& other) {

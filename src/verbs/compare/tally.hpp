@@ -15,6 +15,7 @@ namespace shardwise {
 class ExactSum {
  public:
   void add(long double term);
+  void add(double term);
   void add(const ExactSum& other);
   /// Infinite if a term was not finite.
   [[nodiscard]] long double value() const;
@@ -31,7 +32,7 @@ class ExactSum {
     int exponent;
   };
 
-  void add(Part part);
+  void add(Wide multiple, int exponent);
 
   std::vector<Part> parts_;  ///< By ascending exponent.
   bool overflowed_ = false;
@@ -76,6 +77,8 @@ struct Tally {
 
   /// Keeps it if it outranks `bar`, which then rises once the list is full.
   void consider(RankedError ranked);
+  /// Starts from the other's extremes, so that blocks which cannot beat them cost less.
+  void take_records(const Tally& other);
   void merge(const Tally& other);
   void pack(Packer& out) const;
   static Tally unpack(Unpacker& in);

@@ -59,6 +59,9 @@ void expect_plain_figures(const Sample& actual, const Sample& expected) {
     ++(error == 0 ? equal : histogram[std::ilogb(error)]);
   }
 
+  // Narrow floats are summed in float32, except on the scalar target.
+  const bool is_narrow = expected.stored.spec.dtype.itemsize() <= 4;
+  const double mean = sum / static_cast<double>(finite);
   std::optional<ArrayComparison> first;
   for_each_simd_target([&] {
     const ArrayComparison found =
@@ -68,7 +71,7 @@ void expect_plain_figures(const Sample& actual, const Sample& expected) {
     EXPECT_EQ(found.equal, equal);
     EXPECT_EQ(found.actual.nan, actual.values.size() - finite);
     EXPECT_DOUBLE_EQ(found.max_abs.value(), max_abs);
-    EXPECT_NEAR(found.mean_abs.value(), sum / static_cast<double>(finite), 1e-14);
+    EXPECT_NEAR(found.mean_abs.value(), mean, is_narrow ? 3e-6 * mean : 1e-14);
     std::map<int, std::uint64_t> bins;
     for (const auto [exponent, count] : found.histogram) bins[exponent] = count;
     EXPECT_EQ(bins, histogram);
@@ -76,7 +79,8 @@ void expect_plain_figures(const Sample& actual, const Sample& expected) {
     EXPECT_EQ(found.max_ulp, first->max_ulp);
     EXPECT_EQ(found.max_rel, first->max_rel);
     EXPECT_EQ(found.min_atol, first->min_atol);
-    EXPECT_NEAR(found.cosine.value(), first->cosine.value(), 1e-14);
+    EXPECT_NEAR(found.cosine.value(), first->cosine.value(), is_narrow ? 1e-6 : 1e-14);
+    EXPECT_NEAR(found.rms_error.value(), first->rms_error.value(), 3e-6 * *first->rms_error);
   });
 }
 
@@ -100,6 +104,27 @@ TEST(Compare, GivesThePlainFiguresOnEveryInstructionSet) {
       const Sample left = round_to(scalar, actual, is_complex);
       expect_plain_figures(left, round_to(scalar, expected, is_complex));
       expect_plain_figures(left, round_to(Scalar::float64, expected, false));
+    }
+  }
+}
+
+TEST(Compare, ScreensNarrowFloatsAlikeOnEveryInstructionSet) {
+  std::mt19937_64 random(6);
+  std::normal_distribution<double> normal;
+  // Equal, a few steps apart, and across zero. Most of the blocks hold no record.
+  for (const auto& [relative, absolute] : {std::pair{0.0, 0.0}, {2e-3, 0.0}, {0.0, 0.05}}) {
+    std::vector<ComplexPair> actual(40 * 2048 + 70);
+    std::vector<ComplexPair> expected(actual.size());
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      expected[i] = i % 50 == 0 ? 0 : normal(random);
+      actual[i] = expected[i] * (1 + relative * normal(random)) + absolute * normal(random);
+    }
+    actual[70000] = NAN;
+    for (const Scalar scalar : {Scalar::bfloat16, Scalar::float16, Scalar::float32}) {
+      SCOPED_TRACE(DType(scalar).name() + " " + std::to_string(relative + absolute));
+      const Sample left = round_to(scalar, actual, false);
+      expect_plain_figures(left, round_to(scalar, expected, false));
+      expect_plain_figures(left, round_to(Scalar::float32, expected, false));
     }
   }
 }
@@ -135,7 +160,7 @@ TEST(ExactSum, LosesNothingToTheOrderOfItsTerms) {
   ExactSum sum;
   ExactSum other;
   sum.add(0x1p80L);
-  sum.add(3);
+  sum.add(3.0);
   other.add(-0x1p80L);
   sum.add(other);
   EXPECT_EQ(sum.value(), 3);

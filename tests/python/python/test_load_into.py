@@ -71,6 +71,15 @@ def test_a_model_is_filled_in_place(torch, saved, change):
     assert_equal_states(torch, model, expected)
 
 
+def test_memory_that_numpy_and_pytorch_share_is_read_before_it_is_written(torch):
+    values = np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
+    for source_is_numpy in (True, False):
+        array = values.copy()
+        target, source = (torch.from_numpy(array), array)[:: 1 if source_is_numpy else -1]
+        sw.load_into({"w": target}, {"w": source}, transpose="w")
+        np.testing.assert_array_equal(array, values.T)
+
+
 def test_autograd_sees_the_change(torch, saved):
     model = make_model(torch)
     loss = (model["wte"].weight ** 2).sum()

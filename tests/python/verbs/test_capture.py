@@ -181,3 +181,86 @@ def test_a_pytorch_that_cannot_suspend_its_compiler_refuses_a_compiled_model(tor
     assert list(captured(model, torch.ones(1))) == ["0", "(model)"]
     with refused("compiled", "2.6"):
         captured(compiled, torch.ones(1))
+
+
+@large
+def test_the_true_type_sets_the_default_tolerance_but_hides_no_change(torch, tmp_path):
+    x = torch.linspace(1, 2, 50)
+    actual, expected = (captured(torch.nn.Identity(), one) for one in (x.bfloat16(), x))
+    report = sw.compare(actual, expected)
+    assert report
+    assert report.to_dict()["arrays"][0]["actual_dtype"] == "bfloat16"
+    np.savez(tmp_path / "run.npz", **actual)
+    assert sw.compare(actual, tmp_path / "run.npz", exact=True)
+    actual["(model)"][0] += 2**-12
+    (entry,) = sw.compare(actual, tmp_path / "run.npz").to_dict()["arrays"]
+    assert (entry["actual_dtype"], entry["max_abs"]) == ("float32", 2**-12)
+
+
+@large
+def test_inputs_and_gradients_are_autograds_even_before_a_layer_that_works_in_place(torch):
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU(inplace=True))
+    x = torch.randn(2, 3, 4, requires_grad=True)
+    with sw.capture(model, inputs=True, gradients=True) as found:
+        model(input=x).square().sum().backward()
+    hidden = model[0](x).detach()
+    expected = {
+        "(model)@input/input": x,
+        "1@input/0": hidden,
+        "1@grad": 2 * hidden.relu(),
+        "0@grad": 2 * hidden.relu(),
+        "0.weight@grad": model[0].weight.grad,
+        "0@input/0@grad": x.grad,
+    }
+    assert [name for name in found if name in expected][:4] == list(expected)[:4]
+    for name, tensor in expected.items():
+        assert_same(found[name], tensor.detach().numpy())
+    count = len(found)
+    model(x).sum().backward()
+    assert len(found) == count
+    with refused("backward"), sw.capture(model, gradients=True):
+        model(x)
+
+
+@large
+@pytest.mark.parametrize("name", ["run", "run.safetensors", "run.npz"])
+def test_a_run_on_disk_keeps_the_order_of_execution(torch, tmp_path, command, name):
+    # Three values of bfloat16 leave the float32 that follows them misaligned.
+    model = torch.nn.Sequential(*(torch.nn.Identity() for _ in range(12)))
+    model[10].forward = lambda x: x.float()
+    x = torch.ones(3, dtype=torch.bfloat16)
+    with sw.capture(model, to=tmp_path / name) as written:
+        model(x)
+        assert written == {}
+    assert list(written) == list(captured(model, x))
+    assert sw.compare(written, captured(model, x))
+    model[9].forward = lambda x: x.mul_(2)
+    with sw.capture(model, to=tmp_path / f"bad-{name}"):
+        model(x)
+    report = command.json("compare", tmp_path / f"bad-{name}", tmp_path / name, status=1)
+    assert report["first_failure"] == "9"
+    assert report["arrays"][0]["actual_dtype"] == ("float32" if "npz" in name else "bfloat16")
+
+
+@large
+def test_a_run_on_disk_appears_whole_or_not_at_all(torch, tmp_path):
+    model, folder = (
+        torch.nn.Sequential(torch.nn.Identity(), torch.nn.Linear(2, 2)),
+        tmp_path / "run",
+    )
+
+    def run(x, **options):
+        with sw.capture(model, to=folder, **options):
+            model(x)
+
+    with pytest.raises(RuntimeError, match="shapes"):
+        run(torch.ones(3))
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+    run(torch.ones(2))
+    with refused("overwrite", kind=FileExistsError):
+        run(None)
+    with pytest.raises(RuntimeError, match="shapes"):
+        run(torch.ones(3), overwrite=True)
+    assert sw.load_set(folder)["0"].tolist() == [1, 1]
+    run(torch.zeros(2), overwrite=True)
+    assert sw.load_set(folder)["0"].tolist() == [0, 0]

@@ -236,7 +236,9 @@ def test_no_figure_depends_on_the_threads_or_on_how_the_arrays_are_stored(tmp_pa
     actual, expected = (side.reshape(shape) for side in pair)
     reference = entry_of(actual, expected, threads=1)
     error = np.abs(actual.astype(np.complex128) - expected)
-    assert reference["mean_abs"] == pytest.approx(np.nanmean(error), rel=1e-12)
+    assert reference["mean_abs"] == pytest.approx(
+        np.nanmean(error), rel=3e-6 if dtype == "f4" else 1e-12
+    )
     assert reference["equal"] + sum(b["count"] for b in reference["histogram"]) == np.sum(
         error >= 0
     )

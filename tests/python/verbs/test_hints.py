@@ -1,10 +1,13 @@
 """A failed comparison says what would account for it, and the flags that it gives work."""
 
+import re
 import shlex
 
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import shardwise as sw
 from helpers import mentions
@@ -48,10 +51,10 @@ def flags_in(hints):
 def follow(tmp_path, command):
     """Compares files, and again with the hints' flags. Gives the hints and the second report."""
 
-    def run(actual, expected, *given, status=0):
+    def run(actual, expected, *flags, status=0):
         sw.save(tmp_path / "a.safetensors", actual)
         sw.save(tmp_path / "e.safetensors", expected)
-        sides = ("compare", tmp_path / "a.safetensors", tmp_path / "e.safetensors", *given)
+        sides = ("compare", tmp_path / "a.safetensors", tmp_path / "e.safetensors", *flags)
         hints = command.json(*sides, status=1)["hints"]
         return hints, command.json(*sides, *flags_in(hints), status=status)
 
@@ -63,7 +66,7 @@ def follow(tmp_path, command):
     [
         (lambda name: f"module.{name}", r"^module\.="),
         (lambda name: name.removeprefix("model."), "^=model."),
-        (lambda name: name.replace("model.", "net/", 1), "^net/=model."),
+        (lambda name: name.replace("model.", "net.", 1), r"^net\b=model"),
         (lambda name: name.replace("self_attn", "attn"), r"\battn\b=self_attn"),
         (lambda name: name.replace("layers.", "block_"), r"\bblock_=layers."),
         (lambda name: name.replace(".weight", ".kernel"), r"\bkernel$=weight"),
@@ -180,6 +183,8 @@ def test_rows_in_another_order(dtype, order, example):
 def test_other_things_in_another_order():
     (hint,) = sw.compare(WEIGHT[None, :, ::-1], WEIGHT[None]).hints
     assert mentions(hint, "column 0 is the expected column 199")
+    (hint,) = sw.compare(WEIGHT[::-1] + 20, WEIGHT + 20).hints
+    assert mentions(hint, "row 0 is the expected row 299")
     labels = RNG.integers(10, size=100_000)
     (hint,) = sw.compare(RNG.permutation(labels), labels).hints
     assert mentions(hint, "values in another order")
@@ -234,6 +239,19 @@ def test_a_prefix_between_unrelated_models_is_not_offered():
     assert sw.compare(other, MODEL).hints == []
 
 
+def test_noise_within_a_baselines_wide_limits_is_no_permutation():
+    noise, other = RNG.standard_normal((2, *WEIGHT.shape), np.float32) / 10
+    baseline = WEIGHT + noise
+    baseline[0, 0] += 3
+    report = sw.compare(WEIGHT * np.float32(0.85) + 5.5 * other, WEIGHT, baseline=baseline)
+    assert (report.passed, report.hints) == (False, [])
+
+
+def test_a_factor_gets_the_digits_that_float32_needs():
+    (hint,) = sw.compare(WEIGHT * np.float32(100 * 2**0.5), 100 * WEIGHT).hints
+    assert hint.endswith("times 1.4142136.")
+
+
 def test_one_value_a_step_nearer_to_zero_is_no_truncation():
     actual = WEIGHT.copy()
     actual[0, 0] = np.nextafter(actual[0, 0], np.float32(0))
@@ -243,3 +261,21 @@ def test_one_value_a_step_nearer_to_zero_is_no_truncation():
 def test_a_pass_has_no_hints():
     report = sw.compare(MODEL | {"extra": WEIGHT}, MODEL, common_names=True)
     assert (report.passed, report.hints, report.first_failure) == (True, [], None)
+
+
+NAME = st.text("ab01._/", min_size=1, max_size=7).filter(lambda name: name != "array")
+NAME_LISTS = st.lists(NAME, min_size=4, max_size=4, unique=True)
+
+
+@given(NAME_LISTS, NAME_LISTS)
+def test_any_renaming_that_is_given_does_what_it_says(ours, theirs):
+    actual, expected = (dict(zip(names, WEIGHT, strict=False)) for names in (ours, theirs))
+    report = sw.compare(actual, expected)
+    assert not any("stopped" in hint for hint in report.hints)
+    if report.hints and "--rename" in report.hints[0]:
+        renamed = actual
+        for rule in flags_in(report.hints[:1])[1::2]:
+            expression, _, text = rule.rpartition("=")
+            renamed = {re.sub(expression, text, name): one for name, one in renamed.items()}
+        gained = len(renamed.keys() & expected) - len(actual.keys() & expected)
+        assert f"pairs {gained} array" in report.hints[0]

@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pytest
 
+import shardwise as sw
 from browser import Browser
 
 # Each name, and the text that the page shows for it.
@@ -124,10 +125,58 @@ def test_a_page_of_many_arrays_keeps_the_late_failure_and_says_what_it_left_out(
     assert page.stat().st_size < 1_000_000
 
 
+def layers(count=40):
+    """Expected values of very different scales, a baseline, and a run that fails from layer 30."""
+    rng = np.random.default_rng(0)
+    names = [f"net.{layer}.{part}" for layer in range(count) for part in ("attn", "mlp")]
+    expected = {name: 10.0 ** (at % 5) * rng.standard_normal(500) for at, name in enumerate(names)}
+
+    def run(error_at):
+        return {
+            name: (x + error_at(at) * x.std() * rng.uniform(-1, 1, 500)).astype("f4")
+            for at, (name, x) in enumerate(expected.items())
+        }
+
+    return run(lambda at: 4e-3 if at >= 60 else 1e-3), expected, run(lambda at: 1e-3)
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+@pytest.fixture
+def layers_page(tmp_path):
+    actual, expected, baseline = layers()
+    sw.compare(actual, expected, baseline=baseline, html=tmp_path / "layers.html")
+    return tmp_path / "layers.html"
+
+
+@pytest.mark.parametrize("has_baseline", [False, True])
+def test_the_chart_has_each_arrays_relative_error_or_its_noise_ratio(tmp_path, has_baseline):
+    actual, expected, baseline = layers()
+    page = tmp_path / "page.html"
+    sw.compare(actual, expected, baseline=baseline if has_baseline else None, html=page)
+    drawn = {tip.split(": ")[0]: float(tip.split()[1]) for tip in tooltips(page, "profile")}
+    assert drawn == pytest.approx(
+        {
+            name: rms(actual[name] - x) / rms(baseline[name] - x if has_baseline else x)
+            for name, x in expected.items()
+        },
+        rel=0.01,
+    )
+    assert ("limit 3" in text_of(page)) == has_baseline
+    assert "N in net.N" in text_of(page)
+
+
+def test_an_array_that_fails_by_its_ratio_has_no_cell_in_the_colour_of_a_match(layers_page):
+    first = re.search(r"<article.*?</article>", layers_page.read_text(), re.DOTALL)[0]
+    assert set(re.findall(r'<path class="(.)', first)) == {"n"}
+
+
 def test_a_partial_page_lists_the_names_and_rows_left_out(compare_page):
     actual = {"x": np.ones(1234), "extra": np.ones(1)}
     text = text_of(compare_page(actual, {"x": np.ones(4)}, "--partial", status=0))
-    assert re.search(r"Only in actual \(1\).*extra.*the last 1230 rows of actual", text, re.DOTALL)
+    assert re.search(r"the last 1230 rows of actual.*Only in actual \(1\).*extra", text, re.DOTALL)
 
 
 def test_rows_left_out_are_named_though_failures_fill_the_table(compare_page):
@@ -150,6 +199,58 @@ def test_a_page_of_many_rows_stays_small_and_keeps_the_one_bad_row(parity_page):
     assert "q12345: 0.125 (worst of rows 12,250 to 12,374)" in tooltips(page, "profile")
     assert "And 4,900 more" in text_of(page)
     assert page.stat().st_size < 100_000
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("width", [360, 1200])
+def test_the_first_failure_is_on_the_first_screen_and_the_chart_points_at_it(
+    browser, layers_page, width
+):
+    browser.open(layers_page, width=width)
+    box = "e.getBoundingClientRect().toJSON()"
+    assert browser.each("h3 code")[0] == "net.30.attn"
+    assert browser.each("h3", box)[0]["bottom"] < 600
+    shown = browser.each("td.name", "e.checkVisibility() && e.textContent")
+    assert [name for name in shown if name] == list(layers()[0])[60:]
+    assert len(shown) == 80
+
+    bar = browser.each(".profile .plot .bad", box)[0]
+    marks = [browser.each(".pointer text", box)[0]]
+    labels = browser.each(".profile text[text-anchor=middle]", f"[e.textContent, {box}]")
+    marks += [place for text, place in labels if text == "30"]
+    middles = [(one["left"] + one["right"]) / 2 for one in (bar, *marks)]
+    assert middles == pytest.approx([middles[0]] * 3, abs=1.5)
+    assert browser.evaluate("document.documentElement.scrollWidth") <= width
+    assert_self_contained(browser, layers_page)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_only_what_passes_is_blue_and_only_what_fails_is_orange(browser, layers_page, scheme):
+    browser.open(layers_page, scheme=scheme)
+
+    def hues(selector, style):
+        found = set()
+        for colour in browser.each(selector, f"getComputedStyle(e).{style}"):
+            red, _, blue = map(int, re.findall(r"\d+", colour)[:3])
+            found.add("blue" if blue > red + 40 else "orange" if red > blue + 40 else "grey")
+        return found
+
+    assert hues(".badge:not(.failed)", "color") == hues(".good", "fill") == {"blue"}
+    assert hues(".badge.failed", "backgroundColor") == hues(".bad", "fill") == {"orange"}
+    assert hues("a", "color") == hues(".histogram rect", "fill") == {"grey"}
+
+
+@pytest.mark.large
+def test_hints_come_before_the_first_failure_and_are_copied_whole(browser, tmp_path):
+    name = "<b>two  spaces & 'quotes' " + "long" * 100
+    square = np.arange(64.0).reshape(8, 8)
+    report = sw.compare({name: square.T}, {name: square}, html=tmp_path / "page.html")
+    browser.open(tmp_path / "page.html", width=360)
+    assert browser.each(".hints p", "e.innerText") == report.to_dict()["hints"] != []
+    assert browser.each(".hints, article", "e.tagName") == ["ASIDE", "ARTICLE"]
+    assert browser.evaluate("document.documentElement.scrollWidth") <= 360
+    assert_self_contained(browser, tmp_path / "page.html")
 
 
 @pytest.mark.large

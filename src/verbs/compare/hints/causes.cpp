@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <mutex>
+#include <span>
 
 #include "base/text.hpp"
 #include "shardwise/load.hpp"
@@ -17,6 +20,8 @@
 
 namespace shardwise {
 namespace {
+
+using Values = std::span<const double>;
 
 /// Two arrays that differ, and the figures of their comparison, which has pairs of finite values.
 class Suspect {
@@ -61,14 +66,14 @@ class Suspect {
 
   [[nodiscard]] std::optional<Cause> factor() const {
     const double cosine = found_.cosine.value_or(0);
-    const double left_over = std::sqrt(1 - cosine * cosine);
     // A few values are in proportion by chance, and a factor must account for most of the error.
     if (found_.elements - found_.equal < 3 || std::abs(cosine) < 0.99 ||
-        3 * left_over * actual_rms_ > rms_error_) {
+        3 * std::sqrt(1 - cosine * cosine) * actual_rms_ > rms_error_) {
       return std::nullopt;
     }
-    const double best = cosine * actual_rms_ / expected_rms_;
-    const double slack = std::abs(best) * std::max(left_over / 4, 3e-7);
+    // As few digits as the scatter about the best fit allows.
+    const auto [best, scatter] = fit_factor();
+    const double slack = std::abs(best) * std::max(scatter / 4, 1e-7);
     double k = 0;
     for (int digits = 1; digits < 9 && std::abs(k - best) > slack; ++digits)
       k = parse_real(fmt::format("{:.{}g}", best, digits)).value_or(0);
@@ -80,13 +85,7 @@ class Suspect {
   }
 
   [[nodiscard]] std::optional<Cause> permutation() const {
-    // Moving values keeps their scale, and the errors that it makes are about as large as they are.
-    const double share =
-        static_cast<double>(found_.mismatches) / static_cast<double>(found_.elements);
-    if (std::abs(actual_rms_ - expected_rms_) > atol_ + (rtol_ + 1e-6) * expected_rms_ ||
-        rms_error_ < 0.05 * expected_rms_ * std::sqrt(share)) {
-      return std::nullopt;
-    }
+    if (!may_be_reordered()) return std::nullopt;
     Shape shape = actual_.spec().shape;
     shape.erase(shape.begin(), std::ranges::find_if(shape, [](auto size) { return size > 1; }));
     if (shape.empty()) return std::nullopt;
@@ -110,6 +109,18 @@ class Suspect {
   static constexpr std::uint64_t most_bytes_held = 32 * MiB;
   static constexpr std::uint64_t most_rows_sketched = 1U << 19U;
 
+  /// Moving values keeps their scale, and makes errors about as large as they are. Rows that are
+  /// much alike make smaller ones, and then the scale must agree as closely as rounding allows.
+  [[nodiscard]] bool may_be_reordered() const {
+    const auto count = static_cast<double>(found_.elements);
+    const double typical_error =
+        rms_error_ * std::sqrt(count / static_cast<double>(found_.mismatches));
+    const double allowed = atol_ + rtol_ * expected_rms_;
+    const double drift = std::abs(actual_rms_ - expected_rms_) - 1e-5 * expected_rms_;
+    if (typical_error >= 0.5 * expected_rms_) return drift <= allowed;
+    return typical_error >= 0.02 * expected_rms_ && drift <= allowed / std::sqrt(count);
+  }
+
   [[nodiscard]] Array in_memory(const Array& array) const {
     if (array.impl().data() != nullptr) return array;
     const LoadedArray loaded = load(array, execution_);
@@ -120,33 +131,69 @@ class Suspect {
                                                 std::string_view unit) const {
     if (ours.spec().rows() > most_rows_sketched) return std::nullopt;
     const Tolerance tolerance{.rtol = rtol_, .atol = atol_, .equal_nan = true};
-    const auto order = find_row_order(ours, theirs, tolerance, execution_);
+    const auto order = guess_row_order(ours, theirs, tolerance, execution_);
     if (!order) return std::nullopt;
+    // A wide tolerance lets noisy rows pass for each other, so most of the error must go too.
+    const ArrayComparison after = compare_arrays(ours, take(theirs, *order),
+                                                 {.tolerance = tolerance, .execution = execution_});
+    if (!after.passed || 3 * after.rms_error.value_or(0) > rms_error_) return std::nullopt;
     std::size_t moved = 0;
     while ((*order)[moved] == moved) ++moved;
     return Cause{fmt::format("the expected {}s in another order", unit),
                  fmt::format("{0} {1} is the expected {0} {2}", unit, moved, (*order)[moved])};
   }
 
-  /// Pairs of NaN are passed over, since the comparison has judged them.
-  template <class Test>
-  [[nodiscard]] bool holds_everywhere(Test test) const {
+  /// Calls `visit` on both sides' tiles as float64, from several threads, until it returns false.
+  template <class Visit>
+  void read_both(Visit visit) const {
     const Array ours = cast(actual_, Scalar::float64, Overflow::allow);
     const Array theirs = cast(expected_, Scalar::float64, Overflow::allow);
-    std::atomic<bool> holds = true;
-    const auto test_tile = [&](ElementRange range, const Task& task) {
-      if (!holds) return;
+    std::atomic<bool> goes_on = true;
+    const auto read_tile = [&](ElementRange range, const Task& task) {
+      if (!goes_on) return;
       const Tile a(ours.impl(), range, task);
       const Tile e(theirs.impl(), range, task);
-      const auto* first = reinterpret_cast<const double*>(a.bytes().data());
-      const auto* second = reinterpret_cast<const double*>(e.bytes().data());
-      const auto passes = [&](double x, double y) { return test(x, y) || std::isunordered(x, y); };
-      if (!std::equal(first, first + range.size(), second, passes)) holds = false;
+      const auto values = [&](const Tile& tile) {
+        return Values(reinterpret_cast<const double*>(tile.bytes().data()), range.size());
+      };
+      if (!visit(values(a), values(e))) goes_on = false;
     };
     const ElementRange all = ours.impl().all();
     for_each_tile(ours.spec(), combine(ours.impl().access(all), theirs.impl().access(all)),
-                  streaming_tiles, execution_, "looking for causes", test_tile);
+                  streaming_tiles, execution_, "looking for causes", read_tile);
+  }
+
+  /// Pairs of NaN are passed over, since the comparison has judged them.
+  template <class Test>
+  [[nodiscard]] bool holds_everywhere(Test test) const {
+    std::atomic<bool> holds = true;
+    const auto passes = [&](double a, double e) { return test(a, e) || std::isunordered(a, e); };
+    read_both([&](Values a, Values e) {
+      if (!std::ranges::equal(a, e, passes)) holds = false;
+      return holds.load();
+    });
     return holds;
+  }
+
+  /// The least-squares factor, and the share of the actual values that it leaves unexplained. The
+  /// comparison's own figures have too few digits for a factor that must hold in float32.
+  [[nodiscard]] std::pair<double, double> fit_factor() const {
+    std::array<double, 3> totals{};
+    std::mutex mutex;
+    read_both([&](Values a, Values e) {
+      std::array<double, 3> sums{};
+      for (std::size_t i = 0; i < a.size(); ++i) {
+        if (!std::isfinite(a[i] + e[i])) continue;
+        sums[0] += a[i] * a[i];
+        sums[1] += a[i] * e[i];
+        sums[2] += e[i] * e[i];
+      }
+      const std::lock_guard lock(mutex);
+      std::ranges::transform(totals, sums, totals.begin(), std::plus());
+      return true;
+    });
+    const auto [aa, ae, ee] = totals;
+    return {ae / ee, std::sqrt(std::max(0.0, 1 - ae / aa * (ae / ee)))};
   }
 
   const Array& actual_;

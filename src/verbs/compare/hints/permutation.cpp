@@ -11,7 +11,6 @@
 #include <random>
 
 #include "shardwise/views.hpp"
-#include "verbs/compare/arrays.hpp"
 #include "verbs/tiles.hpp"
 
 namespace shardwise {
@@ -122,16 +121,14 @@ std::optional<std::vector<std::uint64_t>> pair_sketches(const std::vector<RowSke
 
 }  // namespace
 
-std::optional<std::vector<std::uint64_t>> find_row_order(const Array& actual, const Array& expected,
+std::optional<std::vector<std::uint64_t>> guess_row_order(const Array& actual, const Array& expected,
                                                          const Tolerance& tolerance,
                                                          const Execution& execution) {
   const auto width = static_cast<double>(actual.impl().row_elements());
   auto order =
       pair_sketches(sketch_rows(actual, execution), sketch_rows(expected, execution),
                     tolerance.rtol.value_or(0), tolerance.atol.value_or(0) * std::sqrt(width));
-  if (!order || std::ranges::is_sorted(*order)) return std::nullopt;
-  const PairOptions options{.tolerance = tolerance, .execution = execution};
-  return compare_arrays(actual, take(expected, *order), options).passed ? order : std::nullopt;
+  return order && !std::ranges::is_sorted(*order) ? order : std::nullopt;
 }
 
 }  // namespace shardwise

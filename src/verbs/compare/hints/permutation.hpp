@@ -8,9 +8,9 @@
 
 namespace shardwise {
 
-/// For each actual row, the expected row that it is, if the two arrays have the same rows within
-/// `tolerance`, which has an `rtol` and an `atol`. The answer is proved by a full comparison.
-std::optional<std::vector<std::uint64_t>> find_row_order(const Array& actual, const Array& expected,
+/// For each actual row, the expected row that it seems to be within `tolerance`, which has an `rtol`
+/// and an `atol`. Empty if some row has no partner, or none has moved. The caller must test it.
+std::optional<std::vector<std::uint64_t>> guess_row_order(const Array& actual, const Array& expected,
                                                          const Tolerance& tolerance,
                                                          const Execution& execution);
 
