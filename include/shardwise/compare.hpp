@@ -142,7 +142,8 @@ struct ArrayComparison {
   std::optional<double> relative_rms{};
   /// With a baseline: its RMS error, or the rounding of the less precise type if that is more.
   std::optional<double> noise{};
-  /// `rms_error` over `noise`. Above `noise_factor` the array fails, even with no mismatch.
+  /// `rms_error` over `noise`. Above `noise_factor` the array fails, even with no mismatch. In an
+  /// array with huge values, such as a mask's, both may be those of the other values alone.
   std::optional<double> noise_ratio{};
   /// The smallest `atol` with which, beside this `rtol`, every element matches. Empty if none does.
   std::optional<double> min_atol{};
@@ -177,7 +178,7 @@ struct Comparison {
   std::vector<std::string> hints{};
 };
 
-/// One streaming, parallel pass, and one more for a baseline. An array that fails may be read
+/// One streaming, parallel pass, and more for a baseline. An array that fails may be read
 /// again, to apply a scaled `atol` or to test a hint. No figure depends on sharding or on the
 /// thread count. A difference is a result: this throws only for bad options and for data that
 /// cannot be read.

@@ -53,6 +53,9 @@ struct Access {
   Latency latency{};
 };
 
+/// What suits two arrays of one shape that are read in step.
+Access combine(const Access& a, const Access& b);
+
 /// Bytes of a source that are elements exactly as they are wanted in memory.
 struct Extent {
   const Source* source = nullptr;

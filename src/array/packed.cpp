@@ -105,6 +105,8 @@ Array unpack_array(Unpacker& in) {
       return unpack_take(in);
     case ArrayTag::cast:
       return unpack_cast(in);
+    case ArrayTag::capped:
+      return unpack_capped(in);
     case ArrayTag::slabs:
       return unpack_slabs(in);
     case ArrayTag::read_ahead:

@@ -22,6 +22,7 @@ Array unpack_array(Unpacker& in);
 Array unpack_strided(Unpacker& in);
 Array unpack_take(Unpacker& in);
 Array unpack_cast(Unpacker& in);
+Array unpack_capped(Unpacker& in);
 Array unpack_slabs(Unpacker& in);
 Array unpack_read_ahead(Unpacker& in);
 

@@ -127,6 +127,7 @@ enum class ArrayTag : std::uint8_t {
   strided,
   take,
   cast,
+  capped,
   checked,
   absent,
   slabs,

@@ -49,9 +49,6 @@ struct TileLimits {
 Plan plan_tiles(std::span<const ArrayCosts> arrays, unsigned threads, TileLimits limits,
                 const LoadSettings& settings = {});
 
-/// What suits two arrays of one shape that are read in step.
-Access combine(const Access& a, const Access& b);
-
 /// Rows for each of `shards` files, as even as they can be while each but the last holds a multiple
 /// of `alignment` bytes; or simply even, where the rows are too few for that.
 std::vector<std::uint64_t> plan_cuts(const ArraySpec& spec, std::uint64_t shards,

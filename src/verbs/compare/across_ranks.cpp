@@ -118,7 +118,7 @@ Comparison lead_compare(const ArraySet& actual, const ArraySet& expected,
 }
 
 void help_compare(bool has_baseline, const Ranks& ranks, const Execution& execution) {
-  for (int round = has_baseline ? 2 : 1; round > 0; --round) {
+  for (int round = Matching::rounds(has_baseline); round > 0; --round) {
     DeferredChecks checks;
     ranks::gather(ranks, do_jobs(ranks::scatter(ranks, {}), execution, checks));
     std::ignore = checks.settle(ranks, execution);

@@ -1,17 +1,20 @@
 #include "verbs/compare/matching.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <functional>
 #include <set>
 #include <span>
 #include <unordered_map>
 
+#include "array/capped.hpp"
 #include "array/set_remarks.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
 #include "formats/open/naming.hpp"
+#include "simd/cast.hpp"
 #include "verbs/compare/rule.hpp"
 
 namespace shardwise {
@@ -117,6 +120,29 @@ void validate_baseline(const CompareOptions& options) {
   }
 }
 
+/// Pairs of arrays that are compared in one call of a comparer. Places may stay empty.
+class Round {
+ public:
+  explicit Round(std::size_t places) : pairings_(places), options_(places) {}
+
+  const Pairing& set(std::size_t place, const Array& actual, const Array& expected,
+                     const PairOptions& options) {
+    options_[place] = options;
+    return pairings_[place].emplace(actual, expected, options);
+  }
+
+  void run(const Matching::Comparer& comparer, const RecordResult& record) {
+    comparer(pairings_, options_, record);
+  }
+
+ private:
+  std::vector<std::optional<Pairing>> pairings_;
+  std::vector<PairOptions> options_;
+};
+
+/// For a comparison of which only the figures count.
+const PairOptions figures_only{.tolerance = {.atol = FLT_MAX, .equal_nan = true}};
+
 }  // namespace
 
 Matching::Matching(const ArraySet& actual, const ArraySet& expected, const CompareOptions& options)
@@ -185,9 +211,9 @@ std::vector<std::optional<Noise>> Matching::measure_noise(const Comparer& compar
   const ArraySet baseline = side_of(*options_.baseline, expected_, {chosen.only, chosen.ignore});
   const auto partners = partners_of(expected_, baseline);
 
-  std::vector<std::optional<Pairing>> pairings(count);
-  std::vector<PairOptions> options(count);
+  Round whole(count);
   std::vector<FloatSteps> types(count);
+  std::vector<std::optional<std::pair<Array, Array>>> sides(count);
   const auto pair_with_baseline = [&](std::size_t i, const Task& task) {
     const Match& match = matches_[i];
     if (match.own_tolerance && sets_a_rule(*match.own_tolerance)) return;
@@ -202,45 +228,77 @@ std::vector<std::optional<Noise>> Matching::measure_noise(const Comparer& compar
               excerpt(match.name));
     }
     types[i] = *type;
-    options[i] = {Noise::for_measuring(*type), options_.partial};
-    pairings[i].emplace(baseline.at(*partners[match.expected], task), expected, options[i]);
-    if (const auto& reason = pairings[i]->why_not_compared()) {
+    const Pairing& pairing = whole.set(i, baseline.at(*partners[match.expected], task), expected,
+                                       {Noise::for_measuring(*type), options_.partial});
+    if (const auto& reason = pairing.why_not_compared()) {
       fail_on(baseline.label(), "is the baseline, and its {} is unlike the expected one: {}.",
               excerpt(match.name), *reason);
     }
+    if (simd::can_cast(expected.spec().dtype.scalar(), Scalar::float64))
+      sides[i].emplace(pairing.actual(), pairing.expected());
   };
   os::for_each_file(count, options_.execution, "reading headers", pair_with_baseline);
-  comparer(pairings, options, [&](std::size_t i, const ArrayComparison& result) {
+  whole.run(comparer, [&](std::size_t i, const ArrayComparison& result) {
     noise[i].emplace(result, types[i], options_.noise_factor);
   });
+
+  Round sizes(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!sides[i] || !noise[i]->may_be_inflated()) continue;
+    const Array& expected = sides[i]->second;
+    sizes.set(i, capped(expected, expected, 0), expected, figures_only);
+  }
+  sizes.run(comparer, [&](std::size_t i, const auto& result) { noise[i]->find_cap(result); });
+
+  Round ordinary(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!sides[i] || !noise[i]->cap()) continue;
+    const auto& [trusted, expected] = *sides[i];
+    const double cap = *noise[i]->cap();
+    ordinary.set(i, capped(trusted, expected, cap), capped(expected, expected, cap), figures_only);
+  }
+  ordinary.run(comparer,
+               [&](std::size_t i, const auto& result) { noise[i]->measure_ordinary(result); });
   return noise;
 }
 
 Comparison Matching::run(const Comparer& comparer) const {
   const std::size_t count = matches_.size();
   const auto noise = measure_noise(comparer);
-  std::vector<std::optional<Pairing>> pairings(count);
-  std::vector<PairOptions> options(count);
+  // The second half is for the ordinary values of arrays that also have huge ones.
+  Round round(options_.baseline ? 2 * count : count);
   const auto pair_with_actual = [&](std::size_t i, const Task& task) {
     const Match& match = matches_[i];
     const Tolerance& asked = match.own_tolerance ? *match.own_tolerance : options_.tolerance;
     const std::uint64_t cells =
         std::clamp(most_cells_in_all / count, fewest_cells_each, most_cells_each);
-    options[i] = {noise[i] ? noise[i]->limits(asked) : asked, options_.partial,
-                  options_.map ? cells : 0};
     const Array actual = actual_.at(match.actual, task);
-    pairings[i].emplace(actual, expected_.at(match.expected, task), options[i]);
+    const Pairing& pairing = round.set(
+        i, actual, expected_.at(match.expected, task),
+        {noise[i] ? noise[i]->limits(asked) : asked, options_.partial, options_.map ? cells : 0});
+    if (!noise[i] || !noise[i]->cap() || pairing.why_not_compared()) return;
+    const Array& expected = pairing.expected();
+    const double cap = *noise[i]->cap();
+    round.set(count + i, capped(pairing.actual(), expected, cap), capped(expected, expected, cap),
+              figures_only);
   };
   os::for_each_file(count, options_.execution, "reading headers", pair_with_actual);
 
   Comparison comparison = outline_;
   auto& arrays = comparison.arrays;
   arrays.resize(count);
-  comparer(pairings, options, [&](std::size_t i, ArrayComparison result) {
-    result.name = matches_[i].name;
-    if (const auto& own = noise[i]) own->judge(result);
-    arrays[i] = std::move(result);
+  std::vector<double> ordinary_errors(count);
+  round.run(comparer, [&](std::size_t i, ArrayComparison result) {
+    if (i < count) {
+      arrays[i] = std::move(result);
+    } else {
+      ordinary_errors[i - count] = result.rms_error.value_or(0);
+    }
   });
+  for (std::size_t i = 0; i < count; ++i) {
+    arrays[i].name = matches_[i].name;
+    if (const auto& own = noise[i]) own->judge(arrays[i], ordinary_errors[i]);
+  }
 
   const bool any_compared = std::ranges::any_of(arrays, &ArrayComparison::elements);
   if (!any_compared) {

@@ -36,7 +36,8 @@ class Matching {
   /// Leaves the other matches out of every later run.
   void keep_only(const std::function<bool(const Match&)>& is_wanted);
 
-  /// Calls `comparer` for the baseline, if there is one, and then for the actual side.
+  /// How many times `run` calls its comparer.
+  static int rounds(bool has_baseline) { return has_baseline ? 4 : 1; }
   [[nodiscard]] Comparison run(const Comparer& comparer) const;
   /// In this process.
   [[nodiscard]] Comparison run() const;

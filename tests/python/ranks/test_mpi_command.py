@@ -175,6 +175,7 @@ def test_sets_of_arrays_compare_as_in_one_process(tmp_path, command, status):
 
 def test_a_baseline_and_hints_are_as_in_one_process(tmp_path, command):
     expected, noise = np.random.default_rng(0).standard_normal((2, 900, 90), np.float32)
+    expected[:, 7] = -1e4  # A mask, which takes every pass that there is.
     np.savez(tmp_path / "a.npz", ids=np.arange(5), fine=expected - noise / 99, half=expected / 2)
     np.savez(tmp_path / "e.npz", ids=np.arange(5), fine=expected, half=expected)
     np.savez(tmp_path / "b.npz", fine=expected + noise / 99, half=expected + noise / 99)

@@ -52,14 +52,18 @@ def test_one_gross_error_fails_though_the_rms_hides_it(wrong):
     assert (entry["pass"], entry["mismatches"], entry["worst"][0]["index"]) == (False, 1, [7, 9])
 
 
-def test_the_rounding_of_a_masks_huge_values_excuses_no_others():
-    masked = np.tri(400, 500, dtype=bool)
+@pytest.mark.parametrize("huge", [-100, -1e4, -1e9, float(ml_dtypes.finfo(BF16).min)])
+@pytest.mark.parametrize("masked", [np.tri(400, 500, dtype=bool), np.arange(500) == 7])
+def test_the_rounding_of_a_masks_huge_values_excuses_no_others(masked, huge):
     expected, baseline, clean, wrong = (
-        np.where(masked, -1e9, side.astype(np.float32)).astype(np.float32)
-        for side in (EXPECTED, BASELINE, EXPECTED + 0.02 * OTHER_NOISE, -EXPECTED)
+        np.where(masked, huge, side.astype(np.float32)).astype(np.float32)
+        for side in (EXPECTED, BASELINE, EXPECTED + 0.02 * OTHER_NOISE, EXPECTED * 1.07)
     )
     assert entry_of(clean.astype(BF16), expected, baseline.astype(BF16))["pass"]
-    assert not entry_of(wrong.astype(BF16), expected, baseline.astype(BF16))["pass"]
+    entry = entry_of(wrong.astype(BF16), expected, baseline.astype(BF16))
+    errors = [np.where(masked, 0, side - expected) for side in (wrong, baseline)]
+    assert entry["noise_ratio"] == pytest.approx(rms(errors[0]) / rms(errors[1]), rel=0.01)
+    assert not entry["pass"]
 
 
 def test_zeros_stay_exact_and_so_do_integers():

@@ -258,6 +258,37 @@ def test_one_value_a_step_nearer_to_zero_is_no_truncation():
     assert sw.compare(actual, WEIGHT, exact=True).hints == []
 
 
+@pytest.mark.parametrize("factor", [0.996, 0.997, 0.9973, 0.998])
+def test_a_factor_near_one_is_no_truncation(factor):
+    rounded = WEIGHT.astype(BF16)
+    scaled = (rounded.astype(np.float32) * factor).astype(BF16)
+    assert "truncated" not in str(sw.compare(scaled, rounded, exact=True))
+    assert "truncated" not in str(sw.compare((WEIGHT * factor).astype(BF16), WEIGHT, rtol=1e-3))
+
+
+def test_a_mean_in_common_makes_no_transposition_and_no_renaming():
+    ours, theirs = 100 + WEIGHT[:100], 100 + WEIGHT[100:200]
+    assert sw.compare(ours.T, theirs).hints == []
+    for a, e in [(ours[0], theirs[0]), (np.zeros(8), np.zeros(8))]:
+        hints = sw.compare({"bias": a, "w": WEIGHT}, {"mean": e, "w": WEIGHT}).hints
+        assert flags_in(hints) == ["--common-names"]
+
+
+def test_a_tied_name_that_looks_like_a_pattern_leaves_out_nothing_else(follow):
+    both = {"embedding": WEIGHT, "w1": WEIGHT[:9]}
+    _, after = follow(both | {"w*": WEIGHT}, both)
+    assert [array["name"] for array in after["arrays"]] == ["embedding", "w1"]
+
+
+def test_a_renaming_says_what_becomes_of_a_transposed_name():
+    actual, expected = {"m.a": WEIGHT.T, "m.b": WEIGHT[0]}, {"a": WEIGHT, "b": WEIGHT[0]}
+    assert sw.compare(actual, expected, transpose="m.a").hints == [
+        r"A renaming pairs 2 arrays, and they then match. Add: --rename '^m\.='",
+        "Then replace --transpose m.a with: --transpose a",
+    ]
+    assert sw.compare(actual, expected, rename={r"^m\.": ""}, transpose="a")
+
+
 def test_a_pass_has_no_hints():
     report = sw.compare(MODEL | {"extra": WEIGHT}, MODEL, common_names=True)
     assert (report.passed, report.hints, report.first_failure) == (True, [], None)

@@ -51,10 +51,17 @@ class Suspect {
 
   [[nodiscard]] std::optional<Cause> truncation() const {
     if (!rule_.steps || found_.max_ulp != 1 ||
-        actual_.spec().dtype.scalar() != rule_.steps->scalar ||
-        !holds_everywhere([](double a, double e) { return std::abs(a) <= std::abs(e); })) {
+        actual_.spec().dtype.scalar() != rule_.steps->scalar) {
       return std::nullopt;
     }
+    const auto is_truncated = [type = *rule_.steps](double a, double e) {
+      if (a == e) return true;
+      const int last_digit = std::max(std::ilogb(e), type.min_exponent) - (type.digits - 1);
+      return e != 0 && a == std::ldexp(std::trunc(std::ldexp(e, -last_digit)), last_digit);
+    };
+    const bool are_both_cast = actual_.spec().dtype == expected_.spec().dtype;
+    if (are_both_cast ? !is_half_rounded_down() : !holds_everywhere(is_truncated))
+      return std::nullopt;
     // Each rounded value is nearer to zero by chance half of the time.
     constexpr double convincing = 24;
     return Cause{fmt::format("truncated to {}, and not rounded to the nearest value: each value "
@@ -173,6 +180,31 @@ class Suspect {
       return holds.load();
     });
     return holds;
+  }
+
+  /// Where the expected values were rounded, truncation lowers about half of them, whatever their
+  /// digits. A factor near 1 lowers only those whose leading digits are large enough.
+  [[nodiscard]] bool is_half_rounded_down() const {
+    if (!holds_everywhere([](double a, double e) { return std::abs(a) <= std::abs(e); }))
+      return false;
+    // For small and for large leading digits: the values that are equal, and those that are not.
+    std::array<std::atomic<std::uint64_t>, 4> totals{};
+    read_both([&](Values a, Values e) {
+      std::array<std::uint64_t, 4> counts{};
+      for (std::size_t i = 0; i < a.size(); ++i) {
+        if (!std::isnormal(e[i])) continue;
+        int exponent = 0;
+        const bool is_large = std::abs(std::frexp(e[i], &exponent)) >= 0.7;
+        ++counts.at((is_large ? 2 : 0) + (a[i] == e[i] ? 0 : 1));
+      }
+      for (std::size_t i = 0; i < counts.size(); ++i) totals.at(i) += counts.at(i);
+      return true;
+    });
+    const auto is_about_half = [](std::uint64_t equal, std::uint64_t lowered) {
+      const auto all = static_cast<double>(equal + lowered);
+      return std::abs(static_cast<double>(lowered) - all / 2) <= all / 8 + 2 * std::sqrt(all);
+    };
+    return is_about_half(totals[0], totals[1]) && is_about_half(totals[2], totals[3]);
   }
 
   /// The least-squares factor, and the share of the actual values that it leaves unexplained. The

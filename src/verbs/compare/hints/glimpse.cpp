@@ -10,6 +10,16 @@
 #include "simd/cast.hpp"
 
 namespace shardwise {
+namespace {
+
+std::vector<double> centred(std::vector<double> values) {
+  const double mean =
+      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  for (double& value : values) value -= mean;
+  return values;
+}
+
+}  // namespace
 
 bool holds_reals(const Array& array) {
   return simd::can_cast(array.spec().dtype.scalar(), Scalar::float64);
@@ -42,16 +52,21 @@ Glimpse::Glimpse(const Array& array, const Task& task) {
 double Glimpse::distance_to(const Glimpse& other) const {
   if (values_.size() != other.values_.size()) return 1;
   if (*this == other) return 0;
-  const auto dot = [](const Glimpse& a, const Glimpse& b) {
-    return std::inner_product(a.values_.begin(), a.values_.end(), b.values_.begin(), 0.0);
+  // Values with a large mean in common point the same way without being related, so the means go.
+  const std::vector<double> ours = centred(values_);
+  const std::vector<double> theirs = centred(other.values_);
+  const auto dot = [](const auto& a, const auto& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   };
-  const double own_norm = std::sqrt(dot(*this, *this));
-  const double other_norm = std::sqrt(dot(other, other));
-  const double cosine = dot(*this, other) / (own_norm * other_norm);
-  if (!std::isfinite(cosine)) return 1;
+  const auto alignment = [&](const auto& a, const auto& b) {
+    const double cosine = dot(a, b) / (std::sqrt(dot(a, a)) * std::sqrt(dot(b, b)));
+    return std::isfinite(cosine) ? std::abs(cosine) : 0;
+  };
+  const double least = std::min(alignment(values_, other.values_), alignment(ours, theirs));
+  if (least == 0) return 1;
   // Of two arrays in the same direction, the one with the same scale is the nearer.
-  const double scales = 1 - std::min(own_norm, other_norm) / std::max(own_norm, other_norm);
-  return std::min(1.0, 1 - std::abs(cosine) + scales / 100);
+  const double ratio = std::sqrt(dot(ours, ours) / dot(theirs, theirs));
+  return std::min(1.0, 1 - least + (1 - std::min(ratio, 1 / ratio)) / 100);
 }
 
 bool Glimpse::is_constant() const {

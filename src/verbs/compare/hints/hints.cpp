@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
@@ -120,6 +122,7 @@ class Investigation {
   Names try_renaming() {
     const RenameRules rules = find_renaming(match_with(trial_), trial_.execution);
     if (rules.empty()) return {};
+    const Names corrections = rename_transposed(rules);
     Names texts;
     for (const auto& rule : rules) {
       trial_.selection.rename.push_back(rule);
@@ -144,7 +147,32 @@ class Investigation {
         fmt::format("A renaming pairs {}, and {} {}", format_count(paired.size(), "array"), outcome,
                     passed == 1 ? "matches" : "match"),
         flags_text("--rename", texts));
+    hints_.insert(hints_.end(), corrections.begin(), corrections.end());
     return paired;
+  }
+
+  /// `--transpose` takes the names after renaming. This mends the patterns that the rules would
+  /// leave with nothing to match, and returns the hints that say so.
+  Names rename_transposed(const RenameRules& rules) {
+    const Names before = match_with(trial_).actual().names();
+    Names after = before;
+    rename_all(after, rules);
+    NameFinder in_before(before);
+    NameFinder in_after(after);
+    Names corrections;
+    for (const std::string& pattern : std::exchange(trial_.selection.transpose, {})) {
+      Names kept{pattern};
+      if (in_after.find(pattern).empty()) {
+        kept.clear();
+        for (const std::size_t i : in_before.find(pattern)) kept.push_back(after[i]);
+        corrections.push_back(fmt::format("Then replace {} with: {}",
+                                          flag_text("--transpose", pattern),
+                                          flags_text("--transpose", kept)));
+        is_wrongly_flagged_ = true;
+      }
+      std::ranges::copy(kept, std::back_inserter(trial_.selection.transpose));
+    }
+    return corrections;
   }
 
   Names try_ties() {
@@ -154,7 +182,7 @@ class Investigation {
       add_flag_hint(
           fmt::format("Only the {} side has {}, and it is a copy of {}, as a tied weight is",
                       is_in_actual ? "actual" : "expected", excerpt(name), excerpt(twin)),
-          flag_text("--ignore", name));
+          flag_text("--ignore", literal_pattern(name)));
       names.push_back(name);
     }
     return names;
@@ -166,9 +194,13 @@ class Investigation {
     if (actual.spec().shape != expected.spec().shape) return true;
     // Values that are only a little off are not in the wrong places.
     if (actual.spec().shape.back() < 2 || result.relative_rms.value_or(1) < 0.02) return false;
+    return begin_alike(swap_last_axes(actual), expected);
+  }
+
+  [[nodiscard]] bool begin_alike(const Array& actual, const Array& expected) const {
     bool resembles = false;
     os::as_task(trial_.execution, "looking for causes", [&](const Task& task) {
-      resembles = Glimpse(swap_last_axes(actual), task).resembles(Glimpse(expected, task));
+      resembles = Glimpse(actual, task).resembles(Glimpse(expected, task));
     });
     return resembles;
   }
@@ -205,7 +237,8 @@ class Investigation {
     std::set<std::string> refuted;
     for_each_failure(options, results, [&](const auto& result, const Array& a, const Array& e) {
       const bool is_nearer =
-          1 - alignment_of(result) < (1 - alignment_of(failures_.at(result.name))) / 100;
+          1 - alignment_of(result) < (1 - alignment_of(failures_.at(result.name))) / 100 &&
+          begin_alike(a, e);
       const bool was_square = a.spec().shape == swap_last_axes(a.spec().shape);
       // A symmetric matrix has the same cause either way up.
       const bool has_cause = (!was_square || result.reason || alignment_of(result) < 0.99) &&

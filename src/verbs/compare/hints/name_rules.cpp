@@ -173,6 +173,15 @@ std::size_t name_likeness(const std::string& a, const std::string& b) {
          shared(a.rbegin(), a.rend(), b.rbegin(), b.rend());
 }
 
+std::string literal_pattern(const std::string& name) {
+  std::string pattern;
+  for (const char c : name) {
+    if (std::string_view("*?[\\").find(c) != npos) pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
+
 std::vector<std::string> patterns_for(const std::vector<std::string>& wanted,
                                       const std::vector<std::string>& others) {
   // Past this many, a pattern is not worth a pass over all the names.

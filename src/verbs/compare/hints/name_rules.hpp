@@ -18,6 +18,9 @@ std::vector<RenameRules> rules_between(const std::string& from, const std::strin
 /// How much of their text two names share. The same numbers count for more than all the rest.
 std::size_t name_likeness(const std::string& a, const std::string& b);
 
+/// The shell pattern that matches this name alone, even in a set that lacks it.
+std::string literal_pattern(const std::string& name);
+
 /// Few and short shell patterns that match all the `wanted` names and none of the `others`.
 std::vector<std::string> patterns_for(const std::vector<std::string>& wanted,
                                       const std::vector<std::string>& others);

@@ -36,6 +36,9 @@ class OpenedSide {
     return glimpses_.at(key);
   }
 
+  /// Biases of zeros, and scales of ones, are all alike without being related.
+  bool is_featureless(std::size_t i) { return shape(i).size() < 2 && glimpse(i).is_constant(); }
+
  private:
   std::vector<Array> arrays_;
   const Execution& execution_;
@@ -63,7 +66,7 @@ class RenamingSearch {
     std::size_t vain = 0;
     for (std::size_t i = 0; i < names_.size() && !free_.empty(); ++i) {
       if (rules_.size() >= most_rules || vain >= most_vain_tries) break;
-      if (is_paired_[i]) continue;
+      if (is_paired_[i] || actual_.is_featureless(i)) continue;
       const auto partner = partner_by_values(i);
       if (!partner || !adopt_example(i, *partner)) ++vain;
     }
@@ -183,8 +186,7 @@ void add_ties(const Matching& matching, bool is_in_actual, const Execution& exec
   const PairOptions same_bits{.tolerance = {.exact = true, .equal_nan = true},
                               .execution = execution};
   for (std::size_t i = 0; i < is_paired.size(); ++i) {
-    // Biases of zeros are all alike without being tied.
-    if (is_paired[i] || (side.shape(i).size() < 2 && side.glimpse(i).is_constant())) continue;
+    if (is_paired[i] || side.is_featureless(i)) continue;
     for (std::size_t j = 0, looked = 0; j < is_paired.size() && looked < most_candidates; ++j) {
       if (!is_paired[j] || side[i].spec() != side[j].spec()) continue;
       ++looked;
