@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -91,15 +91,17 @@ class Calls(collections.Counter[str]):
         return name if self[name] == 1 else f"{name}#{self[name]}"
 
 
-def leaves(name: str, output: object) -> Iterator[tuple[str, Any]]:
-    if isinstance(output, Mapping | list | tuple):
+def leaves(
+    name: str, output: object, is_whole: Callable[[object], bool] | None = None
+) -> Iterator[tuple[str, Any]]:
+    if isinstance(output, Mapping | list | tuple) and not (is_whole and is_whole(output)):
         for key, item in output.items() if isinstance(output, Mapping) else enumerate(output):
-            yield from leaves(f"{name}/{key}", item)
+            yield from leaves(f"{name}/{key}", item, is_whole)
     elif dataclasses.is_dataclass(output) and not isinstance(output, type):
-        fields = dataclasses.fields(output)
-        yield from leaves(name, {field.name: getattr(output, field.name) for field in fields})
+        fields = {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
+        yield from leaves(name, fields, is_whole)
     elif isinstance(output, types.SimpleNamespace):
-        yield from leaves(name, vars(output))
+        yield from leaves(name, vars(output), is_whole)
     elif output is not None:
         yield name, output
 
@@ -121,7 +123,7 @@ def _in_place_of_tensors(name: str, output: object, depth: int = 3) -> list[tupl
 
 
 def outputs(call: str, output: object) -> list[tuple[str, Any]]:
-    """What there is to compare in the result of a module's call."""
+    """What `capture` takes from the result of a module's call."""
     found = tensors(call, output)
     # What follows the last layer shows nowhere else, so two models could differ and pass.
     if call.partition("#")[0] == WHOLE_MODEL and not found and any(leaves(call, output)):

@@ -11,12 +11,15 @@ import torch
 from .. import _modules
 from . import precision
 from .arguments import Arguments
+from .outputs import Outputs
 from .replay import Replay, distance
-from .runs import Outputs, PreciseRun
+from .runs import PreciseRun
 from .state import RandomState
 
 _FEW_VALUES = 32
 _MORE_DRAWS = 5
+# A near tie that falls the other way in the port may hold in most draws.
+_MORE_DRAWS_FOR_TIES = 15
 
 
 def _is_discrete(tensor: torch.Tensor) -> bool:
@@ -32,6 +35,12 @@ def _is_erratic(value: object, has_ranked: bool) -> bool:
     if not isinstance(value, torch.Tensor):
         return False
     return has_ranked or value.numel() < _FEW_VALUES or _is_discrete(value)
+
+
+def _is_exact(tensor: torch.Tensor, dtype: torch.dtype) -> bool:
+    """Whether a narrow type holds an input as it is, so that it brings no noise with it."""
+    is_narrow = dtype.itemsize < 4 and tensor.layout == torch.strided
+    return is_narrow and bool((tensor.to(dtype) == tensor).all())
 
 
 def _errors(expected: Outputs, name: str, value: Any) -> float:
@@ -56,6 +65,8 @@ class Baseline(Replay):
     def __init__(self, record: PreciseRun, port: Replay) -> None:
         super().__init__(record.model, record, port.dtype)
         self._port = port
+        self.within_noise: list[str] = []
+        """The outputs of integers that are wrong in the port about as often as here."""
         self._types = {
             id(parameter): theirs.dtype
             for name, module in self.model.named.items()
@@ -75,16 +86,16 @@ class Baseline(Replay):
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
         dtype = self._types.get(id(parameter), self.dtype)
-        return precision.cast(self._moved(parameter, dtype), dtype, parameter.device)
+        values = parameter
+        if self._dithers:
+            coarsest = min([dtype, *self._port.autocast.values()], key=lambda one: one.itemsize)
+            values = precision.dithered(parameter, coarsest, self._draws)
+        return precision.cast(values, dtype, parameter.device)
 
     def like(self, tensor: torch.Tensor, ours: torch.Tensor | None) -> torch.Tensor:
-        return super().like(tensor if ours is None else self._moved(tensor, ours.dtype), ours)
-
-    def _moved(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        if not self._dithers:
-            return tensor
-        coarsest = min([dtype, *self._port.autocast.values()], key=lambda one: one.itemsize)
-        return precision.dithered(tensor, coarsest, self._draws)
+        if self._dithers and ours is not None and not _is_exact(tensor, ours.dtype):
+            tensor = precision.dithered(tensor, ours.dtype, self._draws)
+        return super().like(tensor, ours)
 
     def replay(
         self, call: str, module: torch.nn.Module, own: Arguments, pairs: dict[str, str]
@@ -99,12 +110,11 @@ class Baseline(Replay):
             return None
         expected, actual = self.calls[call].outputs, self._port.outputs.get(call, {})
         errors = functools.partial(_errors, expected)
+        has_ranked = self.mode.rankings > rankings
         erratic = [
-            name
-            for name, one in outputs.items()
-            if name in actual and _is_erratic(one, self.mode.rankings > rankings)
+            name for name, one in outputs.items() if name in actual and _is_erratic(one, has_ranked)
         ]
-        for _ in range(_MORE_DRAWS):
+        for _ in range(_MORE_DRAWS_FOR_TIES if has_ranked else _MORE_DRAWS):
             # More draws matter only while the port's RMS error is over twice the worst so far.
             if all(
                 errors(name, actual[name]) <= 4 * errors(name, outputs[name]) for name in erratic
@@ -117,7 +127,7 @@ class Baseline(Replay):
         for name in erratic:
             is_close = 0 < errors(name, actual[name]) <= 4 * errors(name, outputs[name])
             if is_close and _is_discrete(outputs[name]):
-                self.reasons[name] = "rounding alone changes about as many of its integers"
+                self.within_noise.append(name)
         return outputs
 
     def _differs(self, second: Outputs | None, first: Mapping[str, Any]) -> bool:
@@ -131,8 +141,9 @@ class Baseline(Replay):
     @contextlib.contextmanager
     def _dithering(self) -> Iterator[None]:
         before, self._dithers = self._dithers, True
+        self.mode.tie_breaks = self._draws
         self._weights.clear()
         try:
             yield
         finally:
-            self._dithers = before
+            self._dithers, self.mode.tie_breaks = before, None

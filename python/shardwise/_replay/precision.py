@@ -10,6 +10,7 @@ from .._modules import is_wide_float, tensors
 from .state import Convert, Copier
 
 _RANKINGS = frozenset({"topk", "argmax", "argmin", "argsort", "sort"})
+_TO_NUMPY = (torch.Tensor.numpy, torch.Tensor.__array__)
 
 
 def cast(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device | str) -> torch.Tensor:
@@ -103,10 +104,16 @@ class Mixed(Unchanged):
     choose: Any = min
     rankings = 0
     """How many operations have ranked floats, whose result the least rounding can overturn."""
+    tie_breaks: torch.Generator | None = None
+    """If set, what is ranked is dithered first, so that near ties fall either way."""
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if getattr(function, "__name__", "") in _RANKINGS and _float_types(args):
             self.rankings += 1
+            if (draws := self.tie_breaks) is not None:
+                args = _with_floats(args, lambda one: dithered(one, one.dtype, draws).to(one.dtype))
+        if function in _TO_NUMPY and args[0].dtype == torch.bfloat16:  # NumPy has no such type.
+            args = args[0].float(), *args[1:]
         try:
             return function(*args, **kwargs)
         except (RuntimeError, ValueError):

@@ -9,7 +9,8 @@ import torch
 from .._errors import InvalidError
 from . import precision
 from .arguments import Arguments, partners, readings
-from .runs import Model, Outputs, PreciseRun, Run, named_outputs
+from .outputs import Outputs, named_outputs
+from .runs import Model, PreciseRun, Run
 from .state import Copier, borrowed
 
 

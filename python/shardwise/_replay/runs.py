@@ -10,9 +10,8 @@ import torch
 from .. import _modules
 from . import precision
 from .arguments import Arguments, is_object
+from .outputs import Outputs, named_outputs
 from .state import Copier, Parameters, RandomState, borrowed
-
-Outputs = dict[str, Any]
 
 
 @dataclasses.dataclass
@@ -43,6 +42,7 @@ class Run:
         self.is_watching = True
         self._calls = _modules.Calls()
         self._open: dict[str, list[str]] = {}
+        self._registered = set(map(id, model.module.parameters()))
         self._weights: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def weight(self, parameter: torch.Tensor) -> torch.Tensor:
@@ -55,12 +55,13 @@ class Run:
         """May change the modules, which are put back."""
 
     def enter(self, name: str, call: str, module: torch.nn.Module, arguments: Arguments) -> None:
-        raise NotImplementedError
+        """Before each call of a module."""
 
     def leave(self, call: str, output: object) -> None:
-        raise NotImplementedError
+        """After each call of a module that was chosen."""
 
-    def run(self, args: Any, kwargs: Any, dtype: torch.dtype) -> None:
+    def run(self, args: Any, kwargs: Any, dtype: torch.dtype | None = None) -> None:
+        """Floats keep their types, unless there is a `dtype`."""
         root = self.model.module
         with contextlib.ExitStack() as stack:
             stack.callback(RandomState(self.model.devices).restore)
@@ -79,25 +80,31 @@ class Run:
                 )
                 module.register_forward_pre_hook(before, prepend=True, with_kwargs=True)
                 module.register_forward_hook(after)
-            copier = Copier(lambda one: precision.cast(one, dtype, self.device))
+            copier = Copier(lambda one: precision.cast(one, dtype or one.dtype, self.device))
             args, kwargs = copier((tuple(args), dict(kwargs)))
             with self.mode:
                 root(*args, **kwargs)
 
     def _attribute(self, tensor: torch.Tensor) -> torch.Tensor:
-        is_weight = isinstance(tensor, torch.nn.Parameter)  # An RNN lists its own a second time.
+        is_weight = id(tensor) in self._registered  # An RNN lists its own a second time.
         return self._parameter(tensor) if is_weight else self.buffer(tensor)
 
     def _parameter(self, parameter: torch.Tensor) -> torch.Tensor:
         """A copy, since a call may change a weight, as an embedding with `max_norm` does."""
-        if type(parameter) is not torch.nn.Parameter:  # Quantized, say. Its class knows best.
-            return parameter
         if id(parameter) not in self._weights:
             with self.mode.paused():
-                copy = torch.nn.Parameter(self.weight(parameter), requires_grad=False)
-            vars(copy).update(vars(parameter))
+                copy = self._copy_of(parameter)
             self._weights[id(parameter)] = parameter, copy
         return self._weights[id(parameter)][1]
+
+    def _copy_of(self, parameter: torch.Tensor) -> torch.Tensor:
+        kind = type(parameter)
+        if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            return parameter.detach().clone()  # Quantized, say. Only its class knows its values.
+        with torch._C.DisableTorchFunctionSubclass():
+            copy = torch.Tensor._make_subclass(kind, self.weight(parameter))
+        vars(copy).update(vars(parameter))
+        return copy
 
     def _before(self, name: str, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
         if self.is_watching:
@@ -111,15 +118,6 @@ class Run:
             call = self._open[name].pop()
             if name in self.model.chosen:
                 self.leave(call, output)
-
-
-def named_outputs(call: str, output: object, keep: Any) -> Outputs:
-    """The first of a tuple goes by the module's name, as the same tensor would if it were alone."""
-    found = _modules.outputs(call, output)
-    return {
-        call if name == f"{call}/0" else name: precision.with_infinite_masks(Copier(keep)(value))
-        for name, value in found
-    }
 
 
 def _are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import functools
 import random
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -22,8 +23,24 @@ def is_atom(value: object) -> bool:
     return type(value) in _ATOMS
 
 
+def _shallow(value: Any) -> Any:
+    return value.copy() if isinstance(value, dict | set) else value
+
+
+def _is_shared(value: Any) -> bool:
+    if isinstance(value, torch.nn.Module):  # A module that is being run has copies already.
+        return isinstance(vars(value).get("_parameters"), Parameters)
+    if isinstance(value, types.FunctionType):
+        is_compiled = value.__globals__.get("__name__", "").startswith("torch._dynamo")
+        return is_compiled or not value.__closure__
+    if callable(value) and type(value).__module__.partition(".")[0] == "torch":
+        return True  # An operator, or a part of the compiler.
+    # To drop a copy of something with a finaliser might close the original's file.
+    return isinstance(value, type | types.ModuleType) or hasattr(value, "__del__")
+
+
 class Copier:
-    """As `deepcopy`, but tensors go through `convert`, and modules and functions are shared."""
+    """As `deepcopy`, but tensors go through `convert`, and what functions enclose is copied too."""
 
     def __init__(self, convert: Convert) -> None:
         self._convert = convert
@@ -50,9 +67,20 @@ class Copier:
         if isinstance(value, tuple):
             items = [self(item) for item in value]
             return value._make(items) if hasattr(value, "_make") else type(value)(items)
-        # To drop a copy of something with a finaliser might close the original's file.
-        if callable(value) or isinstance(value, types.ModuleType) or hasattr(value, "__del__"):
+        if _is_shared(value):
             return value
+        if isinstance(value, np.random.Generator | np.random.RandomState | torch.jit.ScriptModule):
+            return copy.deepcopy(value)
+        if isinstance(value, torch.nn.Module):
+            return self._module(value)
+        if isinstance(value, types.FunctionType):
+            return self._closure(value)
+        if isinstance(value, types.MethodType):
+            return types.MethodType(self(value.__func__), self(value.__self__))
+        if type(value) is functools.partial:
+            partial = functools.partial(self(value.func), *self(value.args), **self(value.keywords))
+            vars(partial).update(vars(value))
+            return partial
         try:
             twin = copy.copy(value)
         except Exception:  # Such as a lock.
@@ -61,6 +89,36 @@ class Copier:
             self.put(value, twin)
             self._fill(twin)
         return twin
+
+    def _module(self, module: torch.nn.Module) -> torch.nn.Module:
+        twin = object.__new__(type(module))
+        self.put(module, twin)
+        vars(twin).update(self.attributes(module))
+        vars(twin).update({name: self(vars(module)[name]) for name in ("_parameters", "_modules")})
+        return twin
+
+    def _closure(self, function: Any) -> Any:
+        new = [cell for cell in function.__closure__ if id(cell) not in self._copies]
+        for cell in new:
+            self.put(cell, types.CellType())
+        cells = tuple(map(self, function.__closure__))
+        twin = types.FunctionType(
+            function.__code__, function.__globals__, function.__name__, function.__defaults__, cells
+        )
+        twin.__kwdefaults__ = function.__kwdefaults__
+        vars(twin).update(vars(function))
+        self.put(function, twin)
+        for cell in new:
+            with contextlib.suppress(ValueError):  # It is empty.
+                self(cell).cell_contents = self(cell.cell_contents)
+        return twin
+
+    def attributes(self, module: torch.nn.Module) -> dict[str, Any]:
+        """Copies of its attributes and buffers, and new lists of its hooks, weights and modules."""
+        return {
+            name: _shallow(value) if name in _MACHINERY else self(value)
+            for name, value in vars(module).items()
+        }
 
     def _fill(self, twin: Any) -> None:
         if isinstance(twin, dict | list | collections.deque):
@@ -80,13 +138,11 @@ class Copier:
 def borrowed(model: torch.nn.Module, copier: Copier) -> Iterator[None]:
     """Each module has copies of its attributes, buffers and hooks until the block ends."""
     originals = [(vars(module), dict(vars(module))) for module in model.modules()]
+    for module in model.modules():
+        copier.put(module, module)
     try:
-        for attributes, original in originals:
-            for name, value in original.items():
-                if name not in _MACHINERY:
-                    attributes[name] = copier(value)
-                elif isinstance(value, dict | set):
-                    attributes[name] = value.copy()
+        for module in model.modules():
+            vars(module).update(copier.attributes(module))
         yield
     finally:
         for attributes, original in originals:

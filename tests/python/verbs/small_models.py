@@ -79,9 +79,20 @@ class Net(nn.Module):
 
 def ported(reference, dtype="bfloat16"):
     port = copy.deepcopy(reference)
-    for parameter in port.parameters():
-        parameter.data = parameter.data.to(getattr(torch, dtype))
+    for module in port.modules():
+        if not hasattr(module, "running_mean"):
+            for parameter in module.parameters(recurse=False):
+                parameter.data = parameter.data.to(getattr(torch, dtype))
     return port
+
+
+def ending(port, reference):
+    """A port and a reference of one layer, whose output goes through these two functions."""
+    linear = nn.Linear(64, 64)
+    return [
+        Does(lambda m, x: m.end(m.linear(x)), linear=copy.deepcopy(linear), end=end)
+        for end in (port, reference)
+    ]
 
 
 def fused(model):

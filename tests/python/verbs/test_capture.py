@@ -190,6 +190,7 @@ def test_the_true_type_sets_the_default_tolerance_but_hides_no_change(torch, tmp
     report = sw.compare(actual, expected)
     assert report
     assert report.to_dict()["arrays"][0]["actual_dtype"] == "bfloat16"
+    assert not sw.compare(dict(actual), expected), "a plain dict has float32's tolerance"
     np.savez(tmp_path / "run.npz", **actual)
     assert sw.compare(actual, tmp_path / "run.npz", exact=True)
     actual["(model)"][0] += 2**-12

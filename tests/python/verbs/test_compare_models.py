@@ -1,9 +1,11 @@
 """`compare_models`, on small models in which the place of the bug is known."""
 
 import copy
+import functools
 import importlib
 import json
 import random
+import shlex
 
 import numpy as np
 import pytest
@@ -84,7 +86,7 @@ def test_the_innermost_wrong_module_is_named_and_only_its_parents_fail_too(
 def test_the_errors_are_those_of_one_module_on_the_references_inputs(torch, small):
     reference, x = (
         torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Linear(64, 64)),
-        torch.randn(8, 64),
+        torch.randn(8, 64).bfloat16(),
     )
     port, precise = small.ported(reference), small.ported(reference, "float64")
     port[0].weight.data.zero_()
@@ -192,8 +194,9 @@ def test_dropout_that_eval_does_not_turn_off_is_a_bug_in_the_port_and_no_excuse_
     clean, x = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout()), torch.randn(8, 8)
     noisy = torch.nn.Sequential(clean[0], small.Does(lambda _, x: torch.nn.functional.dropout(x)))
     assert sw.compare_models(noisy, clean, (x,)).first_failure == "1"
-    with pytest.warns(UserWarning, match="own output was not compared.*random"):
-        report = sw.compare_models(clean, noisy, (x,))
+    with refused("own output", "random", 'ignore="(model)"'):
+        sw.compare_models(clean, noisy, (x,))
+    report = sw.compare_models(clean, noisy, (x,), ignore="(model)")
     assert (names(report), list(reasons(report))) == (["0"], ["(model)", "1"])
 
 
@@ -340,3 +343,203 @@ def test_a_tie_between_experts_that_rounding_overturns_is_no_bug(torch, small):
     assert any("router" in reasons(report) for report in reports)
     port.router.function = lambda m, x: m.scores(x).topk(2).indices[:, 1]
     assert sw.compare_models(port, reference, inputs[0]).first_failure == "router"
+
+
+def embeds_time(module, x, time):
+    angles = time.to(module.time_type)[:, None] * module.frequencies
+    return (
+        module.linear(x) + module.linear(angles.sin().to(module.linear.weight.dtype)) * module.gain
+    )
+
+
+@pytest.mark.parametrize("width", [64, 2])
+@pytest.mark.parametrize("how", ["float32", "mixed", "bfloat16", "autocast"])
+def test_the_rounding_of_an_input_excuses_no_bug(torch, small, how, width):
+    linear = torch.nn.Linear(64, width)
+    reference = small.Does(embeds_time, linear=linear, gain=1, time_type=torch.float32)
+    reference.register_buffer("frequencies", torch.rand(64))
+    x, time = torch.randn(8, 64), torch.rand(8) * 1000
+    x = x.bfloat16() if how in ("mixed", "bfloat16") else x
+    time = time.bfloat16() if how == "bfloat16" else time
+    port = small.ported(reference, "float32" if how == "autocast" else "bfloat16")
+    with torch.autocast("cpu", torch.bfloat16, enabled=how == "autocast"):
+        assert sw.compare_models(port, reference, (x, time))
+        port.gain = 1.3
+        assert sw.compare_models(port, reference, (x, time)).first_failure == "(model)"
+        port.gain, port.time_type = 1, torch.bfloat16
+        assert sw.compare_models(port, reference, (x, time)).passed == (how == "bfloat16")
+
+
+def test_an_input_that_the_port_refuses_is_rounded_for_the_reference_too(torch, small):
+    reference = small.Does(
+        lambda m, x: (x @ m.weight).sin(), weight=torch.nn.Parameter(torch.eye(8))
+    )
+    port, x = small.ported(reference), torch.rand(8, 8) * 1000
+    assert sw.compare_models(port, reference, (x,))
+    port.function = lambda m, x: (x @ m.weight).sin() * 1.3
+    assert not sw.compare_models(port, reference, (x,))
+
+
+class Holder:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+BESIDE_A_TENSOR = {
+    "(model)/1": lambda y, torch: y.float().numpy(),
+    "(model)/1/loss": lambda y, torch: {"loss": y.float().exp().mean().item() + y[0, 0].item()},
+    "(model)/1/row": lambda y, torch: {"row": y[0].tolist()},
+    "(model)/1/word": lambda y, torch: {"word": "up" if y[0, 0] > 0 else "down"},
+    "(model)/1/loc": lambda y, torch: torch.distributions.Normal(y, 1),
+    "(model)/1/_dirichlet/concentration": lambda y, torch: torch.distributions.Beta(y.exp(), 1),
+    "(model)/1/inner/_y": lambda y, torch: Holder(inner=Holder(_y=y), dtype=y.dtype),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", BESIDE_A_TENSOR)
+def test_outputs_that_are_not_tensors_are_compared(torch, small, name, dtype):
+    make, x = BESIDE_A_TENSOR[name], torch.randn(8, 64)
+    port, reference = small.ending(*[lambda y: (y, make(y, torch))] * 2)
+    port = small.ported(port, dtype)
+    report = sw.compare_models(port, reference, (x,))
+    assert report, str(report)
+    assert report.not_compared == []
+    port.end = lambda y: (y, make(-y, torch))
+    assert sw.compare_models(port, reference, (x,)).first_failure == name
+
+
+def test_an_inner_modules_array_is_compared_and_what_cannot_be_read_is_named(torch, small):
+    inner = small.Does(lambda _, y: (y, y.numpy(), Holder(y=y)))
+    port, reference = small.ending(copy.deepcopy(inner), inner)
+    port.function = reference.function = lambda m, x: (m.end(m.linear(x))[0], object())
+    port, x = small.ported(port), torch.randn(8, 64)
+    port.end.function = lambda _, y: (y, y.float().numpy(), Holder(y=y))
+    report = sw.compare_models(port, reference, (x,))
+    assert report
+    assert list(reasons(report)) == ["end/2", "(model)/1"]
+    port.end.function = lambda _, y: (y, -y.float().numpy(), Holder(y=y))
+    assert sw.compare_models(port, reference, (x,)).first_failure == "end/1"
+
+
+@pytest.mark.parametrize(
+    ("name", "port", "reference"),
+    [
+        ("(model)/logits", lambda y: {"h": y, "out": y}, lambda y: {"h": y, "logits": y}),
+        ("(model)/1", lambda y: (y, [y]), lambda y: (y, y)),
+        ("(model)/1", lambda y: (y, None), lambda y: (y, y)),
+        ("(model)/1", lambda y: (y, object()), lambda y: (y, y)),
+        ("(model)", lambda y: None, lambda y: y),
+    ],
+)
+def test_the_port_must_return_all_that_the_reference_does(torch, small, name, port, reference):
+    models, x = small.ending(port, reference), torch.randn(8, 64)
+    report = sw.compare_models(*models, (x,))
+    assert (report.passed, report.first_failure) == (False, name)
+    assert "does not return it" in reasons(report)[name]
+    assert sw.compare_models(*models, (x,), ignore=name)
+
+
+@pytest.mark.parametrize("end", [lambda y: None, lambda y: object(), lambda y: y[: y.itemsize]])
+def test_a_reference_whose_own_output_cannot_be_judged_is_refused(torch, small, end):
+    models, x = small.ending(end, end), torch.randn(8, 64)
+    with refused("own output", 'ignore="(model)"'):
+        sw.compare_models(*models, (x,))
+    assert sw.compare_models(*models, (x,), ignore="(model)")
+
+
+class Counter:
+    count = 0
+
+    def __call__(self, y):
+        self.count += 1
+        return y * self.count
+
+
+def enclosed(counter):
+    return lambda y: counter(y)  # noqa: PLW0108
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda one: one, lambda one: one.__call__, functools.partial, enclosed]
+)
+def test_a_callable_keeps_its_state_and_that_is_not_taken_for_noise(torch, small, wrap):
+    counters, x = [Counter(), Counter()], torch.randn(8, 64)
+    port, reference = small.ending(*map(wrap, counters))
+    assert sw.compare_models(port, reference, (x,))
+    assert [one.count for one in counters] == [0, 0]
+    counters[0].count = 1
+    assert sw.compare_models(port, reference, (x,)).first_failure == "(model)"
+
+
+def test_modules_in_arguments_or_lists_and_weights_of_a_subclass_are_not_changed(torch, small):
+    class Weight(torch.nn.Parameter):
+        pass
+
+    def forward(module, tokens, cache):
+        cache.seen = torch.cat([cache.seen, module.table(tokens)])
+        return module.hidden[0](cache.seen)
+
+    table, cache = torch.nn.Embedding(24, 64, max_norm=1), torch.nn.Module()
+    table.weight = Weight(table.weight.data)
+    cache.register_buffer("seen", torch.zeros(0, 64))
+    reference = small.Does(forward, table=table, hidden=[torch.nn.BatchNorm1d(64)])
+    port = small.ported(reference)
+    parts = torch.nn.ModuleList([port, reference, cache, *port.hidden, *reference.hidden])
+    before = copy.deepcopy(parts.state_dict())
+    report = sw.compare_models(port, reference, (small.TOKENS, cache))
+    assert report, str(report)
+    assert (names(report), report.not_compared) == (["table", "(model)"], [])
+    torch.testing.assert_close(parts.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_the_manuals_cast_suits_norms_that_have_running_statistics(torch, small, dtype, place):
+    layers = [torch.nn.Conv2d(4, 4, 3), torch.nn.InstanceNorm2d(4, 1e-5, 0.1, True, True)]
+    layers.insert(place, torch.nn.BatchNorm2d(4))
+    reference, x = torch.nn.Sequential(*layers), torch.randn(2, 4, 8, 8)
+    reference(x)
+    port = small.ported(reference, dtype)
+    report = sw.compare_models(port, reference, (x,))
+    assert report, str(report)
+    assert report.not_compared == []
+    port[place].running_var *= 1.2
+    assert sw.compare_models(port, reference, (x,)).first_failure == str(place)
+
+
+def test_the_advice_of_a_report_can_be_followed(torch, small):
+    x = torch.randn(8, 64)
+    models = small.ending(lambda y: y.T, lambda y: y)
+    (hint,) = sw.compare_models(*models, (x,)).hints
+    flag, pattern = shlex.split(hint.partition("Add: ")[2])
+    assert sw.compare_models(*models, (x,), **{flag.removeprefix("--"): pattern})
+
+    models = small.ending(*[torch.log] * 2)
+    assert "equal_nan" in str(sw.compare_models(*models, (x,)))
+    assert sw.compare_models(*models, (x,), equal_nan=True)
+
+
+def test_no_hint_renames_an_output_or_casts_the_reference(torch, small):
+    x = torch.randn(8, 64)
+    models = small.ending(*(small.Does(lambda m, y: {"y": y, m.key: -y}, key=key) for key in "ab"))
+    tiny = small.ending(lambda y: (y * 1e-7).half(), lambda y: y * 1e-7)
+    for port, reference in models, tiny:
+        report = sw.compare_models(port, reference, (x,))
+        assert not report
+        assert "--" not in "".join(report.hints)
+
+
+def test_bad_options_are_refused_before_any_run(torch, small, tmp_path):
+    model, taken = small.Does(lambda _: pytest.fail("It ran.")), tmp_path / "taken"
+    taken.touch()
+    for option in "out", "html":
+        with refused("overwrite", kind=FileExistsError):
+            sw.compare_models(model, model, **{option: taken})
+        with refused("taken", "folder"):
+            sw.compare_models(model, model, **{option: taken / "report"})
+    with refused("both"):
+        sw.compare_models(model, model, out=tmp_path / "new", html=tmp_path / "new")
+    with refused("noise_factor", "above 0"):
+        sw.compare_models(model, model, noise_factor=0)
+    assert list(tmp_path.iterdir()) == [taken]
