@@ -223,6 +223,30 @@ def save(settings: Settings) -> Result:
     return Result(f"{array.nbytes / 1e9:.2f} GB into 16 shards", timings, [speedup(*timings)])
 
 
+def writer(settings: Settings) -> Result:
+    """Appending batches of 1 MB with a commit every 64 MB, against saving all at once."""
+    array, folder = data.fortran(settings).array, settings.folder / "written"
+    rows = 10**6 // array[0].nbytes
+
+    def append() -> None:
+        with sw.Writer(folder) as out:
+            for number, start in enumerate(range(0, len(array), rows), 1):
+                out.append(array[start : start + rows])
+                if number % 64 == 0:
+                    out.commit({"next": number})
+
+    def is_saved(_: None) -> bool:
+        return is_equal(array, np.load(folder / "shard_0000.npy"))
+
+    runs = {"sw.Writer": append, "sw.save": lambda: sw.save(folder, array)}
+    contenders = [
+        Contender(name, run, is_saved, partial(remove, folder)) for name, run in runs.items()
+    ]
+    timings = race(contenders, settings.rounds(7), array.nbytes)
+    remove(folder)
+    return Result(f"{array.nbytes / 1e9:.2f} GB", timings, [speedup(*timings, at_least=0.9)])
+
+
 def mmap(settings: Settings) -> Result:
     """Mapping saved shards as one array, and touching every page, beside loading them."""
     array, folder = data.large(settings).array, settings.folder / "mapped"
@@ -261,5 +285,6 @@ BENCHMARKS: list[Benchmark] = [
     digest,
     gather,
     save,
+    writer,
     mmap,
 ]

@@ -11,6 +11,7 @@
 #include "shardwise/array_set.hpp"
 #include "shardwise/digest.hpp"
 #include "shardwise/execution.hpp"
+#include "shardwise/ranks.hpp"
 
 namespace shardwise {
 
@@ -45,6 +46,11 @@ struct SaveReport {
 
 /// Into a folder as `shard_0000.npy`, ... and `_shardwise.json`, laid out so that `map` works.
 SaveReport save(const Array& array, const std::string& path, const SaveOptions& options = {});
+
+/// The same, of the ranks' arrays end to end. Each writes its own rows, into a folder that all see.
+/// One with no rows may have any type and shape. `num_shards` counts for each that has some.
+SaveReport save(const Array& own_rows, const std::string& folder, const Ranks& ranks,
+                const SaveOptions& options = {});
 
 /// Into a folder as Hugging Face lays out a model. If the set was opened from a model, its config,
 /// tokenizer and metadata are kept.

@@ -20,3 +20,4 @@
 #include "shardwise/save.hpp"
 #include "shardwise/version.hpp"
 #include "shardwise/views.hpp"
+#include "shardwise/writer.hpp"

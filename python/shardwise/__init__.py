@@ -25,6 +25,7 @@ from ._save import SaveReport, digest, save
 from ._sets import iter_set, load_set, open_set
 from ._verbs import load, load_tiles, open
 from ._views import concatenate, stack
+from ._writer import Writer
 
 __all__ = [
     "Array",
@@ -41,6 +42,7 @@ __all__ = [
     "Recorder",
     "SaveReport",
     "Shard",
+    "Writer",
     "assert_close",
     "capture",
     "compare",

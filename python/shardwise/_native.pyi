@@ -456,6 +456,28 @@ def verify_corpus(
 ) -> tuple[bool, bytes, bytes]:
     """Whether it passed, and the report as JSON and as text."""
 
+class Writer:
+    def __init__(
+        self, folder: bytes, shard_bytes: int, append: bool, overwrite: bool, /
+    ) -> None: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def state(self) -> bytes: ...
+    def append(self, batch: ArraySet, /) -> None: ...
+    def commit(self, state: str, /) -> None: ...
+    def abandon(self) -> None: ...
+
+def save_on_ranks(
+    communicator: int,
+    rows: Array,
+    folder: bytes,
+    shard_bytes: int | None,
+    overwrite: bool,
+    threads: int,
+    /,
+) -> tuple[list[tuple[bytes, int]], str, list[bytes]]: ...
+
 class HiddenName:
     """An empty file that is to become `path`. `discard` removes it."""
 

@@ -1,4 +1,4 @@
-"""Loading one array over the ranks of an mpi4py communicator."""
+"""Loading and saving one array over the ranks of an mpi4py communicator."""
 
 import contextlib
 import os
@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _arguments, _backends, _dtypes, _native, _parquet
-from ._array import open_options, with_layout
+from . import _arguments, _backends, _dtypes, _members, _native, _parquet
+from ._array import open_options, to_shards, with_layout
 from ._device_array import DeviceArray
 from ._errors import Error, InvalidError, MissingPackageError, WrongTypeError
-from ._verbs import RowShape, Type
+from ._save import SaveReport
+from ._verbs import Data, RowShape, Type
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
-__all__ = ["Tile", "load"]
+__all__ = ["Tile", "load", "save"]
 
 _inherited = False
 
@@ -99,6 +100,48 @@ def load(
     return Tile(rows, offset)
 
 
+def save(
+    folder: _arguments.PathLike,
+    rows: Data,
+    comm: "MPI.Intracomm | None" = None,
+    *,
+    shard_bytes: int | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+) -> SaveReport:
+    """Saves the ranks' rows, in the order of the ranks, as one folder: whole, or not at all.
+
+    Every rank of `comm` must call it, and writes its own rows. An error on one rank is raised on
+    all, and `comm` stays usable. Each gets the same report.
+
+    Args:
+        folder: One that all ranks see.
+        rows: This rank's array, as for `shardwise.save`. It may have any number of rows. With none,
+            its type and its shape do not matter.
+        comm: By default, `MPI.COMM_WORLD`.
+        shard_bytes: As for `shardwise.save`. Rank 0's counts, and so does its `overwrite`.
+        overwrite: Replace the shards that the folder already has.
+        threads: By default, this rank's share of the CPUs that it shares with others of `comm`.
+    """
+    comm = _communicator(comm)
+    from mpi4py import MPI
+
+    with _together(comm):
+        path = _arguments.path("folder", folder)
+        size = _arguments.optional_integer("shard_bytes", shard_bytes, 1)
+        overwrite = _arguments.flag("overwrite", overwrite)
+        if _members.is_set(rows):
+            raise WrongTypeError("rows must be one array. Save each of several in its own folder.")
+        opener = _members.Opener.of(threads, True)
+        array = opener._array(rows)
+        _native.check_communicator(MPI.COMM_SELF.py2f())
+
+    shards, digest, hidden = _native.save_on_ranks(
+        comm.py2f(), array, path, size, overwrite, opener.threads
+    )
+    return SaveReport(to_shards(shards), digest, tuple(map(os.fsdecode, hidden)))
+
+
 def _to_numpy(tile: _native.DeviceArray) -> Any:
     dtype = _dtypes.to_numpy(tile.dtype.name)
     return np.ndarray(tile.shape, dtype, buffer=_native.host_bytes(tile))
@@ -116,7 +159,7 @@ def _communicator(comm: object) -> "MPI.Intracomm":
     if _inherited:
         raise InvalidError("MPI was started before this process was forked, and is the parent's.")
     if not MPI.Is_initialized() or MPI.Is_finalized():
-        raise InvalidError("MPI is not running: load between MPI.Init and MPI.Finalize.")
+        raise InvalidError("MPI is not running: call this between MPI.Init and MPI.Finalize.")
     if comm is None:
         return MPI.COMM_WORLD
     if not isinstance(comm, MPI.Comm):

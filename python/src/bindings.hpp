@@ -36,6 +36,7 @@ void bind_dlpack(nb::module_& module);
 void bind_foreign(nb::module_& module);
 void bind_sets(nb::module_& module);
 void bind_verbs(nb::module_& module);
+void bind_writer(nb::module_& module);
 
 /// Raises the package's exception for a `kind` that its `from_native` knows.
 [[noreturn]] void raise_as(const char* kind, std::string_view message);

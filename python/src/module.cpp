@@ -105,4 +105,5 @@ NB_MODULE(_native, module) {
   python::bind_foreign(module);
   python::bind_sets(module);
   python::bind_verbs(module);
+  python::bind_writer(module);
 }

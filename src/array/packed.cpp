@@ -46,9 +46,10 @@ std::vector<Patch> unpack_patches(Unpacker& in) {
 }  // namespace
 
 std::shared_ptr<const Source> unpack_source(Unpacker& in) {
-  switch (in.get<SourceTag>()) {
+  switch (const auto tag = in.get<SourceTag>()) {
     case SourceTag::file:
-      return FileSource::unpack(in);
+    case SourceTag::growing_file:
+      return FileSource::unpack(in, tag);
     case SourceTag::window: {
       auto whole = unpack_source(in);
       auto name = in.get<std::string>();

@@ -120,7 +120,15 @@ class Unpacker {
 };
 
 /// What a packed source or array begins with. array/packed.cpp reads them back.
-enum class SourceTag : std::uint8_t { file, window, inflated, crc_checked, held_whole, remote };
+enum class SourceTag : std::uint8_t {
+  file,
+  window,
+  inflated,
+  crc_checked,
+  held_whole,
+  remote,
+  growing_file
+};
 enum class ArrayTag : std::uint8_t {
   stored,
   concatenation,

@@ -59,20 +59,29 @@ std::vector<std::uint64_t> cuts_of(const ArraySpec& spec, const std::vector<Shar
   return cuts;
 }
 
+Json Manifest::entry_of(std::size_t file) const {
+  Json::Object entry{{"name", files[file].name}, {"rows", files[file].rows}};
+  if (!checksums.empty()) entry.emplace_back("checksum", to_hex(checksums.at(file)));
+  return entry;
+}
+
+void Manifest::add_entry(const Json& entry) {
+  files.push_back({entry.at("name").as_string(), entry.at("rows").as_unsigned()});
+  if (const Json* checksum = entry.find("checksum"))
+    checksums.push_back(parse_checksum(checksum->as_string()));
+}
+
 std::string format_manifest(const Manifest& manifest) {
   Json::List files;
-  for (const auto& [name, rows] : manifest.files) {
-    Json::Object file{{"name", name}, {"rows", rows}};
-    if (!manifest.checksums.empty())
-      file.emplace_back("checksum", to_hex(manifest.checksums.at(files.size())));
-    files.emplace_back(std::move(file));
-  }
-  return Json(Json::Object{{"version", format_version},
-                           {"dtype", manifest.spec.dtype.name()},
-                           {"shape", manifest.spec.shape},
-                           {"digest", manifest.digest},
-                           {"files", std::move(files)}})
-      .dump_file();
+  for (std::size_t i = 0; i < manifest.files.size(); ++i) files.push_back(manifest.entry_of(i));
+  Json::Object root{{"version", format_version},
+                    {"dtype", manifest.spec.dtype.name()},
+                    {"shape", manifest.spec.shape},
+                    {"digest", manifest.digest},
+                    {"files", std::move(files)}};
+  if (manifest.state && manifest.state != empty_state) root.emplace_back("state", *manifest.state);
+  if (manifest.is_named) root.emplace_back("named", true);
+  return Json(std::move(root)).dump_file();
 }
 
 Manifest parse_manifest(const std::string& path, std::string text) {
@@ -86,11 +95,9 @@ Manifest parse_manifest(const std::string& path, std::string text) {
         {DType::parse(root.at("dtype").as_string()), root.at("shape").as_unsigned_list()},
         {},
         root.at("digest").as_string()};
-    for (const Json& file : root.at("files").as_list()) {
-      manifest.files.push_back({file.at("name").as_string(), file.at("rows").as_unsigned()});
-      if (const Json* checksum = file.find("checksum"))
-        manifest.checksums.push_back(parse_checksum(checksum->as_string()));
-    }
+    for (const Json& file : root.at("files").as_list()) manifest.add_entry(file);
+    if (const Json* state = root.find("state")) manifest.state = state->as_string();
+    manifest.is_named = root.find("named") != nullptr;
     if (!manifest.checksums.empty() && manifest.checksums.size() < manifest.files.size())
       fail("only some of its files have a checksum.");
     manifest.cuts = cuts_of(manifest.spec, manifest.files);

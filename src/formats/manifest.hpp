@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "array/check.hpp"
+#include "base/json.hpp"
 #include "shardwise/array.hpp"
 
 namespace shardwise {
+
+inline constexpr std::string_view empty_state = "{}";
 
 /// `_shardwise.json`: what `save` put in a folder.
 struct Manifest {
@@ -20,7 +23,14 @@ struct Manifest {
   std::vector<Uint128> checksums{};
   /// `cuts_of` the files. It is not stored.
   std::vector<std::uint64_t> cuts{};
+  /// The JSON text that a `Writer` committed with the rows.
+  std::optional<std::string> state{};
+  /// A `Writer` of the folder above wrote it, and there it goes by its own folder's name.
+  bool is_named = false;
 
+  /// One of the list `files`, as it is stored.
+  [[nodiscard]] Json entry_of(std::size_t file) const;
+  void add_entry(const Json& entry);
   [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
   /// What tests `count` files from `first` on. Empty if only a digest of more than those is known.
   [[nodiscard]] std::optional<Checksums> checksums_of(std::size_t first, std::size_t count) const;

@@ -12,6 +12,8 @@ namespace shardwise {
 
 inline constexpr std::string_view corpus_payload_name = "series.f16";
 inline constexpr std::uint64_t max_shards = 10'000'000;
+/// What saved shards align their payloads to: the usual page size.
+inline constexpr std::uint64_t shard_alignment = 4096;
 inline constexpr std::string_view key_shard_name = "shard_0000.npy";
 inline constexpr std::string_view manifest_name = "_shardwise.json";
 inline constexpr std::string_view sample_meta_name = "_meta.json";

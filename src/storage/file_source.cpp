@@ -110,6 +110,12 @@ bool read_mapped(const os::File& file, std::span<const ByteRequest> requests) {
   });
 }
 
+std::string bytes_before(const os::File& file, std::uint64_t end, std::size_t count) {
+  std::string bytes(count, '\0');
+  bytes.resize(file.read_at(end - count, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
 os::File open_existing(const std::string& path) {
   auto file = os::open_published(path);
   return file ? std::move(*file) : os::File::open(path);  // The second try says what is wrong.
@@ -130,8 +136,34 @@ os::File open_for_uncached_reads(const std::string& path, const std::string& nam
           "(O_DIRECT).\nSet read_method to 'pread'.");
 }
 
+std::shared_ptr<const FileSource> FileSource::of_growing(
+    const std::string& path, const std::string& later_path,
+    std::pair<std::uint64_t, std::uint64_t> payload, bool is_mapped) {
+  const auto [begin, end] = payload;
+  const os::File file = os::File::open(path);
+  const os::Identity now = file.status().identity;
+  if (now.size < end) {
+    fail_on(ErrorKind::damaged, path, "is cut short: it has {} bytes, but {} were committed.",
+            now.size, end);
+  }
+  std::string absolute = path.starts_with('/') ? path : os::join(os::current_folder(), path);
+  const std::size_t name_start = absolute.size() - path.size();
+  auto source = std::make_shared<FileSource>(std::move(absolute), name_start,
+                                             os::Identity{now.inode, end}, is_mapped);
+  source->later_path_ = source->path_.substr(0, name_start) + later_path;
+  source->last_bytes_ = bytes_before(file, end, std::min(end - begin, KiB));
+  return source;
+}
+
 os::File FileSource::open_any_version() const {
   auto file = os::open_published(path_);
+  if (!file && !later_path_.empty()) {
+    file = os::File::try_open(later_path_);
+    if (file && bytes_before(*file, size(), last_bytes_.size()) != last_bytes_) {
+      fail_on(ErrorKind::io, later_path_,
+              "changed after it was opened: another file has taken its name.\nOpen it again.");
+    }
+  }
   // The next writer may have installed this file, and staged another under its name.
   const auto installed = os::installed_path(path_);
   if (installed && file && file->status().identity != identity_) {
@@ -186,15 +218,18 @@ void FileSource::read(std::span<const ByteRequest> requests, const Task& task) c
 }
 
 void FileSource::pack(Packer& out) const {
-  out.put(SourceTag::file, path_, name_start_, identity_, is_mapped_);
+  const SourceTag tag = later_path_.empty() ? SourceTag::file : SourceTag::growing_file;
+  out.put(tag, path_, name_start_, identity_, is_mapped_);
+  if (tag == SourceTag::growing_file) out.put(later_path_, last_bytes_);
 }
 
-std::shared_ptr<const FileSource> FileSource::unpack(Unpacker& in) {
+std::shared_ptr<const FileSource> FileSource::unpack(Unpacker& in, SourceTag tag) {
   auto path = in.get<std::string>();
   const auto name_start = in.get<std::size_t>();
   const auto identity = in.get<os::Identity>();
   auto source = std::make_shared<FileSource>(std::move(path), name_start, identity, in.get<bool>());
   source->is_unpacked_ = true;
+  if (tag == SourceTag::growing_file) in.get_into(source->later_path_, source->last_bytes_);
   return source;
 }
 
@@ -212,6 +247,7 @@ void FileSource::require_unchanged(const os::File& file) const {
   os::Identity now = file.status().identity;
   // Each mount of an object store numbers the same files in its own way.
   if (is_unpacked_) now.inode = identity_.inode;
+  if (!later_path_.empty()) now = {now.inode, std::min(now.size, size())};
   if (now == identity_) return;
   const std::string how = now.size != identity_.size
                               ? fmt::format("it had {} bytes, and now has {}", size(), now.size)

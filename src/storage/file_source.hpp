@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/os/file.hpp"
 #include "base/os/memory.hpp"
@@ -25,6 +26,11 @@ class FileSource final : public Source {
         name_start_(name_start),
         identity_(identity),
         is_mapped_(is_mapped) {}
+  /// The bytes up to `payload.second` of a file that may grow, and may then be moved to
+  /// `later_path`. Those before `payload.first` may change.
+  static std::shared_ptr<const FileSource> of_growing(
+      const std::string& path, const std::string& later_path,
+      std::pair<std::uint64_t, std::uint64_t> payload, bool is_mapped);
   ~FileSource() override { delete mapping_.load(); }
 
   [[nodiscard]] std::string name() const override { return path_.substr(name_start_); }
@@ -32,8 +38,8 @@ class FileSource final : public Source {
   [[nodiscard]] Latency latency() const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
   void pack(Packer& out) const override;
-  /// What follows `SourceTag::file`.
-  static std::shared_ptr<const FileSource> unpack(Unpacker& in);
+  /// What follows `SourceTag::file` or `SourceTag::growing_file`.
+  static std::shared_ptr<const FileSource> unpack(Unpacker& in, SourceTag tag);
 
   /// Throws if the file has changed.
   [[nodiscard]] os::File reopen() const;
@@ -50,6 +56,10 @@ class FileSource final : public Source {
   os::Identity identity_;
   bool is_mapped_;
   bool is_unpacked_ = false;
+  /// Empty unless the file may grow. Its time then tells nothing, and a file that replaces it may
+  /// get its inode, so at `later_path_` it is known by its last bytes too.
+  std::string later_path_;
+  std::string last_bytes_;
   /// Owned. It is set with no lock, which a fork could leave held.
   mutable std::atomic<const os::Mapping*> mapping_ = nullptr;
 };

@@ -64,7 +64,8 @@ void write_arrays(std::span<const Array> arrays, const std::vector<Slot>& slots,
                   const Execution& execution, const TileVisitor& observe) {
   const auto write = [&](std::size_t i, ElementRange range, std::span<const std::byte> bytes) {
     if (observe) observe(i, range, bytes);
-    write_part(slots[i].path, slots[i].offset + range.begin * arrays[i].impl().itemsize(), bytes);
+    os::write_part(slots[i].path, slots[i].offset + range.begin * arrays[i].impl().itemsize(),
+                   bytes);
   };
   for_each_tile_to_write(arrays, execution, write);
 }

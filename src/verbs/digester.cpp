@@ -79,7 +79,7 @@ void Digester::add_array(const Array& part, std::uint64_t start, const Execution
 
 std::string Digester::pack() const {
   Packer out;
-  out.put(sum_, added_);
+  out.put(sum_, added_, checksums_);
   for (const auto& [index, block] : open_blocks_) out.put(index, block.bytes, block.filled);
   return out.take();
 }
@@ -88,6 +88,7 @@ void Digester::merge(std::string_view packed) {
   Unpacker in(packed);
   sum_ += in.get<Sum>();
   added_ += in.get<std::uint64_t>();
+  std::ranges::transform(checksums_, in.get<std::vector<Sum>>(), checksums_.begin(), std::plus());
   while (!in.at_end()) {
     const auto index = in.get<std::uint64_t>();
     const auto bytes = in.get<std::vector<std::byte>>();
@@ -97,7 +98,7 @@ void Digester::merge(std::string_view packed) {
     std::ranges::transform(block.bytes, bytes, block.bytes.begin(), std::bit_or());
     block.filled += in.get<std::uint64_t>();
     if (block.filled < bytes.size()) continue;
-    sum_ += leaf(index, block.bytes);
+    sum_ += hash_block(index, block.bytes);
     open_blocks_.erase(index);
   }
 }

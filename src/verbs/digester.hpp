@@ -32,7 +32,7 @@ class Digester {
   [[nodiscard]] std::string pack() const;
   void merge(std::string_view packed);
   [[nodiscard]] std::string finish() const;
-  /// Of each shard, once all has been added. They are not packed.
+  /// Of each shard, once all has been added.
   [[nodiscard]] const std::vector<Uint128>& checksums() const { return checksums_; }
 
  private:

@@ -14,6 +14,7 @@
 #include "formats/shard_names.hpp"
 #include "verbs/digester.hpp"
 #include "verbs/shard_writer.hpp"
+#include "verbs/writer/finish.hpp"
 
 namespace shardwise {
 namespace {
@@ -101,7 +102,7 @@ void stage_companions(const os::Publication& publication, std::span<const std::s
         task.checkpoint();
         const std::string part = source->read_text(at, std::min(4 * MiB, source->size() - at));
         is_same = is_same && part == old->read_text(at, part.size());
-        write_part(publication.staged(name), at, std::as_bytes(std::span(part)));
+        os::write_part(publication.staged(name), at, std::as_bytes(std::span(part)));
       }
       if (is_same) continue;
       if (old && !options.overwrite) {
@@ -157,7 +158,7 @@ SetWriter::SetWriter(std::string path, const SaveOptions& options)
             "is named for a format that is not written.\nEnd the name in .safetensors or .npz, or "
             "with a slash for a folder.");
   }
-  publication_.emplace(path_);
+  finish_writing(publication_.emplace(path_, os::Publication::Unclosed::allow), options_.execution);
   survey_folder();
 }
 

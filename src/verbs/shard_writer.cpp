@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "formats/model_index.hpp"
 #include "formats/npy.hpp"
+#include "formats/sample_meta.hpp"
 #include "formats/series.hpp"
 #include "formats/shard_names.hpp"
 #include "storage/file_source.hpp"
@@ -30,13 +31,6 @@ bool could_be_rows(const std::string& path, const ArraySpec& spec) {
 
 }  // namespace
 
-void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes) {
-  os::File file = os::File::open_for_writing(path);
-  file.write_at(offset, bytes);
-  if (bytes.size() >= 64 * KiB) file.start_writeback(offset, bytes.size());
-  file.close();
-}
-
 void for_each_tile_to_write(std::span<const Array> arrays, const Execution& execution,
                             const TileVisitor& visit) {
   constexpr unsigned most_writers = 16;
@@ -56,7 +50,7 @@ void for_each_tile_to_write(std::span<const Array> arrays, const Execution& exec
 }
 
 void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,
-                     const Execution& execution, Digester* digester) {
+                     const Execution& execution, Digester* digester, std::uint64_t start) {
   const Array::Impl& source = array.impl();
   std::vector<std::uint64_t> starts{0};  // In bytes of the array, with the total at the end.
   for (const NpyFile& file : files) {
@@ -68,17 +62,18 @@ void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Head
       files.size(), execution, "creating files", [&](std::size_t i, const Task& /*task*/) {
         ArraySpec spec = source.spec();
         if (!spec.shape.empty()) spec.shape.front() = files[i].rows;
-        const std::string header =
-            make_npy_header(spec, headers == Headers::mappable
-                                      ? HeaderPadding{shard_alignment, starts[i] % shard_alignment}
-                                      : HeaderPadding{});
+        const std::string header = make_npy_header(
+            spec, headers == Headers::mappable
+                      ? HeaderPadding{shard_alignment,
+                                      (start * source.itemsize() + starts[i]) % shard_alignment}
+                      : HeaderPadding{});
         os::write_new_file(files[i].path, header);
         header_sizes[i] = header.size();
       });
 
   const auto write_tile = [&](std::size_t /*only*/, ElementRange range,
                               std::span<const std::byte> bytes) {
-    if (digester != nullptr) digester->add(range, bytes);
+    if (digester != nullptr) digester->add({start + range.begin, start + range.end}, bytes);
     const Bytes place{range.begin * source.itemsize(), range.end * source.itemsize()};
     auto i =
         static_cast<std::size_t>(std::ranges::upper_bound(starts, place.begin) - starts.begin()) -
@@ -86,8 +81,8 @@ void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Head
     for (; starts[i] < place.end; ++i) {
       const Bytes part = intersect(place, {starts[i], starts[i + 1]});
       if (part.empty()) continue;
-      write_part(files[i].path, header_sizes[i] + (part.begin - starts[i]),
-                 bytes.subspan(part.begin - place.begin, part.size()));
+      os::write_part(files[i].path, header_sizes[i] + (part.begin - starts[i]),
+                     bytes.subspan(part.begin - place.begin, part.size()));
     }
   };
   for_each_tile_to_write({&array, 1}, execution, write_tile);
@@ -110,6 +105,20 @@ std::vector<std::string> published_files(const std::string& folder) {
   auto names = shards_among(std::move(all));
   if (has_manifest) names.emplace_back(manifest_name);
   return names;
+}
+
+std::vector<std::string> replaced_files(const std::string& folder) {
+  std::vector<std::string> files = published_files(folder);
+  if (!files.empty() && meta_owner(folder) == MetaOwner::sample)
+    files.emplace_back(sample_meta_name);
+  return files;
+}
+
+void refuse_to_replace(const std::string& folder, const std::vector<std::string>& files,
+                       bool overwrite) {
+  if (files.empty() || overwrite) return;
+  fail_on(ErrorKind::exists, os::join(folder, files.front()),
+          "exists already.\nTo replace the folder's shards, pass --overwrite (overwrite=True).");
 }
 
 void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,

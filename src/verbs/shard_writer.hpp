@@ -6,14 +6,12 @@
 #include <string>
 #include <vector>
 #include "base/os/publication.hpp"
+#include "formats/shard_names.hpp"
 #include "shardwise/array.hpp"
 #include "shardwise/execution.hpp"
 #include "verbs/digester.hpp"
 
 namespace shardwise {
-
-/// What `save` aligns payloads to: the usual page size.
-inline constexpr std::uint64_t shard_alignment = 4096;
 
 struct NpyFile {
   std::string path;
@@ -27,9 +25,6 @@ enum class Headers {
   mappable,
 };
 
-/// Writes into a file that exists, and starts sending the bytes to the disk if they are many.
-void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes);
-
 /// Takes the position of an array, and some of its elements with their bytes.
 using TileVisitor = std::function<void(std::size_t, ElementRange, std::span<const std::byte>)>;
 /// Reads all of the arrays in parallel, in memory that does not grow with the number of threads.
@@ -37,8 +32,10 @@ void for_each_tile_to_write(std::span<const Array> arrays, const Execution& exec
                             const TileVisitor& visit);
 
 /// Streams the array into new .npy files, in parallel, and feeds `digester` if there is one.
+/// It may be part of a larger array, in which its first element is at `start`.
 void write_npy_files(const Array& array, const std::vector<NpyFile>& files, Headers headers,
-                     const Execution& execution, Digester* digester = nullptr);
+                     const Execution& execution, Digester* digester = nullptr,
+                     std::uint64_t start = 0);
 
 /// Makes the stage, and gives the paths of `shard_0000.npy` and so on in it.
 std::vector<NpyFile> stage_shards(const os::Publication& publication,
@@ -46,6 +43,11 @@ std::vector<NpyFile> stage_shards(const os::Publication& publication,
 
 /// The shards and the manifest that a folder has, the key shard first.
 std::vector<std::string> published_files(const std::string& folder);
+
+/// Those, and a sample's `_meta.json`: what new shards take the place of.
+std::vector<std::string> replaced_files(const std::string& folder);
+void refuse_to_replace(const std::string& folder, const std::vector<std::string>& files,
+                       bool overwrite);
 
 /// Commits `count` staged shards and the staged `sidecar`, in place of the files in `stale`.
 void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,

@@ -47,6 +47,16 @@ std::string read_model(Root root) {
   return text;
 }
 
+/// It does only what is left to do, as a job that resumes would.
+void write_rows(Root root, const WriterOptions& options) {
+  Writer writer(root + "/data", options);
+  if (writer.state() != "1") {
+    writer.append(counting({5, 2}, 100));
+    writer.commit("1");
+  }
+  writer.close();
+}
+
 void write_seed(Root root, const char* seed) {
   write_sample(root + "/data",
                {.shape = {9, 2}, .num_shards = 2, .seed = seed, .execution = one_thread});
@@ -71,7 +81,7 @@ void build_corpus(Root root, std::uint64_t seed, corpus::BuildOptions options) {
 
 void interrupt_corpus(Root root) {
   const auto stop = [&](const Progress& /*progress*/) {
-    if (os::status(root + "/data/.shardwise-partial/progress.json")) fail("stop");
+    if (os::status(root + "/data/.shardwise-partial/journal")) fail("stop");
   };
   EXPECT_THAT([&] { build_corpus(root, 0, {.execution = {1, stop}}); }, fails_with("stop"));
 }
@@ -143,6 +153,12 @@ std::vector<Job> make_jobs() {
          save(open_one(root + "/data"), root + "/data", {2, true, one_thread});
        },
        read_data, shard},
+      {"writer_over", save_old,
+       [](Root root) { write_rows(root, {.shard_bytes = 24, .overwrite = true}); }, read_data,
+       shard},
+      {"writer_extends", save_old,
+       [](Root root) { write_rows(root, {.shard_bytes = 24, .append = true}); }, read_data,
+       "data/_shardwise.json", false},
       {"save_a_model_over", [](Root root) { save_model(root, 0, 3); },
        [](Root root) { save_model(root, 100, 2); }, read_model,
        "model/model.safetensors.index.json"},

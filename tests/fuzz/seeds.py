@@ -164,6 +164,11 @@ def settings(scratch):
     yield b"R" + (ROOT / "examples" / "recipe.toml").read_bytes()
     sw.save(scratch / "saved", ARRAYS[6], num_shards=2)
     yield b"J" + (scratch / "saved" / "_shardwise.json").read_bytes()
+    with sw.Writer(scratch / "grown", shard_bytes=40) as writer:
+        for step in range(3):
+            writer.append({"x": ARRAYS[0], "y": ARRAYS[0][:, 0]})
+            writer.commit({"step": step})
+        yield b"W" + (scratch / "grown" / ".shardwise-rows" / "journal").read_bytes()
     yield b'J{"version": 1, "threads": 2, "task_bytes": "1MiB", "read_method": "pread"}'
 
 

@@ -1,7 +1,9 @@
-// The small text files: a sweep's journal, a sweep file, a recipe, the loader's settings and a
-// saved folder's manifest. The first byte says which.
+// The small text files: a sweep's journal, a sweep file, a recipe, the loader's settings, a
+// saved folder's manifest and a Writer's journal. The first byte says which.
 
+#include "base/os/journal.hpp"
 #include "base/toml.hpp"
+#include "formats/growth.hpp"
 #include "formats/manifest.hpp"
 #include "formats/settings_file.hpp"
 #include "harness.hpp"
@@ -55,6 +57,15 @@ void check_json(const std::string& text) {
   require(format_manifest(parse_manifest("input", written)) == written);
 }
 
+/// A summary stands for all that came before it.
+void check_growth(std::string_view text) {
+  const auto summarise = [](std::string_view journal) {
+    return Growth::replay("input", os::Journal::parse("input", journal)).summary().dump() + '\n';
+  };
+  const auto summary = unless_refused([&] { return summarise(text); });
+  if (summary) require(summarise(*summary) == *summary);
+}
+
 }  // namespace
 
 void check(std::string_view input) {
@@ -63,6 +74,7 @@ void check(std::string_view input) {
   if (input.front() == 'L') check_journal(text);
   if (input.front() == 'S') check_sweep_file(text);
   if (input.front() == 'R') check_recipe(text);
+  if (input.front() == 'W') check_growth(text);
   if (input.front() == 'J') check_json(text);
 }
 

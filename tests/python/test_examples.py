@@ -105,6 +105,19 @@ def test_uneven_shards_become_a_tensor_and_shuffled_batches(tmp_path):
 
 
 @pytest.mark.large
+def test_an_embedding_job_resumes_after_a_kill(tmp_path):
+    result = example("resumed_embedding.py", tmp_path)
+    if result.returncode == CANNOT_FETCH:
+        pytest.skip(result.stderr.splitlines()[-1])
+    assert result.returncode == 0, result.stderr
+    first, total, embeddings, labels, second, _, accuracy, guess = map(
+        float, re.findall(r"\d[\d.]*", result.stdout)
+    )
+    assert first == 0 < embeddings == labels == second < total
+    assert accuracy > 0.75 > 2 * guess
+
+
+@pytest.mark.large
 def test_a_forecaster_learns_from_the_stream(tmp_path):
     text = printed_by("forecaster.py", tmp_path)
     naive, first, *_, last = map(float, re.findall(r"held-out loss (\S+)", text))

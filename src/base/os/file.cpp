@@ -417,6 +417,13 @@ std::optional<std::string> read_file(const std::string& path) {
   }
 }
 
+void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes) {
+  File file = File::open_for_writing(path);
+  file.write_at(offset, bytes);
+  if (bytes.size() >= 65536) file.start_writeback(offset, bytes.size());
+  file.close();
+}
+
 void write_new_file(const std::string& path, std::string_view content) {
   File file = File::create(path);
   file.write_at(0, std::as_bytes(std::span(content)));

@@ -110,6 +110,9 @@ std::optional<std::string> read_file(const std::string& path);
 /// Creates a file that must not exist yet. It is not synced.
 void write_new_file(const std::string& path, std::string_view content);
 
+/// Writes into a file that exists, and starts sending the bytes to the disk if they are many.
+void write_part(const std::string& path, std::uint64_t offset, std::span<const std::byte> bytes);
+
 /// Makes the missing parents too, durably. Returns the folders that it made, outermost first.
 std::vector<std::string> make_folders(const std::string& folder);
 /// A new private folder whose path begins with `prefix`.

@@ -22,9 +22,11 @@
 #include <set>
 #include <thread>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/json.hpp"
 #include "base/os/file.hpp"
+#include "base/os/journal.hpp"
 #include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "base/scheme.hpp"
@@ -129,7 +131,7 @@ constexpr std::size_t token_size = 16;
 
 }  // namespace
 
-Publication::Publication(std::string folder)
+Publication::Publication(std::string folder, Unclosed unclosed)
     : folder_(std::move(folder)),
       stage_(join(folder_, stage_name)),
       lock_(join(folder_, lock_name), Lock::Kind::passing) {
@@ -141,6 +143,11 @@ Publication::Publication(std::string folder)
     if (auto unfinished = read_file(record))
       carry_out(parse_record(record, std::move(*unfinished)));
     clear_stage();
+    if (unclosed == Unclosed::refuse && status(join(rows_folder(folder_), journal_name))) {
+      fail_on(ErrorKind::exists, folder_,
+              "holds the rows of a Writer that did not close.\nFirst close it: "
+              "shardwise.Writer(FOLDER, append=True).close()");
+    }
   } catch (...) {
     release();
     throw;
@@ -194,12 +201,13 @@ void Publication::commit(const Change& change, const Execution& execution) {
     }
   }
   const Inheritance inheritance(folder_, change);
+  const std::unordered_set<std::string_view> narrow(change.never_widened.begin(),
+                                                    change.never_widened.end());
   for_each_file(change.install.size(), {sync_threads, execution.on_progress}, "syncing",
                 [&](std::size_t i, const Task& /*task*/) {
                   const File file = File::open_for_writing(staged(change.install[i]));
                   if (const auto old = inheritance.of(change.install[i])) {
-                    const bool is_kept =
-                        std::ranges::count(change.never_widened, change.install[i]) > 0;
+                    const bool is_kept = narrow.contains(change.install[i]);
                     give(file, is_kept ? narrowest(*old, permissions_of(file)) : *old);
                   }
                   file.sync();
@@ -293,6 +301,18 @@ std::optional<std::string> FolderView::read(const std::string& name) const {
     return std::nullopt;
   }
   return read_file(join(folder_, name));
+}
+
+void link_or_copy(const std::string& from, const std::string& to) {
+  if (try_link(from, to)) return;
+  const File source = File::open(from);
+  File copy = File::create(to);
+  give(copy, permissions_of(source));
+  std::vector<std::byte> block(256 * KiB);
+  for (std::uint64_t done = 0; const std::size_t size = source.read_at(done, block); done += size) {
+    copy.write_at(done, std::span(block).first(size));
+  }
+  copy.close();
 }
 
 std::optional<File> open_published(const std::string& path) {

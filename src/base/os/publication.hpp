@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,10 @@ namespace shardwise::os {
 
 /// The folder in which a `Publication` keeps new files until they are installed.
 inline constexpr std::string_view stage_name = ".shardwise-stage";
+
+/// The folder in which a `Writer` keeps its journal and its new shards, until it closes.
+inline constexpr std::string_view rows_folder_name = ".shardwise-rows";
+inline std::string rows_folder(std::string_view root) { return join(root, rows_folder_name); }
 
 /// Where a staged file is to go. Empty for a path that is not in a stage.
 inline std::optional<std::string> installed_path(std::string_view path) {
@@ -38,8 +43,11 @@ struct Change {
 /// The writer's side. Unless `commit` is reached, destroying it leaves the folder as it was.
 class Publication {
  public:
-  /// Makes the folder, takes its lock, and finishes or clears what an earlier writer left.
-  explicit Publication(std::string folder);
+  /// What to do about a `Writer` that died, whose journal would hide whatever is published now.
+  enum class Unclosed : std::uint8_t { refuse, allow };
+
+  /// Makes the folder, takes its lock, and finishes or clears what an earlier publication left.
+  explicit Publication(std::string folder, Unclosed unclosed = Unclosed::refuse);
   Publication(const Publication&) = delete;
   Publication& operator=(const Publication&) = delete;
   ~Publication();
@@ -88,6 +96,9 @@ class FolderView {
   std::unordered_set<std::string> installed_;
   std::unordered_set<std::string> removed_;
 };
+
+/// For staging a file that must outlive a commit that fails, which clears the stage.
+void link_or_copy(const std::string& from, const std::string& to);
 
 /// Opens a file, following it if it was staged and has since been installed.
 std::optional<File> open_published(const std::string& path);

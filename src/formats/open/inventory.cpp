@@ -1,18 +1,67 @@
 #include "formats/open/inventory.hpp"
 
 #include <algorithm>
+#include <tuple>
 
+#include "base/os/journal.hpp"
 #include "base/os/path.hpp"
+#include "base/os/publication.hpp"
 #include "base/text.hpp"
 #include "formats/file_formats.hpp"
 #include "formats/shard_names.hpp"
 
 namespace shardwise {
 
+namespace {
+
+/// The folder above may be closed to us, and then holds no array of ours.
+bool has_journal(const std::string& root) {
+  bool has = false;
+  os::try_quietly(
+      [&] { has = os::status(os::join(os::rows_folder(root), os::journal_name)).has_value(); });
+  return has;
+}
+
+}  // namespace
+
 Inventory::Inventory(const Place& where, std::string folder_path)
-    : place(where), path(std::move(folder_path)), folder(place.folder(path, key_shard_name)) {}
+    : place(where),
+      path(std::move(folder_path)),
+      folder(place.folder(path, key_shard_name)),
+      versions_(versions()) {}
+
+std::pair<std::optional<Growth>, std::optional<std::size_t>> growth_of(const std::string& folder) {
+  if (auto own = Growth::read(folder)) {
+    const bool is_one = !own->arrays.empty() && own->arrays.front().name.empty();
+    return {std::move(own), is_one ? std::optional<std::size_t>(0) : std::nullopt};
+  }
+  const std::string above = os::join(folder, "..");
+  if (!has_journal(above)) return {};
+  auto outer = Growth::read(above);
+  for (std::size_t i = 0; outer && i < outer->arrays.size(); ++i) {
+    if (os::is_same_file(outer->home_of(outer->arrays[i].name), folder))
+      return {std::move(outer), i};
+  }
+  return {};
+}
+
+std::pair<std::optional<os::Identity>, bool> Inventory::versions() const {
+  if (place.is_remote()) return {};
+  const auto found = os::status(os::join(path, manifest_name));
+  return {found ? std::optional(found->identity) : std::nullopt, has_journal(path)};
+}
+
+// While a journal stands, nothing that it names goes away, whatever is being published.
+bool Inventory::is_current() const {
+  if (!growth) return folder->is_current() && versions() == versions_;
+  const auto now = Growth::read(growth->root);
+  return now && now->token == growth->token;
+}
 
 void Inventory::take() {
+  if (!place.is_remote()) std::tie(growth, growing_array) = growth_of(path);
+  const bool hides_shards =
+      growth && (growing_array || std::ranges::count(growth->replaced, std::string()) > 0);
   std::vector<std::string> numbered;
   std::vector<std::string> loose;
   std::vector<std::string> packed;
@@ -20,13 +69,17 @@ void Inventory::take() {
   for (const std::string& file : folder->list()) {
     has_meta = has_meta || file == sample_meta_name;
     if (file.starts_with('.') || file == manifest_name || file == sample_meta_name) continue;
+    if (hides_shards && shard_number(file)) continue;
     auto& kind = shard_number(file)            ? numbered
                  : has_extension(file, ".npy") ? loose
                  : is_readable_name(file)      ? packed
                                                : others;
     kind.push_back(file);
   }
-  if (auto text = folder->read(manifest_name)) {
+  if (hides_shards) {
+    has_meta = false;
+    if (growing_array) manifest = growth->arrays[*growing_array].manifest;
+  } else if (auto text = folder->read(manifest_name)) {
     manifest = parse_manifest(name_of(manifest_name), std::move(*text));
   } else if (has_meta) {
     try {
@@ -58,6 +111,16 @@ const Series* Inventory::shards() const {
 
 std::vector<std::string> Inventory::subfolders() const {
   std::vector<std::string> names = folder->folders();
+  if (growth && !growing_array) {
+    std::erase_if(names, [&](const std::string& name) {
+      return std::ranges::count(growth->arrays, name, &GrowingArray::name) > 0;
+    });
+  }
+  if (growth && growth->root == path) {
+    std::erase_if(names, [&](const std::string& name) {
+      return std::ranges::count(growth->replaced, name) > 0;
+    });
+  }
   sort_paths(names);
   return names;
 }

@@ -11,6 +11,7 @@
 #include "formats/file_formats.hpp"
 #include "formats/not_one_array.hpp"
 #include "formats/npy.hpp"
+#include "formats/open/dataset.hpp"
 #include "formats/open/layouts.hpp"
 #include "formats/shard_names.hpp"
 
@@ -154,22 +155,7 @@ void choose_series(Opener& opener, const Inventory& inventory,
   if (key) return opener.choose_member(inventory, key, choice);
   const Series& chosen = series_of(opener, inventory);
   std::ranges::move(opener.parts_of(inventory, chosen), std::back_inserter(choice.parts));
-  const auto leave_out = [&](const Series& series, std::string_view reason) {
-    for (const std::string& name : series.names)
-      choice.left_out.push_back({inventory.name_of(name), std::string(reason)});
-  };
-  for (const Series& series : inventory.arrays) {
-    if (&series == &chosen) continue;
-    leave_out(series, inventory.is_settled()
-                          ? fmt::format("{} does not list it",
-                                        inventory.manifest ? manifest_name : sample_meta_name)
-                          : "its type or the shape of its rows is not that of the series");
-  }
-  for (const Series& series : inventory.archives) leave_out(series, "it is not an .npy file");
-  for (const std::string& name : inventory.others) {
-    if (const FileFormat* format = format_by_name(name))
-      leave_out({{name}}, fmt::format("it is {}", format->description));
-  }
+  leave_out_beside(inventory, &chosen, choice);
 }
 
 std::string extension_of(const std::string& name) { return name.substr(name.rfind('.')); }
@@ -210,6 +196,25 @@ void gather_all(Members& members, const Inventory& inventory) {
 
 }  // namespace
 
+void leave_out_beside(const Inventory& inventory, const Series* chosen, Choice& choice) {
+  const auto leave_out = [&](const Series& series, std::string_view reason) {
+    for (const std::string& name : series.names)
+      choice.left_out.push_back({inventory.name_of(name), std::string(reason)});
+  };
+  for (const Series& series : inventory.arrays) {
+    if (&series == chosen) continue;
+    leave_out(series, inventory.is_settled()
+                          ? fmt::format("{} does not list it",
+                                        inventory.manifest ? manifest_name : sample_meta_name)
+                          : "its type or the shape of its rows is not that of the series");
+  }
+  for (const Series& series : inventory.archives) leave_out(series, "it is not an .npy file");
+  for (const std::string& name : inventory.others) {
+    if (const FileFormat* format = format_by_name(name))
+      leave_out({{name}}, fmt::format("it is {}", format->description));
+  }
+}
+
 void gather_tree(Members& members, const Inventory& inventory,
                  std::span<const std::string_view> taken) {
   const Series* chosen = nullptr;
@@ -246,7 +251,13 @@ void gather_tree(Members& members, const Inventory& inventory,
                            [&] { members.add_file(name, open_in(inventory, name)); });
   }
   members.for_each_subfolder(inventory, [&](const Inventory& inner, const std::string& name) {
-    members.add_folder(inner, name + '/');
+    if (!inner.manifest || !inner.manifest->is_named) return members.add_folder(inner, name + '/');
+    Choice choice;
+    members.opener().choose({Location::Kind::folder, inner.path}, choice);
+    Dataset dataset =
+        join_choice(members.opener(), std::move(choice), {.stored_as = StoredAs::void_only});
+    members.add(name, dataset.array);
+    for (auto& [file, reason] : dataset.left_out) members.leave_out(file, reason);
   });
 }
 

@@ -3,7 +3,8 @@
 namespace shardwise {
 
 const FolderLayout& layout_of(const Inventory& inventory) {
-  for (const FolderLayout* layout : {&corpus_layout, &checkpoint_layout, &model_layout}) {
+  for (const FolderLayout* layout :
+       {&growing_layout, &corpus_layout, &checkpoint_layout, &model_layout}) {
     if (layout->fits(inventory)) return *layout;
   }
   return tree_layout;

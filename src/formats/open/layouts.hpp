@@ -22,6 +22,8 @@ struct FolderLayout {
 
 const FolderLayout& layout_of(const Inventory& inventory);
 
+/// Of a `Writer` that has not closed.
+extern const FolderLayout growing_layout;
 extern const FolderLayout corpus_layout;
 /// From `torch.distributed.checkpoint`.
 extern const FolderLayout checkpoint_layout;
@@ -29,6 +31,8 @@ extern const FolderLayout model_layout;
 /// Any other folder: a tree of files.
 extern const FolderLayout tree_layout;
 
+/// Lists the folder's files of arrays, but for the `chosen` series, if there is one.
+void leave_out_beside(const Inventory& inventory, const Series* chosen, Choice& choice);
 /// Gathers the folder as a tree, but for the files that its own layout has `taken`.
 void gather_tree(Members& members, const Inventory& inventory,
                  std::span<const std::string_view> taken);

@@ -162,7 +162,7 @@ void Members::for_each_subfolder(
   const std::vector<std::string> names = inventory.subfolders();
   ancestors_.push_back(&inventory);
   for (const std::string& name : names) {
-    if (wanted_ && !wanted_->starts_with(prefix_ + name + '/')) continue;
+    if (wanted_ && !(*wanted_ + '/').starts_with(prefix_ + name + '/')) continue;
     const std::string path = os::join(inventory.path, name);
     const auto is_it = [&](const Inventory* above) { return os::is_same_file(above->path, path); };
     if (!inventory.place.is_remote() && std::ranges::any_of(ancestors_, is_it)) {

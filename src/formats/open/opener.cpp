@@ -73,7 +73,7 @@ void Opener::for_each_header(const Place& place, std::size_t count, const os::Wo
 
 const std::string* Opener::changed_folder() const {
   for (const auto& [path, seen] : inventories_) {
-    if (!seen.folder->is_current()) return &seen.name();
+    if (!seen.is_current()) return &seen.name();
   }
   for (const auto& [path, seen] : neighbourhoods_) {
     if (seen.folder && !seen.folder->is_current()) return &seen.folder->name();
@@ -245,6 +245,11 @@ const Manifest* Opener::manifest_beside(const std::string& file) {
     fail_on(ErrorKind::io, folder->name(),
             "is in the middle of being rewritten, so only part of it could be read by name.\nName "
             "the folder itself.");
+  }
+  if (folder && growth_of(os::parent(file)).first) {
+    fail_on(ErrorKind::io, folder->name(),
+            "has a Writer that has not closed, so its files do not show its last commit.\nName the "
+            "folder itself.");
   }
   if (auto text = folder ? folder->read(manifest_name) : read_remote_manifest(place, path))
     manifest = parse_unless_last(shown(path), std::move(*text));

@@ -8,6 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/json.hpp"
+#include "base/os/journal.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
 #include "base/os/workers.hpp"
@@ -26,7 +27,7 @@
 namespace shardwise::corpus {
 namespace {
 
-/// The rows made so far, kept in a hidden folder that outlives an interrupted build. A note there
+/// The rows made so far, kept in a hidden folder that outlives an interrupted build. Its journal
 /// says how many are safely on disk, with a checksum for each batch, so that the shard's checksums
 /// never vouch for rows that were damaged while they waited. Whatever the files hold beyond the
 /// sound batches is made again. The caller holds the folder's lock.
@@ -67,14 +68,16 @@ class PartialBuild {
 
   [[nodiscard]] std::string path_of(std::string_view name) const;
   /// Says whose the rows are, if they are not this recipe's.
-  std::optional<std::string> read_note(std::string text);
+  std::optional<std::string> read_log();
   [[nodiscard]] std::string checksum_of(RowRange rows) const;
   [[nodiscard]] std::uint64_t count_sound_rows(const Execution& execution) const;
   /// Forgets the rows past the first `count`.
   void keep_only(std::uint64_t count);
-  void write_note() const;
+  /// The journal's entry for the batches and the dropped rows from these on.
+  [[nodiscard]] Json::Object entry_from(std::size_t batch, std::size_t dropped) const;
 
   std::string folder_;
+  os::Journal journal_;
   std::string identity_;
   std::array<Column, 3> columns_;
   std::uint64_t written_ = 0;
@@ -83,20 +86,8 @@ class PartialBuild {
   std::vector<std::string> warnings_;
 };
 
+/// In place of a journal, release 0.1.0 kept this, which reads as a journal's first entry.
 constexpr std::string_view note_file = "progress.json";
-constexpr std::string_view next_note_file = "progress.next";
-
-/// Never a rename: a stage is cleared if its commit fails, and the rows must outlive that.
-void link_or_copy(const std::string& from, const std::string& to) {
-  if (os::try_link(from, to)) return;
-  const os::File source = os::File::open(from);
-  os::File copy = os::File::create(to);
-  std::vector<std::byte> block(64 * KiB);
-  for (std::uint64_t done = 0; const std::size_t size = source.read_at(done, block); done += size) {
-    copy.write_at(done, std::span(block).first(size));
-  }
-  copy.close();
-}
 
 bool is_link_or_copy(const std::string& ours, const std::string& published) {
   if (os::is_same_file(ours, published)) return true;
@@ -114,14 +105,13 @@ bool is_link_or_copy(const std::string& ours, const std::string& published) {
   return true;
 }
 
+bool has_log(const std::string& folder) {
+  return os::status(os::join(folder, os::journal_name)) || os::status(os::join(folder, note_file));
+}
+
 void remove_rows(const std::string& folder) {
-  if (!os::status(folder)) return;
-  // The note goes first, and for good: it must never vouch for another build's rows.
-  os::remove_file(os::join(folder, note_file));
-  os::sync_folder(folder);
-  for (const std::string_view name : {next_note_file, payload_file, means_file, deviations_file})
-    os::remove_file(os::join(folder, name));
-  os::remove_folder_if_empty(folder);
+  if (os::status(os::join(folder, note_file))) os::remove_file(os::join(folder, note_file));
+  os::Journal::remove(folder);
 }
 
 /// In the words of the flags that choose a recipe.
@@ -135,7 +125,7 @@ std::string describe_recipe(const std::string& identity) {
 
 void PartialBuild::clear_if_spent(const std::string& folder) {
   const std::string partial = os::join(folder, partial_folder);
-  if (!os::status(os::join(partial, payload_file)) || !os::status(os::join(partial, note_file)) ||
+  if (!os::status(os::join(partial, payload_file)) || !has_log(partial) ||
       is_link_or_copy(os::join(partial, payload_file), os::join(folder, payload_file))) {
     remove_rows(partial);
   }
@@ -144,12 +134,12 @@ void PartialBuild::clear_if_spent(const std::string& folder) {
 PartialBuild::PartialBuild(const std::string& folder, const Recipe& recipe, std::uint64_t wanted,
                            const BuildOptions& options)
     : folder_(os::join(folder, partial_folder)),
+      journal_(folder_),
       identity_(recipe.record()),
       columns_{{{payload_file, recipe.length() * sizeof(Half)},
                 {means_file, sizeof(float)},
                 {deviations_file, sizeof(float)}}} {
-  auto note = os::read_file(path_of(note_file));
-  if (!note) return;
+  if (!has_log(folder_)) return;
   const auto discard = [&](const std::string& rows, std::string_view how_to_keep) {
     if (!options.overwrite) {
       fail_on(ErrorKind::exists, folder,
@@ -159,7 +149,7 @@ PartialBuild::PartialBuild(const std::string& folder, const Recipe& recipe, std:
     }
     warnings_.push_back(fmt::format("{} held {}. They were discarded.", folder, rows));
   };
-  if (const auto others = read_note(std::move(*note))) {
+  if (const auto others = read_log()) {
     discard(*others, "Finish that build with its own settings");
     keep_only(0);
   }
@@ -179,25 +169,29 @@ PartialBuild::PartialBuild(const std::string& folder, const Recipe& recipe, std:
 
 std::string PartialBuild::path_of(std::string_view name) const { return os::join(folder_, name); }
 
-std::optional<std::string> PartialBuild::read_note(std::string text) {
+std::optional<std::string> PartialBuild::read_log() {
   try {
-    const Json note = Json::parse(std::move(text));
-    written_ = note.at("written").as_unsigned();
-    if (const std::string& identity = note.at("recipe").as_string(); identity != identity_) {
+    auto entries = os::Journal::read(folder_);
+    if (!entries) entries.emplace(1, Json::parse(os::read_file(path_of(note_file)).value_or("")));
+    written_ = entries->back().at("written").as_unsigned();
+    const std::string& identity = entries->front().at("recipe").as_string();
+    if (identity != identity_) {
       return fmt::format("{} of another unfinished build ({})", format_count(written_, "row"),
                          describe_recipe(identity));
     }
-    dropped_ = note.at("dropped_rows").as_unsigned_list();
-    if (const Json* batches = note.find("batches")) {
-      for (const Json& batch : batches->as_list()) {
+    for (const Json& entry : *entries) {
+      std::ranges::copy(entry.at("dropped_rows").as_unsigned_list(), std::back_inserter(dropped_));
+      const Json* batches = entry.find("batches");
+      for (const Json& batch : batches != nullptr ? batches->as_list() : Json::List()) {
         const RowRange rows{batch.at("begin").as_unsigned(), batch.at("end").as_unsigned()};
         if (rows.begin > rows.end || rows.end > written_) fail("a batch is out of range.");
         batches_.push_back({rows, batch.at("checksum").as_string()});
       }
     }
     return std::nullopt;
-  } catch (const Error&) {
-    return fmt::format("the rows of an unfinished build whose {} cannot be read", note_file);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;
+    return "the rows of an unfinished build whose journal cannot be read";
   }
 }
 
@@ -240,8 +234,7 @@ std::uint64_t PartialBuild::count_sound_rows(const Execution& execution) const {
 void PartialBuild::append(const NormalisedRows& rows) {
   if (next_row() == 0) {
     remove();
-    os::make_folders(folder_);
-    for (const Column& column : columns_) os::write_new_file(path_of(column.file), "");
+    for (const Column& column : columns_) journal_.create(column.file);
   }
   const std::array data{std::as_bytes(std::span(rows.payload)),
                         std::as_bytes(std::span(rows.means)),
@@ -259,38 +252,35 @@ void PartialBuild::append(const NormalisedRows& rows) {
   }
   for (std::size_t c = 0; c < columns_.size(); ++c) {
     const auto [name, row_bytes] = columns_.at(c);
-    os::File file = os::File::open_for_writing(path_of(name));
     std::uint64_t position = written_;
     for (const RowRange run : runs) {
-      file.write_at(position * row_bytes,
-                    data.at(c).subspan(run.begin * row_bytes, run.size() * row_bytes));
+      journal_.write(name, position * row_bytes,
+                     data.at(c).subspan(run.begin * row_bytes, run.size() * row_bytes));
       position += run.size();
     }
-    file.sync();
-    file.close();
   }
   const RowRange added{written_, written_ + rows.means.size() - dropped.size()};
   batches_.push_back({added, checksum_of(added)});
   written_ = added.end;
   dropped_.insert(dropped_.end(), dropped.begin(), dropped.end());
-  write_note();
+  const bool is_summary = journal_.wants_summary();
+  Json::Object entry = is_summary
+                           ? entry_from(0, 0)
+                           : entry_from(batches_.size() - 1, dropped_.size() - dropped.size());
+  if (is_summary) entry.emplace_back("recipe", identity_);
+  journal_.commit(entry);
 }
 
-void PartialBuild::write_note() const {
+Json::Object PartialBuild::entry_from(std::size_t batch, std::size_t dropped) const {
   Json::List batches;
-  for (const auto& [rows, checksum] : batches_) {
+  for (const auto& [rows, checksum] : std::span(batches_).subspan(batch)) {
     batches.emplace_back(
         Json::Object{{"begin", rows.begin}, {"end", rows.end}, {"checksum", checksum}});
   }
-  const Json note = Json::Object{{"recipe", identity_},
-                                 {"written", written_},
-                                 {"dropped_rows", dropped_},
-                                 {"batches", std::move(batches)}};
-  os::remove_file(path_of(next_note_file));
-  os::write_new_file(path_of(next_note_file), note.dump());
-  os::File::open_for_writing(path_of(next_note_file)).sync();
-  os::rename(path_of(next_note_file), path_of(note_file));
-  os::sync_folder(folder_);
+  const auto later = std::span(dropped_).subspan(dropped);
+  return {{"written", written_},
+          {"dropped_rows", Json::List(later.begin(), later.end())},
+          {"batches", std::move(batches)}};
 }
 
 void PartialBuild::keep_only(std::uint64_t count) {
@@ -303,7 +293,7 @@ void PartialBuild::keep_only(std::uint64_t count) {
 void PartialBuild::stage(const os::Publication& publication) const {
   for (const auto& [name, row_bytes] : columns_) {
     os::File::open_for_writing(path_of(name)).truncate(written_ * row_bytes);
-    link_or_copy(path_of(name), publication.staged(name));
+    os::link_or_copy(path_of(name), publication.staged(name));
   }
 }
 

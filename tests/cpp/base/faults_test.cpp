@@ -228,6 +228,59 @@ TEST(PowerCut, TheRecordOfAWriterThatDiedNeverInstallsTheNextOnesStage) {
   }
 }
 
+constexpr std::uint64_t rows_a_step = 3;
+
+/// Appends the rows of two arrays in step, up to `last`, and tells of each commit that returns.
+void write_steps(const std::string& folder, int last, const std::function<void()>& on_commit = {}) {
+  Writer writer(folder, {.shard_bytes = 32, .append = true, .execution = {1}});
+  for (int step = writer.state() == "{}" ? 0 : std::stoi(writer.state()); step < last; ++step) {
+    writer.append(
+        {{{"x", counting({rows_a_step, 2}, 6 * step)}, {"y", counting({rows_a_step}, 3 * step)}},
+         "the batch"});
+    writer.commit(std::to_string(step + 1));
+    if (on_commit) on_commit();
+  }
+  writer.close({1});
+}
+
+/// How many steps a reader finds, in arrays that must agree and hold the right values.
+std::uint64_t steps_in(const std::string& folder) {
+  const auto arrays = open_set(folder, {.execution = {1}}).arrays({1});
+  const std::uint64_t rows = arrays.at(0).spec().rows();
+  EXPECT_EQ(values_of(arrays.at(0), 1), values_of(counting({rows, 2}), 1));
+  EXPECT_EQ(values_of(arrays.at(1), 1), values_of(counting({rows}), 1));
+  EXPECT_EQ(open(folder + "/y", {.execution = {1}}).spec().rows(), rows);
+  EXPECT_EQ(rows % rows_a_step, 0U);
+  return rows / rows_a_step;
+}
+
+TEST(PowerCut, NamedArraysAndTheirStateKeepEveryCommitThatReturned) {
+  const Trial place(job_named("write"));
+  const std::string folder = place.root() + "/run";
+  write_steps(folder, 1);
+  DiskHistory history(place.root());
+  std::vector<std::size_t> returns;
+  {
+    const FileLayer recorder = history.record();
+    write_steps(folder, 3, [&] { returns.push_back(history.steps()); });
+  }
+  std::set<std::pair<std::uint64_t, Tree>> states;
+  for (std::size_t moment = 0; moment <= history.steps(); ++moment) {
+    const auto returned = std::ranges::count_if(returns, [&](auto at) { return at <= moment; });
+    for (const Tree& tree : history.cuts(moment)) states.emplace(1 + returned, tree);
+  }
+  EXPECT_GT(states.size(), 50U);
+  for (const auto& [promised, tree] : states) {
+    SCOPED_TRACE(describe(tree));
+    write_tree(place.root(), tree);
+    ASSERT_GE(steps_in(folder), promised);
+    write_steps(folder, 3);
+    ASSERT_EQ(steps_in(folder), 3U);
+    const Tree left = read_tree(place.root());
+    ASSERT_TRUE(left == visible_part(left)) << describe(left);
+  }
+}
+
 TEST(PowerCut, ACorpusBuildKeepsEachBatchThatItHasFinished) {
   const TemporaryFolder root;
   const FileLayer quick = no_waiting();

@@ -1,4 +1,4 @@
-"""`sw.mpi.load` on real ranks. One job checks many things, because a job is slow to start."""
+"""`sw.mpi` on real ranks. One job checks many things, because a job is slow to start."""
 
 import gc
 import importlib.util
@@ -11,7 +11,16 @@ import pytest
 
 import shardwise as sw
 from device_helpers import FAKES
-from helpers import assert_same, random_array, refused, require, save_npy, save_shards
+from helpers import (
+    assert_same,
+    names_in,
+    numpy_load,
+    random_array,
+    refused,
+    require,
+    save_npy,
+    save_shards,
+)
 from mpi_helpers import assert_balanced, on_ranks, require_mpi
 
 require_mpi()
@@ -194,3 +203,42 @@ except ImportError as error:
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert "pip install mpi4py" in run.stdout, run.stderr
+
+
+@needs_mpi4py
+@on_ranks(3)
+def test_ranks_save_their_rows_as_one_folder(tmp_path):
+    _, world = start()
+    whole = random_array((9001, 3, 5), "int32")
+    for number, cuts in enumerate([[10, 8000], [0, 7], [9001, 9001], [5000, 5000]]):
+        out = tmp_path / str(number)
+        mine = np.split(whole, cuts)[world.rank]
+        report = sw.mpi.save(out, mine if len(mine) else np.empty(0), shard_bytes=200_000)
+        assert report.digest == sw.digest(whole) == sw.digest(out)
+        assert_same(numpy_load(out), whole)
+        assert_same(sw.load(out, mmap=True), whole)
+    sw.mpi.save(tmp_path / "none", whole[:0])
+    assert_same(sw.load(tmp_path / "none"), whole[:0])
+
+
+@needs_mpi4py
+@on_ranks(3)
+def test_a_save_that_fails_on_one_rank_leaves_the_old_folder(tmp_path):
+    _, world = start()
+    out, is_last = tmp_path / "out", world.rank == 2
+    sw.mpi.save(out, np.array_split(ARRAY, 3)[world.rank])
+    before = names_in(out)
+    with refused("overwrite", kind=FileExistsError):
+        sw.mpi.save(out, ARRAY)
+    with refused("rank 2", "float64", "int32"):
+        sw.mpi.save(out, ARRAY.astype(float) if is_last else ARRAY, overwrite=True)
+    with refused("one array", kind=sw.Error):
+        sw.mpi.save(out, {"x": ARRAY} if is_last else ARRAY, overwrite=True)
+    with refused("rank 0 sees", kind=OSError):
+        sw.mpi.save(tmp_path / "other" if is_last else out, ARRAY, overwrite=True)
+    overflows = sw.open(out, dtype="int8")
+    with refused("int8", "rank 2"):
+        sw.mpi.save(out, overflows if is_last else ARRAY.astype("i1"), overwrite=True)
+    world.Barrier()
+    assert names_in(out) == before
+    assert_same(sw.load(out), ARRAY)

@@ -66,6 +66,12 @@ def test_the_rounding_of_a_masks_huge_values_excuses_no_others(masked, huge):
     assert not entry["pass"]
 
 
+def test_the_rounding_of_a_mask_is_not_taken_for_a_factor():
+    expected, wrong = (np.where(np.arange(500) == 7, -1e4, EXPECTED * k) for k in (1, 1.02))
+    report = sw.compare(wrong.astype(BF16), expected, baseline=expected.astype(BF16))
+    assert (report.passed, report.hints) == (False, [])
+
+
 def test_zeros_stay_exact_and_so_do_integers():
     expected = {"zeros": np.zeros(9, np.float32), "ids": np.arange(9)}
     baseline = {"zeros": np.zeros(9, BF16), "ids": np.arange(9) + 1}

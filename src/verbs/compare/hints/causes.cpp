@@ -87,7 +87,9 @@ class Suspect {
     const auto is_scaled = [&](double a, double e) {
       return a == k * e || std::abs(a - k * e) <= std::abs(k) * (atol_ + rtol_ * std::abs(e));
     };
-    if (k == 0 || k == 1 || !holds_everywhere(is_scaled)) return std::nullopt;
+    // A factor within half a step of 1 may be the rounding of a repeated value, such as a mask's.
+    const double half_step = rule_.steps ? std::ldexp(1.0, -rule_.steps->digits) : 0;
+    if (k == 0 || std::abs(k - 1) <= half_step || !holds_everywhere(is_scaled)) return std::nullopt;
     return Cause{fmt::format("the expected values times {}", k)};
   }
 

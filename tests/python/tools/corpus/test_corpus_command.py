@@ -117,10 +117,15 @@ def test_max_series_gives_an_exact_prefix_with_any_threads(shard, tmp_path, comm
 LONGER = ("--length", 1024, "--series", 12_000)
 
 
+def last_entry(partial):
+    """Of the journal's whole lines."""
+    return json.loads((partial / "journal").read_text().split("\n")[-2])
+
+
 def interrupt_a_build(command, folder, how):
     argv = command.argv("corpus", "build", "--out", folder, *LONGER, "--threads", 1)
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as build:
-        while not (folder / ".shardwise-partial" / "progress.json").exists():
+        while not (folder / ".shardwise-partial" / "journal").exists():
             assert build.poll() is None
             time.sleep(0.001)
         build.send_signal(how)
@@ -161,7 +166,7 @@ def test_unfinished_rows_are_kept_from_a_build_that_cannot_use_them(
     assert fragment in error
     assert "--overwrite" in error
     assert contents(partial) == before
-    written = json.loads(before["progress.json"])["written"]
+    written = last_entry(partial)["written"]
     again = ("corpus", "build", "--out", tmp_path / "a", *LONGER, "--max-series", written)
     assert command.json(*again)["series_resumed"] == written
 
@@ -170,7 +175,7 @@ def test_unfinished_rows_are_kept_from_a_build_that_cannot_use_them(
 def test_overwrite_discards_the_rows_of_another_build(shard, tmp_path, command, note):
     interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
     if note:
-        (tmp_path / "a" / ".shardwise-partial" / "progress.json").write_text(note)
+        (tmp_path / "a" / ".shardwise-partial" / "journal").write_text(note)
     with pytest.raises(FileNotFoundError, match="unfinished build"):
         sw.corpus.open(tmp_path)
     with pytest.raises(FileExistsError, match="overwrite=True"):
@@ -184,7 +189,7 @@ def test_overwrite_discards_the_rows_of_another_build(shard, tmp_path, command, 
 def test_rows_that_were_damaged_while_they_waited_are_made_again(tmp_path, command, name):
     interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
     partial = tmp_path / "a" / ".shardwise-partial"
-    note = json.loads((partial / "progress.json").read_text())
+    note = last_entry(partial)
     row_bytes = 2 * 1024 if name == "series.f16" else 4
     edit(partial / name, "u1", flip(note["written"] * row_bytes - 1))
     build = ("corpus", "build", *LONGER, "--max-series", note["written"] + 5, "--out")
@@ -195,10 +200,11 @@ def test_rows_that_were_damaged_while_they_waited_are_made_again(tmp_path, comma
 
 def test_a_build_that_the_first_release_began_resumes(tmp_path, command):
     interrupt_a_build(command, tmp_path / "a", signal.SIGKILL)
-    path = tmp_path / "a" / ".shardwise-partial" / "progress.json"
-    note = json.loads(path.read_text())
+    partial = tmp_path / "a" / ".shardwise-partial"
+    note = json.loads((partial / "journal").read_text().split("\n")[0])
     del note["batches"]
-    path.write_text(json.dumps(note))
+    (partial / "progress.json").write_text(json.dumps(note))
+    (partial / "journal").unlink()
     build = ("corpus", "build", *LONGER, "--max-series", note["written"] + 5, "--out")
     assert command.json(*build, tmp_path / "a")["series_resumed"] == note["written"]
     command(*build, tmp_path / "b")

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/os/publication.hpp"
+#include "formats/manifest.hpp"
+
+namespace shardwise {
+
+/// It holds the state of a writer that closed with no array, and so with no manifest to hold it.
+inline constexpr std::string_view lone_state_name = ".shardwise-state";
+
+/// Publishes what a Writer has committed in the locked folder, if anything, and removes its hidden
+/// files. It is the same for a writer that closes and for one that has died.
+void finish_writing(os::Publication& root, const Execution& execution);
+
+/// That of a local folder, as it is once any commit that has begun is carried out.
+std::optional<Manifest> manifest_in(const std::string& folder);
+
+}  // namespace shardwise
