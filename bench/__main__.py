@@ -12,13 +12,14 @@ from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import checkpoints, compare, loader, models, scale, scaling, stores, views
+from bench.verbs import checkpoints, compare, gathers, loader, models, scale, scaling, stores, views
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
     "stores": stores.BENCHMARKS,
     "checkpoints": checkpoints.BENCHMARKS,
     "views": views.BENCHMARKS,
+    "gathers": gathers.BENCHMARKS,
     "corpus": corpus.BENCHMARKS,
     "devices": devices.BENCHMARKS,
     "scans": scans.BENCHMARKS,

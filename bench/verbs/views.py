@@ -8,7 +8,6 @@ import numpy as np
 
 import shardwise as sw
 from bench.harness import Benchmark, Result, Settings, race, speedup
-from bench.verbs import loader_data as data
 from bench.verbs.loader import giving
 from bench.verbs.loader_peers import Array
 
@@ -47,39 +46,4 @@ def boxes(settings: Settings) -> Result:
     return Result(work, timings, [speedup(threaded, peer, at_least=1), speedup(alone, peer)])
 
 
-def small_reads(settings: Settings) -> Result:
-    """Batches of 256 random rows from open shards, read and mapped, against NumPy's mappings."""
-    dataset = data.large(settings)
-    batches = np.random.default_rng(0).integers(len(dataset.array), size=(100, 256))
-    read, mapped = sw.open(dataset.source), sw.open(dataset.source, mmap=True)
-    shards = [np.load(path, mmap_mode="r") for path in sorted(dataset.source.iterdir())]
-    starts = np.cumsum([0, *map(len, shards)])
-
-    def with_numpy(rows: Array) -> Array:
-        result = np.empty((len(rows), data.COLUMNS), np.float32)
-        owners = np.searchsorted(starts, rows, "right") - 1
-        for owner in np.unique(owners):
-            result[owners == owner] = shards[owner][rows[owners == owner] - starts[owner]]
-        return result
-
-    def last_of_all(take: Callable[[Array], Array]) -> Callable[[], Array]:
-        def run() -> Array:
-            for rows in batches[:-1]:
-                take(rows)
-            return take(batches[-1])
-
-        return run
-
-    runs = {
-        "sw.open(mmap=True)": last_of_all(mapped.__getitem__),
-        "sw.open": last_of_all(read.__getitem__),
-        "np.load with mmap": last_of_all(with_numpy),
-    }
-    timings = race(giving(dataset.array[batches[-1]], runs), settings.rounds(9), None)
-    ours, unmapped, peer = timings
-    return Result(
-        f"100 batches from {dataset}", timings, [speedup(ours, peer), speedup(ours, unmapped)]
-    )
-
-
-BENCHMARKS: list[Benchmark] = [boxes, small_reads]
+BENCHMARKS: list[Benchmark] = [boxes]

@@ -64,7 +64,7 @@ def read(
     # First, so that a type that NumPy lacks is reported before anything is read.
     dtype = _dtypes.to_numpy(array.dtype.name)
     loaded = _native.load(array, threads, progress, settings)
-    return np.ndarray(array.shape if shape is None else shape, dtype, buffer=loaded)
+    return np.ndarray(array.shape if shape is None else shape, dtype, loaded)
 
 
 def read_widened(array: _native.Array) -> NDArray[Any]:
@@ -258,6 +258,11 @@ def _names_fields(key: object) -> bool:
 
 
 def _index(array: _native.Array, key: Any, threads: int) -> Any:
+    # A batch of row numbers, which takes so little time that the general way would be felt.
+    if type(key) is np.ndarray and key.ndim == 1 and key.dtype.kind in "iu":
+        lengths = array.shape
+        if lengths and all(lengths):
+            return read(array.take_numbered(np.ascontiguousarray(key, np.int64)), threads)
     if not _names_fields(key):
         key = tuple(map(normalise, key)) if isinstance(key, tuple) else (normalise(key),)
         if np.ndarray not in map(type, key):

@@ -107,11 +107,18 @@ auto rows_of_slice(const nb::slice& slice, std::uint64_t length) {
   return to_numpy(rows_in_slice(to_slice(slice), length));
 }
 
-auto rows_of_numbers(const nb::ndarray<const std::int64_t, nb::c_contig, nb::device::cpu>& numbers,
-                     std::uint64_t length) {
-  return to_numpy(planned([&] {
-    return rows_by_number({numbers.data(), numbers.size()}, length);
-  }));
+using SignedNumbers = nb::ndarray<const std::int64_t, nb::c_contig, nb::device::cpu>;
+
+std::vector<std::uint64_t> numbered_rows(const SignedNumbers& numbers, std::uint64_t length) {
+  return planned([&] { return rows_by_number({numbers.data(), numbers.size()}, length); });
+}
+
+auto rows_of_numbers(const SignedNumbers& numbers, std::uint64_t length) {
+  return to_numpy(numbered_rows(numbers, length));
+}
+
+Array take_numbered(const Array& array, const SignedNumbers& numbers) {
+  return take(array, numbered_rows(numbers, array.spec().rows()));
 }
 
 auto rows_of_mask(const nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>& mask,
@@ -238,6 +245,7 @@ void bind_array(nb::module_& module) {
                    [](const Array& array) { return access_of(array).latency.needs_caller; })
       .def_prop_ro("batch_rows", [](const Array& array) { return access_of(array).batch_rows; })
       .def("index", index_array)
+      .def("take_numbered", take_numbered)
       .def("take", [](const Array& array, const RowNumbers& rows) {
         return take(array, {rows.data(), rows.data() + rows.size()});
       });

@@ -93,6 +93,10 @@ class Array::Impl {
   /// The pieces are in bounds, hold at least one byte each, ascend, and do not overlap.
   virtual void read(std::span<const Piece> pieces, const Task& task) const = 0;
   void read_one(ElementRange range, std::byte* out, const Task& task) const;
+  /// A hint that these ranges, which ascend, will soon be read and are likely not to be cached.
+  virtual void announce(std::span<const ElementRange> /*ranges*/) const {}
+  /// All the elements, if reading them is only a copy from a mapped file. Throws as a read would.
+  [[nodiscard]] virtual const std::byte* mapped() const { return nullptr; }
 
   /// For messages.
   [[nodiscard]] virtual std::string name() const = 0;

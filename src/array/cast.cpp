@@ -63,6 +63,7 @@ class Cast final : public Derived {
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
     std::vector<Piece> outputs;
+    outputs.reserve(pieces.size());
     for (const auto [range, out] : pieces) {
       for (std::uint64_t at = range.begin; at < range.end; at += block_elements_) {
         outputs.push_back({{at, std::min(range.end, at + block_elements_)},
@@ -88,6 +89,8 @@ class Cast final : public Derived {
       for (std::size_t i = 0; i < inputs.size(); ++i) convert(inputs[i], served[i]);
     }
   }
+
+  void announce(std::span<const ElementRange> ranges) const override { base().announce(ranges); }
 
   [[nodiscard]] Access access(ElementRange range) const override {
     Access access = base().access(range);

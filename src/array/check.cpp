@@ -30,6 +30,10 @@ class Checked final : public Derived {
         step_bytes_(4 * base().access(readable).latency.read_bytes) {}
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
+    std::uint64_t elements = 0;
+    for (const Piece& piece : pieces) elements += piece.range.size();
+    if (elements * itemsize() <= step_bytes_) return read_and_check(pieces, task);
+
     std::vector<Piece> batch;
     std::uint64_t size = 0;
     for (const auto& [range, out] : pieces) {
@@ -49,6 +53,8 @@ class Checked final : public Derived {
     }
     read_and_check(batch, task);
   }
+
+  void announce(std::span<const ElementRange> ranges) const override { base().announce(ranges); }
 
   [[nodiscard]] Access access(ElementRange range) const override { return base().access(range); }
 
@@ -96,6 +102,7 @@ Check::Check(Array stored, Checksums checksums, ElementRange readable)
       readable_(bytes_of(readable)),
       to_canonical_(parse_stored_type(checksums_.spec.dtype.name()).to_canonical),
       verdicts_(checksums_.cuts.size() - 1),
+      tallies_(verdicts_.size()),
       // A process that has only some of the rows cannot name the shards: it reports to one that
       // can.
       is_deferred_(readable != stored_.impl().all()) {}
@@ -110,8 +117,7 @@ SavedBytes Check::section(std::size_t index) const {
 }
 
 std::size_t Check::section_at(std::uint64_t position) const {
-  const auto& cuts = checksums_.cuts;
-  return static_cast<std::size_t>(std::ranges::upper_bound(cuts, position) - cuts.begin()) - 1;
+  return last_at_or_before(checksums_.cuts, position);
 }
 
 SavedBytes Check::block_of(std::size_t index, std::uint64_t position) const {
@@ -134,6 +140,7 @@ Checksums Check::checksums_of(ElementRange range) const {
 
 void Check::account_for(std::span<const Piece> pieces, const Task& task) const {
   std::vector<Fragment> fragments;
+  fragments.reserve(pieces.size() + pieces.size() / 8);
   for (const Piece& piece : pieces) cut_and_hash(piece, fragments);
   read_again(record(fragments), task);
 
@@ -219,13 +226,12 @@ void Check::read_again(std::span<const Fragment> blocks, const Task& task) const
 }
 
 Check::Tally& Check::tally_of(std::size_t index) const {
-  const auto [found, is_new] = tallies_.try_emplace(index);
-  Tally& tally = found->second;
-  if (is_new) {
-    tally.blocks_left = block_within(section(index), section(index).end - 1) + 1;
-    tally.seen.resize(tally.blocks_left);
+  std::unique_ptr<Tally>& tally = tallies_[index];
+  if (!tally) {
+    const std::uint64_t blocks = block_within(section(index), section(index).end - 1) + 1;
+    tally = std::make_unique<Tally>(Tally{0, blocks, std::vector<std::uint32_t>(blocks)});
   }
-  return tally;
+  return *tally;
 }
 
 void Check::judge(std::size_t index, Uint128 sum) const {
@@ -233,7 +239,7 @@ void Check::judge(std::size_t index, Uint128 sum) const {
                           ? digest_from_sum(checksums_.spec, sum) == checksums_.digest
                           : sum == checksums_.sums[index];
   verdicts_[index] = std::max(verdicts_[index], agrees ? Verdict::sound : Verdict::damaged);
-  tallies_.erase(index);
+  tallies_[index].reset();
 }
 
 Error Check::complaint(std::size_t index) const {
@@ -260,8 +266,8 @@ void Check::pack_findings(Packer& out) const {
   for (std::size_t index = 0; index < verdicts_.size(); ++index) {
     if (verdicts_[index] != Verdict::none) {
       out.put(section(index), verdicts_[index]);
-    } else if (const auto found = tallies_.find(index); found != tallies_.end()) {
-      out.put(section(index), Verdict::none, found->second.sum, found->second.seen);
+    } else if (const auto& tally = tallies_[index]) {
+      out.put(section(index), Verdict::none, tally->sum, tally->seen);
     }
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -109,7 +109,8 @@ class Check {
 
   // Guarded by the class's fork-safe mutex.
   mutable std::vector<Verdict> verdicts_;
-  mutable std::map<std::size_t, Tally> tallies_;
+  /// For each section, null unless some of it has been read since it was last judged.
+  mutable std::vector<std::unique_ptr<Tally>> tallies_;
   mutable bool is_deferred_;
 };
 

@@ -2,8 +2,11 @@
 // the whole is made of lines, to each of which every part gives a stretch.
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include "array/array_impl.hpp"
 #include "array/box.hpp"
@@ -12,9 +15,11 @@
 #include "array/strided.hpp"
 #include "base/arithmetic.hpp"
 #include "base/os/memory.hpp"
+#include "base/os/stall.hpp"
 #include "base/packing.hpp"
 #include "base/text.hpp"
 #include "shardwise/views.hpp"
+#include "storage/mapped_copy.hpp"
 
 namespace shardwise {
 namespace {
@@ -78,6 +83,26 @@ void add_costs(Access& all, const Access& one) {
   all.latency = all.latency.with(one.latency);
 }
 
+/// Empty unless each part is one file that can seek, and all cost the same to read.
+std::optional<Latency> latency_of_like_files(std::span<const Array> parts) {
+  std::optional<Latency> latency;
+  for (const Array& part : parts) {
+    if (part.impl().all().empty()) continue;
+    const Access one = part.impl().access(part.impl().all());
+    const bool is_plain = one.files == 1 && one.sequential.empty() && one.batch_rows == 0 &&
+                          !one.computed && one.effort == 1 && one.latency.waiting_reads == 0;
+    if (!is_plain || one.latency != latency.value_or(one.latency)) return std::nullopt;
+    latency = one.latency;
+  }
+  return latency;
+}
+
+std::vector<ElementRange> ranges_of(std::span<const Piece> pieces) {
+  std::vector<ElementRange> ranges(pieces.size());
+  std::ranges::transform(pieces, ranges.begin(), &Piece::range);
+  return ranges;
+}
+
 class Joined : public Array::Impl {
  public:
   Joined(std::vector<Array> parts, std::size_t axis)
@@ -130,8 +155,7 @@ class Joined : public Array::Impl {
 
   /// The last part that starts at or before this position in a line.
   [[nodiscard]] std::size_t part_at(std::uint64_t position) const {
-    return static_cast<std::size_t>(std::ranges::upper_bound(starts_, position) - starts_.begin()) -
-           1;
+    return last_at_or_before(starts_, position);
   }
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes): the two kinds of join share them
@@ -146,18 +170,27 @@ class Joined : public Array::Impl {
 
 class Concatenation final : public Joined {
  public:
-  explicit Concatenation(std::vector<Array> parts) : Joined(std::move(parts), 0) {}
+  explicit Concatenation(std::vector<Array> parts)
+      : Joined(std::move(parts), 0),
+        file_latency_(latency_of_like_files(parts_)),
+        mappings_(file_latency_ == mapped_latency ? parts_.size() : 0) {}
 
   void read(std::span<const Piece> pieces, const Task& task) const override {
+    const bool is_scattered = pieces.size() > 1 && task.read_method() != ReadMethod::uncached;
+    if (is_scattered && copy_from_mappings(pieces)) return;
+
     // All the pieces of one part go in one batch.
     std::vector<Piece> batch;
     const Impl* batch_part = nullptr;
+    os::StallWatch watch;
     for (const Piece& piece : pieces) {
       for_each_part(piece.range, [&](const Impl& part, ElementRange local, std::uint64_t start) {
         if (&part != batch_part || local.begin < batch.back().range.end) {
           if (batch_part != nullptr) batch_part->read(batch, task);
           batch.clear();
           batch_part = &part;
+          if (is_scattered && watch.notices_stall())
+            announce(ranges_of({&piece, std::to_address(pieces.end())}));
         }
         batch.push_back(
             {local, piece.out + (start + local.begin - piece.range.begin) * itemsize()});
@@ -166,7 +199,25 @@ class Concatenation final : public Joined {
     if (batch_part != nullptr) batch_part->read(batch, task);
   }
 
+  void announce(std::span<const ElementRange> ranges) const override {
+    std::vector<ElementRange> batch;
+    const Impl* batch_part = nullptr;
+    for (const ElementRange range : ranges) {
+      for_each_part(range, [&](const Impl& part, ElementRange local, std::uint64_t /*start*/) {
+        if (batch_part != nullptr && &part != batch_part)
+          batch_part->announce(std::exchange(batch, {}));
+        batch_part = &part;
+        batch.push_back(local);
+      });
+    }
+    if (batch_part != nullptr) batch_part->announce(batch);
+  }
+
   [[nodiscard]] Access access(ElementRange range) const override {
+    // Every gather asks, and must not pay for each shard that lies between its rows.
+    if (file_latency_ && !range.empty())
+      return {.files = part_at(range.end - 1) - part_at(range.begin) + 1,
+              .latency = *file_latency_};
     Access all;
     for_each_part(range, [&](const Impl& part, ElementRange local, std::uint64_t start) {
       const Access one = part.access(local);
@@ -229,6 +280,35 @@ class Concatenation final : public Joined {
       visit(parts_[i].impl(), {overlap.begin - starts_[i], overlap.end - starts_[i]}, starts_[i]);
     }
   }
+
+  /// As one batch, however many parts they lie in. False, with nothing done, unless all are mapped.
+  [[nodiscard]] bool copy_from_mappings(std::span<const Piece> pieces) const {
+    if (mappings_.empty()) return false;
+    const std::size_t size = itemsize();
+    // In a loop of their own, the searches overlap in the processor.
+    std::vector<std::size_t> first_parts(pieces.size());
+    for (std::size_t k = 0; k < pieces.size(); ++k) first_parts[k] = part_at(pieces[k].first());
+    std::vector<MappedCopy> copies;
+    copies.reserve(pieces.size());
+    for (std::size_t k = 0; k < pieces.size(); ++k) {
+      const auto& [range, out] = pieces[k];
+      for (std::size_t i = first_parts[k]; starts_[i] < range.end; ++i) {
+        const ElementRange overlap = intersect(range, {starts_[i], starts_[i + 1]});
+        if (overlap.empty()) continue;
+        const std::byte* start = mappings_[i];
+        if (start == nullptr) mappings_[i] = start = parts_[i].impl().mapped();
+        if (start == nullptr) return false;
+        copies.push_back({start + (overlap.begin - starts_[i]) * size,
+                          {out + (overlap.begin - range.begin) * size, overlap.size() * size}});
+      }
+    }
+    copy_mapped(copies);
+    return true;
+  }
+
+  std::optional<Latency> file_latency_;
+  /// Each part's `mapped()`, once it is known. Empty unless the parts are mapped files.
+  mutable std::vector<std::atomic<const std::byte*>> mappings_;
 };
 
 /// Parts that are joined along any axis but the first. A range of the whole has one range of each.

@@ -59,6 +59,19 @@ class StoredArray final : public Array::Impl {
     }
   }
 
+  void announce(std::span<const ElementRange> ranges) const override {
+    std::vector<ByteRange> bytes;
+    bytes.reserve(ranges.size());
+    for (const auto [begin, end] : ranges)
+      bytes.push_back({offset_ + begin * itemsize(), offset_ + end * itemsize()});
+    source_->announce(bytes);
+  }
+
+  [[nodiscard]] const std::byte* mapped() const override {
+    const std::byte* start = to_native_.empty() ? source_->mapped() : nullptr;
+    return start == nullptr ? nullptr : start + offset_;
+  }
+
   [[nodiscard]] std::string name() const override { return source_->name(); }
   [[nodiscard]] std::vector<ShardInfo> shards() const override { return {{name(), rows_}}; }
 

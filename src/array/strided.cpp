@@ -12,6 +12,7 @@
 #include "array/descr.hpp"
 #include "array/packed.hpp"
 #include "array/read_ahead.hpp"
+#include "array/scattered.hpp"
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
 #include "shardwise/views.hpp"
@@ -101,13 +102,37 @@ class Strided final : public Derived {
       for (Piece& piece : moved) piece.range = in_base(piece.range);
       return base().read(moved, task);
     }
+    // Scattered windows go to the base as one batch, so that a file is opened once for them all.
+    const bool batches = pieces.size() > 1 && base().data() == nullptr &&
+                         !under_.latency.wants_order && !whole_.axes.empty() &&
+                         std::cmp_equal(whole_.axes.back().in_stride, itemsize());
+    std::vector<Piece> batch;
+    if (batches) batch.reserve(pieces.size());
     for (const Piece& piece : pieces) {
+      if (batches && is_in_one_line(piece.range)) {
+        const std::uint64_t first = position_in_base(piece.range.begin);
+        batch.push_back({{first, first + piece.range.size()}, piece.out});
+        continue;
+      }
       for_each_box(whole_, piece, itemsize(), [&](const Box& box) {
         if (base().data() != nullptr) return copy_box(box, base().data(), itemsize());
         read_box(box, base(), under_, task);
       });
       apply_patches(geometry_.to_native, piece.out, piece.range.size(), itemsize());
     }
+    read_scattered(base(), under_, batch, task);
+  }
+
+  void announce(std::span<const ElementRange> ranges) const override {
+    if (!is_run_) return;
+    std::vector<ElementRange> moved(ranges.begin(), ranges.end());
+    for (ElementRange& range : moved) range = in_base(range);
+    base().announce(moved);
+  }
+
+  [[nodiscard]] const std::byte* mapped() const override {
+    const std::byte* first = is_run_ ? base().mapped() : nullptr;
+    return first == nullptr ? nullptr : first + geometry_.offset;
   }
 
   [[nodiscard]] Access access(ElementRange range) const override {
@@ -174,6 +199,20 @@ class Strided final : public Derived {
   [[nodiscard]] std::uint64_t start() const {
     return static_cast<std::uint64_t>(geometry_.offset) /
            std::max<std::size_t>(1, base().itemsize());
+  }
+
+  [[nodiscard]] bool is_in_one_line(ElementRange range) const {
+    const std::uint64_t line = whole_.axes.back().length;
+    return range.begin % line + range.size() <= line;
+  }
+
+  [[nodiscard]] std::uint64_t position_in_base(std::uint64_t element) const {
+    std::int64_t byte = whole_.in;
+    for (const Axis& axis : std::views::reverse(whole_.axes)) {
+      byte += static_cast<std::int64_t>(element % axis.length) * axis.in_stride;
+      element /= axis.length;
+    }
+    return static_cast<std::uint64_t>(byte) / itemsize();
   }
 
   /// The least range of the base that holds these elements.

@@ -36,8 +36,14 @@ class Gather final : public Derived {
     // Eight scattered reads cost about as much as opening a file. A source that joins them itself
     // does it best if it sees many at once.
     const std::uint64_t scattered = under_.latency.gap_bytes == 0 ? 0 : spec().rows() / 8;
-    return {.batch_rows = under_.effort > 1 ? 1U : 0U,
-            .files = std::min(under_.files, spec().rows()) + scattered,
+    const std::uint64_t files = std::min(under_.files, spec().rows()) + scattered;
+    // Cold rows of one tile wait for the disk together, so a small batch is one tile a thread.
+    const bool is_small_batch =
+        under_.files > 1 && under_.latency == Latency() && spec().bytes() <= MiB;
+    return {.batch_rows = under_.effort > 1 ? 1
+                          : is_small_batch  ? spec().rows()
+                                            : 0,
+            .files = under_.latency == mapped_latency ? 1 : files,  // Mappings stay open.
             .computed = under_.computed,
             .effort = under_.effort,
             .latency = under_.latency};
@@ -69,6 +75,7 @@ class Gather final : public Derived {
   [[nodiscard]] std::vector<Piece> in_base(std::span<const Piece> pieces) const {
     std::vector<Piece> wanted;
     const std::uint64_t width = row_elements();
+    if (pieces.size() == 1) wanted.reserve(pieces.front().range.size() / width + 2);
     for (const Piece& piece : pieces) {
       std::byte* out = piece.out;
       for (std::uint64_t row = piece.range.begin / width; row * width < piece.range.end; ++row) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <span>
 
 #include "base/fail.hpp"
 #include "shardwise/array.hpp"
@@ -41,6 +42,16 @@ template <class Tag>
 constexpr Range<Tag> intersect(Range<Tag> a, Range<Tag> b) {
   const std::uint64_t begin = std::max(a.begin, b.begin);
   return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+/// The index of the last of `starts`, which ascend, that is at or before `position`. The first must
+/// be. It takes no branch that depends on them, which random positions would defeat.
+inline std::size_t last_at_or_before(std::span<const std::uint64_t> starts,
+                                     std::uint64_t position) {
+  std::size_t index = 0;
+  for (std::size_t left = starts.size(); left > 1; left -= left / 2)
+    index += starts[index + left / 2] <= position ? left / 2 : 0;
+  return index;
 }
 
 static_assert(std::endian::native == std::endian::little, "only little-endian hosts are supported");

@@ -16,8 +16,6 @@ std::shared_ptr<const Source> read_ahead(std::shared_ptr<const Source> source);
 /// source is returned as it is.
 std::shared_ptr<const Source> held_whole(std::shared_ptr<const Source> source);
 
-using ByteRange = Range<struct SourceByteTag>;
-
 /// For a reader of many small headers. The ranges are read now, in one batch, and a later read that
 /// lies within them comes from memory. They may overlap, and reach past the source's end.
 std::shared_ptr<const Source> prefetched(std::shared_ptr<const Source> source,

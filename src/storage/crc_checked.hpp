@@ -30,6 +30,7 @@ class CrcChecked final : public Source {
   static std::shared_ptr<const CrcChecked> unpack(std::shared_ptr<const Source> source,
                                                   Unpacker& in);
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
+  void announce(std::span<const ByteRange> ranges) const override { source_->announce(ranges); }
 
   [[nodiscard]] std::shared_ptr<const Source> unchecked() const override { return source_; }
 

@@ -4,12 +4,16 @@
 #include <cerrno>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/memory.hpp"
 #include "base/os/path.hpp"
 #include "base/os/publication.hpp"
+#include "base/os/stall.hpp"
+#include "storage/announce.hpp"
+#include "storage/mapped_copy.hpp"
 #include "storage/runs.hpp"
 
 namespace shardwise {
@@ -23,8 +27,6 @@ constexpr std::uint64_t largest_buffer = 4 * MiB;
 constexpr std::uint64_t smallest_read_in_place = 256 * KiB;
 /// Reading over a gap of this size costs less than another trip to the storage.
 constexpr std::uint64_t largest_gap = 64 * KiB;
-/// In a mapping, copying this much takes as long as describing another read.
-constexpr std::uint64_t mapped_gap = 256;
 
 Bytes extent_of(std::span<const ByteRequest> requests) {
   Bytes extent{max_size, 0};
@@ -116,6 +118,13 @@ std::string bytes_before(const os::File& file, std::uint64_t end, std::size_t co
   return bytes;
 }
 
+void announce_requests(const os::File& file, std::span<const ByteRequest> requests) {
+  std::vector<ByteRange> ranges;
+  ranges.reserve(requests.size());
+  for (const ByteRequest& request : requests) ranges.push_back({request.first(), request.past()});
+  for (const ByteRange run : worth_announcing(ranges)) file.announce(run.begin, run.size());
+}
+
 os::File open_existing(const std::string& path) {
   auto file = os::open_published(path);
   return file ? std::move(*file) : os::File::open(path);  // The second try says what is wrong.
@@ -181,9 +190,7 @@ os::File FileSource::reopen() const {
   return file;
 }
 
-Latency FileSource::latency() const {
-  return is_mapped_ ? Latency{.gap_bytes = mapped_gap} : Latency();
-}
+Latency FileSource::latency() const { return is_mapped_ ? mapped_latency : Latency(); }
 
 const os::Mapping& FileSource::mapping() const {
   const os::Mapping* known = mapping_.load();
@@ -192,13 +199,29 @@ const os::Mapping& FileSource::mapping() const {
   return mapping_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
+const std::byte* FileSource::mapped() const {
+  return is_mapped_ && size() > 0 ? mapping().at(0) : nullptr;
+}
+
+void FileSource::announce(std::span<const ByteRange> ranges) const {
+  const std::vector<ByteRange> runs = worth_announcing(ranges);
+  if (runs.empty()) return;
+  // Whatever is wrong with the file, the read will say.
+  os::try_quietly([&] {
+    const os::File file = open_any_version();
+    for (const ByteRange run : runs) file.announce(run.begin, run.size());
+  });
+}
+
 void FileSource::read(std::span<const ByteRequest> requests, const Task& task) const {
   const ReadMethod method = task.read_method();
   if (is_mapped_ && method != ReadMethod::uncached) {
+    std::vector<MappedCopy> copies;
+    copies.reserve(requests.size());
     for (const auto& [offset, out] : requests) {
-      if (!out.empty()) std::memcpy(out.data(), mapping().at(offset), out.size());
+      if (!out.empty()) copies.push_back({mapping().at(offset), out});
     }
-    return;
+    return copy_mapped(copies);
   }
   os::File file = open_any_version();
   if (!requests.empty() && requests.front().out.size() >= MiB) file.expect_long_reads();
@@ -234,7 +257,10 @@ std::shared_ptr<const FileSource> FileSource::unpack(Unpacker& in, SourceTag tag
 }
 
 void FileSource::read_from(const os::File& file, std::span<const ByteRequest> requests) const {
-  for (const auto& [offset, out] : requests) {
+  os::StallWatch watch;
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    if (i > 0 && watch.notices_stall()) announce_requests(file, requests.subspan(i));
+    const auto& [offset, out] = requests[i];
     const std::size_t got = file.read_at(offset, out);
     if (got == out.size()) continue;
     require_unchanged(file);

@@ -37,6 +37,8 @@ class FileSource final : public Source {
   [[nodiscard]] std::uint64_t size() const override { return identity_.size; }
   [[nodiscard]] Latency latency() const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
+  void announce(std::span<const ByteRange> ranges) const override;
+  [[nodiscard]] const std::byte* mapped() const override;
   void pack(Packer& out) const override;
   /// What follows `SourceTag::file` or `SourceTag::growing_file`.
   static std::shared_ptr<const FileSource> unpack(Unpacker& in, SourceTag tag);

@@ -66,4 +66,15 @@ void Window::read(std::span<const ByteRequest> requests, const Task& task) const
   whole_->read(moved, task);
 }
 
+void Window::announce(std::span<const ByteRange> ranges) const {
+  std::vector<ByteRange> moved(ranges.begin(), ranges.end());
+  for (ByteRange& range : moved) range = {range.begin + offset_, range.end + offset_};
+  whole_->announce(moved);
+}
+
+const std::byte* Window::mapped() const {
+  const std::byte* start = whole_->mapped();
+  return start == nullptr ? nullptr : start + offset_;
+}
+
 }  // namespace shardwise

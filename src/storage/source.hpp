@@ -30,6 +30,8 @@ struct Latency {
   /// Only the thread that called the verb may read, since it may hold a lock that a read takes.
   bool needs_caller = false;
 
+  friend bool operator==(const Latency&, const Latency&) = default;
+
   /// What suits both.
   [[nodiscard]] Latency with(const Latency& other) const {
     return {std::max(read_bytes, other.read_bytes), std::min(gap_bytes, other.gap_bytes),
@@ -48,7 +50,12 @@ struct Latency {
 /// go far.
 inline constexpr Latency network_latency{4 * MiB, 0, 16};
 
+/// In a mapping, copying this gap takes as long as describing another read.
+inline constexpr Latency mapped_latency{.gap_bytes = 256};
+
 class Packer;
+
+using ByteRange = Range<struct SourceByteTag>;
 
 struct ByteRequest {
   std::uint64_t offset = 0;
@@ -75,6 +82,10 @@ class Source {
   /// Fills every request exactly, or throws. The requests lie within `size()`. They come in one
   /// batch so that a file is opened once for all of them.
   virtual void read(std::span<const ByteRequest> requests, const Task& task) const = 0;
+  /// A hint that these ranges, which ascend, will soon be read and are likely not to be cached.
+  virtual void announce(std::span<const ByteRange> /*ranges*/) const {}
+  /// All the bytes, if reading them is only a copy from a mapping. Throws as a read would.
+  [[nodiscard]] virtual const std::byte* mapped() const { return nullptr; }
   /// Writes what another process needs to read the same bytes, or throws.
   virtual void pack(Packer& out) const;
   /// The same bytes with no test of a CRC. Null if it has none.
@@ -116,6 +127,8 @@ class Window final : public Source {
   void pack(Packer& out) const override;
   [[nodiscard]] std::shared_ptr<const Source> unchecked() const override;
   void read(std::span<const ByteRequest> requests, const Task& task) const override;
+  void announce(std::span<const ByteRange> ranges) const override;
+  [[nodiscard]] const std::byte* mapped() const override;
 
   [[nodiscard]] const std::shared_ptr<const Source>& whole() const { return whole_; }
   [[nodiscard]] std::uint64_t offset() const { return offset_; }

@@ -65,6 +65,8 @@ class File {
   [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<std::byte> out) const;
   /// Asks the kernel to read further ahead.
   void expect_long_reads() const;
+  /// Asks the kernel to start fetching a range, and does not wait for it.
+  void announce(std::uint64_t offset, std::uint64_t size) const;
   /// Asks the kernel to drop what it has cached of the file.
   void evict() const;
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
