@@ -109,9 +109,9 @@ class Writer:
         """Makes the rows and the state durable, together. A `state` replaces the whole last one."""
         with self._lock:
             text = _as_json(self.state if state is None else state)
-            self._native.commit(text)
-            if state is not None:
+            if state is not None:  # First, or Ctrl-C could leave the old one for `close` to commit.
                 self.state = json.loads(text)
+            self._native.commit(text)
 
     def close(self) -> None:
         """Commits, and leaves an ordinary saved folder."""

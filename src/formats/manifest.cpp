@@ -80,7 +80,7 @@ std::string format_manifest(const Manifest& manifest) {
                     {"digest", manifest.digest},
                     {"files", std::move(files)}};
   if (manifest.state && manifest.state != empty_state) root.emplace_back("state", *manifest.state);
-  if (manifest.is_named) root.emplace_back("named", true);
+  if (!manifest.array_name.empty()) root.emplace_back("name", manifest.array_name);
   return Json(std::move(root)).dump_file();
 }
 
@@ -97,7 +97,7 @@ Manifest parse_manifest(const std::string& path, std::string text) {
         root.at("digest").as_string()};
     for (const Json& file : root.at("files").as_list()) manifest.add_entry(file);
     if (const Json* state = root.find("state")) manifest.state = state->as_string();
-    manifest.is_named = root.find("named") != nullptr;
+    if (const Json* name = root.find("name")) manifest.array_name = name->as_string();
     if (!manifest.checksums.empty() && manifest.checksums.size() < manifest.files.size())
       fail("only some of its files have a checksum.");
     manifest.cuts = cuts_of(manifest.spec, manifest.files);

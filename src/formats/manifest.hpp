@@ -25,8 +25,8 @@ struct Manifest {
   std::vector<std::uint64_t> cuts{};
   /// The JSON text that a `Writer` committed with the rows.
   std::optional<std::string> state{};
-  /// A `Writer` of the folder above wrote it, and there it goes by its own folder's name.
-  bool is_named = false;
+  /// What a `Writer` of the folder above calls it. A copy in a folder of another name is not that.
+  std::string array_name{};
 
   /// One of the list `files`, as it is stored.
   [[nodiscard]] Json entry_of(std::size_t file) const;

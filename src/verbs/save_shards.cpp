@@ -5,6 +5,7 @@
 #include "base/arithmetic.hpp"
 #include "base/os/path.hpp"
 #include "base/packing.hpp"
+#include "base/scheme.hpp"
 #include "base/text.hpp"
 #include "formats/manifest.hpp"
 #include "formats/shard_names.hpp"
@@ -85,6 +86,24 @@ struct Destination {
   std::vector<std::string> hidden;
 };
 
+/// The same rows keep a `Writer`'s state when they are resharded, or its job would add them again.
+void keep_state(Manifest& manifest, const Array& array, const std::string& folder) {
+  const std::vector<ShardInfo> sources = array.impl().shards();
+  std::vector<std::string> places{folder};
+  if (!sources.empty() && !is_address(sources.front().name))
+    places.push_back(os::parent(sources.front().name));
+  for (const std::string& place : places) {
+    try {
+      auto old = manifest_in(place);
+      if (!old || old->digest != manifest.digest) continue;
+      if (!manifest.state) manifest.state = std::move(old->state);
+      if (&place == places.data()) manifest.array_name = std::move(old->array_name);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::invalid) throw;  // A damaged manifest may be replaced.
+    }
+  }
+}
+
 void write_own_shards(const Array& array, const Manifest& manifest, ShardRange own,
                       const std::string& stage, const Ranks& ranks, const Execution& execution,
                       Digester& digester) {
@@ -138,6 +157,7 @@ SaveReport save(const Array& own_rows, const std::string& folder, const Ranks& r
       for (std::size_t rank = 1; rank < sums.size(); ++rank) digester.merge(sums[rank]);
       manifest.digest = digester.finish();
       manifest.checksums = digester.checksums();
+      keep_state(manifest, own_rows, folder);
       os::Publication& publication = destination->publication;
       os::write_new_file(publication.staged(manifest_name), format_manifest(manifest));
       commit_shards(publication, manifest.files.size(), manifest_name,

@@ -128,16 +128,17 @@ void commit_shards(os::Publication& publication, std::uint64_t count, std::strin
   publication.commit(change, execution);
 }
 
+bool decides_layout(const std::string& name) {
+  return name == corpus_payload_name || name == usual_model_file || name == torch_model_file ||
+         is_model_index(name) || has_extension(name, ".distcp");
+}
+
 std::vector<std::string> find_hidden_arrays(const std::string& folder, const ArraySpec& spec,
                                             bool overwrite) {
   std::vector<std::string> names = os::list_files(folder);
   std::vector<std::string> hidden;
   for (const std::string& name : names) {
-    // Each of these makes the folder something else than its shards.
-    if (name == corpus_payload_name || name == usual_model_file || name == torch_model_file ||
-        is_model_index(name) || has_extension(name, ".distcp")) {
-      hidden.push_back(os::join(folder, name));
-    }
+    if (decides_layout(name)) hidden.push_back(os::join(folder, name));
   }
   std::erase_if(names, [](const std::string& name) {
     return name.starts_with('.') || !has_extension(name, ".npy") || shard_number(name);

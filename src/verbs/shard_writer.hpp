@@ -53,6 +53,9 @@ void refuse_to_replace(const std::string& folder, const std::vector<std::string>
 void commit_shards(os::Publication& publication, std::uint64_t count, std::string_view sidecar,
                    std::vector<std::string> stale, const Execution& execution);
 
+/// Whether a file of this name makes its folder a model, a checkpoint or a corpus shard.
+bool decides_layout(const std::string& name);
+
 /// The .npy files of `folder` that shards of `spec` would hide from later loads: a numbered series,
 /// or what could be rows of the same array. Unless `overwrite` is set, any such file is an error.
 /// They are never removed.

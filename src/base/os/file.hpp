@@ -163,6 +163,10 @@ Permissions narrowest(const Permissions& a, const Permissions& b);
 void give(const File& file, Permissions wanted);
 /// Takes all rights from everyone but the owner.
 void make_private(const std::string& path);
+/// For its owner.
+void make_writable(const std::string& path);
+/// Takes from a folder's group and others whatever `limit` does not give them.
+void narrow_to(const std::string& path, const Permissions& limit);
 /// Closes a subfolder to all but its owner, if what is written there could otherwise be read by
 /// someone who may not read every file of the folder above.
 void shield(const std::string& subfolder);

@@ -48,6 +48,7 @@ void Journal::create(std::string_view name, std::string_view content) {
   write_new_file(first, content);
   if (permissions_) {
     give(File::open_for_writing(first), *permissions_);
+    make_writable(first);
     rename(first, path);
   }
   unsynced_.emplace(name);

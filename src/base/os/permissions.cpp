@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::uint32_t all_rights = 0777;
 constexpr std::uint32_t owners_rights = 0700;
+constexpr std::uint32_t owner_writes = 0200;
 constexpr std::uint32_t others_read = 0044;
 constexpr std::uint32_t others_enter = 0055;
 
@@ -58,6 +59,19 @@ void give(const File& file, Permissions wanted) {
 void make_private(const std::string& path) {
   const File file = File::open(path);
   try_set_mode(file, permissions_of(file).mode & owners_rights);
+}
+
+void make_writable(const std::string& path) {
+  const File file = File::open(path);
+  const std::uint32_t mode = permissions_of(file).mode;
+  if ((mode & owner_writes) == 0) try_set_mode(file, mode | owner_writes);
+}
+
+void narrow_to(const std::string& path, const Permissions& limit) {
+  const File file = File::open(path);
+  Permissions narrow = narrowest(permissions_of(file), limit);
+  narrow.mode |= owners_rights;
+  give(file, narrow);
 }
 
 void shield(const std::string& subfolder) {

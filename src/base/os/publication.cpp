@@ -129,9 +129,34 @@ void wait_for_new_timestamp(const std::vector<std::string>& going, const std::st
 constexpr std::string_view pending_prefix = ".shardwise-pending-";
 constexpr std::size_t token_size = 16;
 
+constexpr std::string_view reserved_suffix = ".reserved";
+
+/// The folder above may be closed to us, and then reserves nothing of ours.
+bool is_reserved(const std::string& folder) {
+  const std::string above = join(folder, "..");
+  std::vector<std::string> names;
+  try_quietly([&] {
+    if (status(rows_folder(above))) names = list_files(rows_folder(above));
+  });
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return name.ends_with(reserved_suffix) &&
+           is_same_file(join(above, name.substr(0, name.size() - reserved_suffix.size())), folder);
+  });
+}
+
+[[noreturn]] void refuse_unclosed(const std::string& folder, const std::string& root) {
+  fail_on(ErrorKind::exists, folder,
+          "belongs to a Writer that is running, or that did not close.\nIf it has died, close it: "
+          "shardwise.Writer({}, append=True).close()",
+          Json(root).dump());
+}
+
 }  // namespace
 
 Publication::Publication(std::string folder, Unclosed unclosed)
+    : Publication(std::move(folder), unclosed, false) {}
+
+Publication::Publication(std::string folder, Unclosed unclosed, bool may_be_reserved)
     : folder_(std::move(folder)),
       stage_(join(folder_, stage_name)),
       lock_(join(folder_, lock_name), Lock::Kind::passing) {
@@ -143,11 +168,9 @@ Publication::Publication(std::string folder, Unclosed unclosed)
     if (auto unfinished = read_file(record))
       carry_out(parse_record(record, std::move(*unfinished)));
     clear_stage();
-    if (unclosed == Unclosed::refuse && status(join(rows_folder(folder_), journal_name))) {
-      fail_on(ErrorKind::exists, folder_,
-              "holds the rows of a Writer that did not close.\nFirst close it: "
-              "shardwise.Writer(FOLDER, append=True).close()");
-    }
+    if (unclosed == Unclosed::refuse && status(join(rows_folder(folder_), journal_name)))
+      refuse_unclosed(folder_, folder_);
+    if (!may_be_reserved && is_reserved(folder_)) refuse_unclosed(folder_, join(folder_, ".."));
   } catch (...) {
     release();
     throw;
@@ -155,6 +178,12 @@ Publication::Publication(std::string folder, Unclosed unclosed)
 }
 
 Publication::~Publication() { release(); }
+
+void Publication::reserve(std::string_view name) const {
+  make_folders(rows_folder(folder_));
+  const std::string mark = join(rows_folder(folder_), name).append(reserved_suffix);
+  if (!status(mark)) write_new_file(mark, "");
+}
 
 void Publication::lock() {
   for (;;) {

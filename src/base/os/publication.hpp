@@ -48,9 +48,16 @@ class Publication {
 
   /// Makes the folder, takes its lock, and finishes or clears what an earlier publication left.
   explicit Publication(std::string folder, Unclosed unclosed = Unclosed::refuse);
+  /// Of a subfolder, even one that is reserved, for whoever has the folder above.
+  Publication(const Publication& above, std::string_view name)
+      : Publication(join(above.folder_, name), Unclosed::refuse, true) {}
   Publication(const Publication&) = delete;
   Publication& operator=(const Publication&) = delete;
   ~Publication();
+
+  /// Keeps all other writers out of a subfolder until the rows folder is removed, even if this
+  /// process dies.
+  void reserve(std::string_view name) const;
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   /// Makes the stage.
@@ -62,6 +69,8 @@ class Publication {
   void commit(const Change& change, const Execution& execution);
 
  private:
+  Publication(std::string folder, Unclosed unclosed, bool may_be_reserved);
+
   void lock();
   void release() noexcept;
   void carry_out(const Change& change) const;

@@ -251,7 +251,8 @@ void gather_tree(Members& members, const Inventory& inventory,
                            [&] { members.add_file(name, open_in(inventory, name)); });
   }
   members.for_each_subfolder(inventory, [&](const Inventory& inner, const std::string& name) {
-    if (!inner.manifest || !inner.manifest->is_named) return members.add_folder(inner, name + '/');
+    if (!inner.manifest || inner.manifest->array_name.empty())
+      return members.add_folder(inner, name + '/');
     Choice choice;
     members.opener().choose({Location::Kind::folder, inner.path}, choice);
     Dataset dataset =

@@ -185,6 +185,8 @@ std::string remedy(const Comparison& comparison, const ArrayComparison& array) {
                        may_be_paired ? " NaN matches NaN only with equal_nan (--equal-nan)." : "");
   }
   if (array.noise) {
+    if (!array.passed && array.elements == 1)
+      return "The noise of one number is a random draw, which a right value often exceeds.";
     if (array.passed || is_over_noise(comparison, array) == (array.mismatches > 0)) return "";
     return array.mismatches == 0
                ? "No one element is far off, but together the errors are too large for rounding."

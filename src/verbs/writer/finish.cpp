@@ -5,6 +5,7 @@
 #include "verbs/writer/finish.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/fail.hpp"
 #include "base/os/journal.hpp"
@@ -22,6 +23,7 @@ void seal_shard(const std::string& path, const GrowingArray& array, std::size_t 
   const Manifest& manifest = array.manifest;
   const std::uint64_t header_size = array.header_size(index);
   const std::uint64_t size = header_size + manifest.cuts[index + 1] - manifest.cuts[index];
+  os::make_writable(path);  // A try that died may have published it among read-only shards.
   os::File file = os::File::open_for_writing(path);
   if (const std::uint64_t found = file.status().identity.size; found < size) {
     fail_on(ErrorKind::damaged, path, "is cut short: it has {} bytes, but {} were committed.",
@@ -39,10 +41,14 @@ void require_as_left(const Growth& growth, const GrowingArray& array) {
   const std::string home = growth.home_of(array.name);
   if (array.kept == 0 && array.name.empty()) return;  // Its lock has kept every other writer out.
   const auto found = manifest_in(home);
-  if (found ? found->digest == array.old_digest || found->digest == array.manifest.digest
-            : array.kept == 0) {
-    return;
-  }
+  const auto is_as_left = [&] {
+    const auto kept = std::span(array.manifest.files).first(array.kept);
+    return (found->digest == array.old_digest || found->digest == array.manifest.digest) &&
+           found->files.size() >= kept.size() &&
+           std::ranges::equal(kept, std::span(found->files).first(kept.size()), {},
+                              &ShardInfo::rows, &ShardInfo::rows);
+  };
+  if (found ? is_as_left() : array.kept == 0) return;
   fail_on(ErrorKind::exists, home,
           "has changed since a Writer of {} began to write it.\nPut it back as it was. Or, to give "
           "up that writer's rows, delete {}.",
@@ -54,7 +60,7 @@ void publish_array(os::Publication& publication, const Growth& growth, std::size
   const GrowingArray& array = growth.arrays[index];
   Manifest manifest = array.manifest;
   manifest.state = growth.state;
-  manifest.is_named = !array.name.empty();
+  manifest.array_name = array.name;
 
   publication.begin();
   os::Change change;
@@ -89,7 +95,7 @@ void publish_growth(os::Publication& root, const Growth& growth, const Execution
     if (name.empty()) return work(root);
     const std::string home = growth.home_of(name);
     {
-      os::Publication own(home);
+      os::Publication own(root, name);
       work(own);
     }
     // Once the journal has gone, nothing would clear a lock or a stage that came back here.

@@ -1,6 +1,7 @@
 #include "shardwise/writer.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <deque>
 #include <optional>
 
@@ -38,11 +39,24 @@ std::vector<std::string> saved_names(const std::string& root) {
   if (!published_files(root).empty()) names.emplace_back();
   const Places places;
   for (std::string& name : places.of(root).folder(root, key_shard_name)->folders()) {
-    const auto manifest = manifest_in(os::join(root, name));
-    if (manifest && manifest->is_named) names.push_back(std::move(name));
+    try {
+      const auto manifest = manifest_in(os::join(root, name));
+      if (manifest && manifest->array_name == name) names.push_back(std::move(name));
+    } catch (const Error& error) {
+      if (error.error_number() != EACCES) throw;  // Such as lost+found.
+    }
   }
   std::ranges::sort(names);
   return names;
+}
+
+void require_no_model(const std::string& root) {
+  for (const std::string& name : os::list_files(root)) {
+    if (!decides_layout(name)) continue;
+    fail_on(ErrorKind::exists, os::join(root, name),
+            "would hide a Writer's rows from loads of its folder.\nWrite to another folder, or "
+            "move that file away.");
+  }
 }
 
 /// As Python writes it: a best loss so far may well be Infinity.
@@ -76,20 +90,11 @@ class Writer::Impl {
     const std::string& root = growth_.root;
     lock_.emplace(root, os::Publication::Unclosed::allow);
     finish_writing(*lock_, options.execution);
-    const std::vector<std::string> names = saved_names(root);
-    const auto lone_state = os::read_file(os::join(root, lone_state_name));
-    if (options.overwrite) {
-      growth_.replaced = names;
-      is_dirty_ = !names.empty() || lone_state;
-    } else if (!options.append && (!names.empty() || lone_state)) {
-      fail_on(ErrorKind::exists, root,
-              "has been written to already.\nTo go on from there, pass append=True. To replace "
-              "what it holds, pass overwrite=True.");
-    } else if (names.empty()) {
-      growth_.state = lone_state.value_or(growth_.state);
-    } else {
-      take_up(names);
-      start(options.execution);
+    try {
+      begin(options);
+    } catch (...) {
+      os::try_quietly([&] { os::Journal::remove(os::rows_folder(root)); });
+      throw;
     }
   }
 
@@ -166,6 +171,49 @@ class Writer::Impl {
     is_broken_ = false;
   }
 
+  void begin(const WriterOptions& options) {
+    const std::string& root = growth_.root;
+    require_no_model(root);
+    const std::vector<std::string> names = saved_names(root);
+    const auto lone_state = os::read_file(os::join(root, lone_state_name));
+    const bool has_been_written = !names.empty() || lone_state;
+    if (has_been_written && !options.append && !options.overwrite) {
+      fail_on(ErrorKind::exists, root,
+              "has been written to already.\nTo go on from there, pass append=True. To replace "
+              "what it holds, pass overwrite=True.");
+    }
+    for (const std::string& name : names) reserve(name, [] {});
+    if (options.overwrite) {
+      growth_.replaced = names;
+      is_dirty_ = has_been_written;
+    } else if (names.empty()) {
+      growth_.state = lone_state.value_or(growth_.state);
+    } else {
+      take_up(names);
+      start(options.execution);
+    }
+  }
+
+  /// Keeps other writers out of an array's folder, if it passes `inspect` while none is there.
+  template <class Inspect>
+  void reserve(const std::string& name, Inspect inspect) const {
+    if (name.empty()) return inspect();
+    const std::string home = growth_.home_of(name);
+    // Readers find the journal in the folder above the one that they name.
+    if (os::read_link(home)) {
+      fail_on(home,
+              "is a symbolic link, where an array's folder is to go.\nLink all of {} instead.",
+              growth_.root);
+    }
+    if (const auto found = os::status(home); found && found->type != os::FileType::folder)
+      fail_on(ErrorKind::exists, home, "is a file, where an array's folder is to go.");
+    const os::Publication own(*lock_, name);
+    inspect();
+    lock_->reserve(name);
+    if (const auto limit = os::permissions_of(home))
+      os::narrow_to(os::rows_folder(growth_.root), *limit);
+  }
+
   void take_up(const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       const std::string home = growth_.home_of(name);
@@ -178,9 +226,10 @@ class Writer::Impl {
             manifest_name, shell_path(home), shell_path(home));
       }
       if (manifest->spec.shape.empty()) fail_on(home, "holds a 0-d array, which has no rows.");
-      if (name.empty() && manifest->is_named) {
+      if (name.empty() && !manifest->array_name.empty() &&
+          os::is_same_file(os::join(os::join(home, ".."), manifest->array_name), home)) {
         fail_on(home, "is one of several arrays that grow together.\nOpen a Writer on {}.",
-                os::parent(home));
+                os::join(home, ".."));
       }
       const std::string own_state = manifest->state.value_or(std::string(empty_state));
       if (!growth_.arrays.empty() && (manifest->spec.rows() != rows() || own_state != state())) {
@@ -225,14 +274,12 @@ class Writer::Impl {
       spec.shape.front() = 0;
       GrowingArray& array = defined.emplace_back(GrowingArray{names[i], {{}, spec}});
       array.manifest.cuts = {0};
-      const auto found = os::status(home);
-      if (!found) continue;
-      if (found->type != os::FileType::folder)
-        fail_on(ErrorKind::exists, home, "is a file, where an array's folder is to go.");
-      refuse_to_replace(home, replaced_files(home), overwrite_);
-      find_hidden_arrays(home, spec, overwrite_);
-      if (names[i].empty()) continue;
-      if (const auto old = manifest_in(home)) array.old_digest = old->digest;
+      reserve(names[i], [&] {
+        refuse_to_replace(home, replaced_files(home), overwrite_);
+        find_hidden_arrays(home, spec, overwrite_);
+        if (names[i].empty()) return;
+        if (const auto old = manifest_in(home)) array.old_digest = old->digest;
+      });
     }
     growth_.arrays = std::move(defined);
     journal_.reset();  // Its next entry must be a summary, which has the arrays' types.
@@ -270,9 +317,7 @@ class Writer::Impl {
     for (const std::string& name : names) {
       const std::string home = growth_.home_of(name);
       if (!os::status(home)) continue;
-      std::vector<std::string> files = published_files(home);
-      if (!name.empty() && !files.empty()) files.emplace_back(".");
-      for (const std::string& file : files) {
+      for (const std::string& file : published_files(home)) {
         if (const auto old = os::permissions_of(os::join(home, file)))
           common = common ? os::narrowest(*common, *old) : *old;
       }

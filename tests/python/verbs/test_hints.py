@@ -289,6 +289,24 @@ def test_a_renaming_says_what_becomes_of_a_transposed_name():
     assert sw.compare(actual, expected, rename={r"^m\.": ""}, transpose="a")
 
 
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+def test_values_that_were_narrowed_and_widened_again(name):
+    report = sw.compare(WEIGHT.astype(name).astype(np.float32), WEIGHT)
+    assert report.hints == [f"The actual array is the expected values rounded to {name}."]
+
+
+def test_layers_that_share_only_a_mask_are_not_paired_by_it():
+    mask = np.tri(9, dtype=np.float32)
+    layers = [
+        {"mask": mask, "a": WEIGHT[i], "b": WEIGHT[9 + i], "c": WEIGHT[20 + i]} for i in (0, 1)
+    ]
+    actual, expected = (
+        {f"h.{first + i}.{name}": one for i in (0, 1) for name, one in layers[i].items()}
+        for first in (1, 0)
+    )
+    assert "--rename" not in flags_in(sw.compare(actual, expected).hints)
+
+
 def test_a_pass_has_no_hints():
     report = sw.compare(MODEL | {"extra": WEIGHT}, MODEL, common_names=True)
     assert (report.passed, report.hints, report.first_failure) == (True, [], None)

@@ -255,7 +255,11 @@ def test_an_exception_drops_only_what_was_not_committed(tmp_path):
 
 
 def test_the_state_comes_back_exactly_even_with_no_rows(tmp_path):
-    state = {"rng": np.random.default_rng(1).bit_generator.state, "best": -np.inf, "é\udcff": [0.1, None]}
+    state = {
+        "rng": np.random.default_rng(1).bit_generator.state,
+        "best": -np.inf,
+        "é\udcff": [0.1, None],
+    }
     with sw.Writer(tmp_path) as writer:
         writer.state.update(state, step=np.int64(3))
         for bad, fragment in [({1: 2}, "key 1"), ({"a": {3}}, "set"), ([], "dict")]:
@@ -346,3 +350,77 @@ def test_it_outlives_a_change_of_folder_and_a_forked_child(tmp_path, monkeypatch
     assert_same(sw.load(tmp_path / "run"), X)
     with refused("closed"):
         writer.append(X)
+
+
+def test_resharding_keeps_the_state_and_the_names(tmp_path, command):
+    with sw.Writer(tmp_path / "run") as writer:
+        writer.append({"x": X, "y": Y})
+        writer.state["next"] = 7
+    command("reshard", tmp_path / "run/x", tmp_path / "run/x", "--num-shards", 3, "--overwrite")
+    command("reshard", tmp_path / "run/y", tmp_path / "y", "--num-shards", 3)
+    with sw.Writer(tmp_path / "run", append=True) as writer:
+        assert writer.state == {"next": 7}
+        writer.append({"x": X, "y": Y})
+    assert sw.Writer(tmp_path / "y", append=True).state == {"next": 7}
+
+
+@pytest.mark.parametrize("is_dead", [False, True])
+def test_an_open_writers_subfolders_take_no_other_writer(tmp_path, is_dead):
+    with sw.Writer(tmp_path) as writer:
+        writer.append({"x": X[:9]})
+    writer = sw.Writer(tmp_path, append=True)
+    writer.append({"x": X[9:]})
+    writer.commit()
+    if is_dead:
+        die(writer)
+    with refused("belongs to a Writer", kind=FileExistsError):
+        sw.save(tmp_path / "x", X[:9], num_shards=3, overwrite=True)
+    with refused("belongs to a Writer", kind=FileExistsError):
+        sw.Writer(tmp_path / "x", overwrite=True)
+    sw.save(tmp_path / "other", Y)
+    (sw.Writer(tmp_path / "x" / "..", append=True) if is_dead else writer).close()
+    assert_same(numpy_load(tmp_path / "x"), X)
+
+
+def test_rows_that_a_model_would_hide_or_a_link_mislead_are_refused(tmp_path):
+    sw.save(tmp_path / "model", {"x": X})
+    with refused("model.safetensors", "hide", kind=FileExistsError):
+        sw.Writer(tmp_path / "model", overwrite=True)
+    with sw.Writer(tmp_path / "run") as writer:
+        (tmp_path / "run" / "x").symlink_to(tmp_path / "model")
+        with refused("symbolic link"):
+            writer.append({"x": X})
+
+
+def test_a_copy_of_a_named_array_is_left_alone(tmp_path):
+    with sw.Writer(tmp_path) as writer:
+        writer.append({"x": X})
+    shutil.copytree(tmp_path / "x", tmp_path / "backup")
+    for option in ("append", "overwrite"):
+        with sw.Writer(tmp_path, **{option: True}) as writer:
+            writer.append({"x": X[:5]})
+    with sw.Writer(tmp_path / "backup", append=True) as writer:
+        writer.append(X)
+    assert_same(sw.load(tmp_path / "backup"), np.concatenate([X, X]))
+
+
+def test_rows_for_a_private_subfolder_are_private_meanwhile(tmp_path):
+    (tmp_path / "x").mkdir(0o700)
+    with sw.Writer(tmp_path) as writer:
+        writer.append({"x": X, "y": Y})
+        assert (tmp_path / ".shardwise-rows").stat().st_mode & 0o777 == 0o700
+
+
+def test_an_interrupt_just_after_a_commit_does_not_bring_the_old_state_back(tmp_path):
+    class Interrupted:
+        def commit(self, text):
+            native.commit(text)
+            raise KeyboardInterrupt
+
+    with sw.Writer(tmp_path) as writer:
+        writer.append(X)
+        native, writer._native = writer._native, Interrupted()
+        with pytest.raises(KeyboardInterrupt):
+            writer.commit({"next": 1})
+        writer._native = native
+    assert sw.Writer(tmp_path, append=True).state == {"next": 1}

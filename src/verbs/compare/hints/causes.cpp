@@ -49,6 +49,19 @@ class Suspect {
                              expected_.spec().dtype.name())};
   }
 
+  /// Values are often widened again, since NumPy has no bfloat16.
+  [[nodiscard]] std::optional<Cause> round_trip() const {
+    for (const DType type : {Scalar::bfloat16, Scalar::float16}) {
+      const int digits = FloatSteps::of(type.scalar()).value_or(FloatSteps{}).digits;
+      const double steps = std::ldexp(found_.relative_rms.value_or(0), digits);
+      if (!rule_.steps || rule_.steps->digits <= digits || steps < 0.1 || steps > 1) continue;
+      const PairOptions equal{.tolerance = {.atol = 0, .equal_nan = true}, .execution = execution_};
+      if (compare_arrays(actual_, cast(expected_, type, Overflow::allow), equal).passed)
+        return Cause{fmt::format("the expected values rounded to {}", type.name())};
+    }
+    return std::nullopt;
+  }
+
   [[nodiscard]] std::optional<Cause> truncation() const {
     if (!rule_.steps || found_.max_ulp != 1 ||
         actual_.spec().dtype.scalar() != rule_.steps->scalar) {
@@ -258,8 +271,8 @@ std::optional<Cause> find_cause(const Array& actual, const Array& expected, Arra
   }
   if (!found.rms_error || found.nonfinite_mismatches > 0) return std::nullopt;
   const Suspect suspect(actual, expected, found, execution);
-  for (const auto test :
-       {&Suspect::rounding, &Suspect::truncation, &Suspect::factor, &Suspect::permutation}) {
+  for (const auto test : {&Suspect::rounding, &Suspect::round_trip, &Suspect::truncation,
+                          &Suspect::factor, &Suspect::permutation}) {
     if (auto cause = (suspect.*test)()) return cause;
   }
   return std::nullopt;

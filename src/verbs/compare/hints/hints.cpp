@@ -63,7 +63,7 @@ class Investigation {
       return found == failures_.end() || explained_.contains(name) ||
              found->second.relative_rms.value_or(1) < 0.7;
     };
-    if (!renamed.empty() && std::ranges::none_of(renamed, is_related))
+    if (2 * std::ranges::count_if(renamed, is_related) < std::ssize(renamed))
       hints_.erase(hints_.begin(), hints_.begin() + static_cast<std::ptrdiff_t>(renaming_hints));
     conclude(ties.size());
 
@@ -345,10 +345,12 @@ class Investigation {
     const std::size_t unpaired = matching.actual().names().size() +
                                  matching.expected().names().size() - 2 * shapes_.size() - ties;
     if (unpaired > 0 && !trial_.partial && !trial_.common_names) {
-      add_flag_hint(fmt::format("Every pair{} matches, but only one side has {}",
-                                hints_.empty() ? "" : " then",
-                                format_count(unpaired, ties > 0 ? "other array" : "array")),
-                    "--common-names");
+      add_flag_hint(
+          fmt::format(
+              "Every pair{} matches, but only one side has {}, which this flag leaves unchecked",
+              hints_.empty() ? "" : " then",
+              format_count(unpaired, ties > 0 ? "other array" : "array")),
+          "--common-names");
     }
     if (flag_hints_ > 1) hints_.emplace_back("With all of these flags, the comparison passes.");
   }
