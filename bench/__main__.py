@@ -12,7 +12,18 @@ from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
 from bench.tools import corpus, mlp, sweep
-from bench.verbs import checkpoints, compare, gathers, loader, models, scale, scaling, stores, views
+from bench.verbs import (
+    batches,
+    checkpoints,
+    compare,
+    gathers,
+    loader,
+    models,
+    scale,
+    scaling,
+    stores,
+    views,
+)
 
 SUITES: dict[str, list[Benchmark]] = {
     "loader": loader.BENCHMARKS,
@@ -20,6 +31,7 @@ SUITES: dict[str, list[Benchmark]] = {
     "checkpoints": checkpoints.BENCHMARKS,
     "views": views.BENCHMARKS,
     "gathers": gathers.BENCHMARKS,
+    "batches": batches.BENCHMARKS,
     "corpus": corpus.BENCHMARKS,
     "devices": devices.BENCHMARKS,
     "scans": scans.BENCHMARKS,

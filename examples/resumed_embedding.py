@@ -12,7 +12,7 @@ import multiprocessing
 import sys
 import sysconfig
 import tempfile
-from multiprocessing.synchronize import Event
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import torch
@@ -34,7 +34,7 @@ def labelled_texts() -> list[tuple[str, int]]:
     return sorted(found.items())
 
 
-def embed_all(model_name: str, folder: Path, half_way: Event | None = None) -> None:
+def embed_all(model_name: str, folder: Path, half_way: Connection | None = None) -> None:
     """The job. Running it again goes on from its last commit."""
     from transformers import AutoModel, AutoTokenizer
 
@@ -57,7 +57,7 @@ def embed_all(model_name: str, folder: Path, half_way: Event | None = None) -> N
             writer.append({"x": vectors, "y": torch.tensor(labels)})
             writer.commit(state={"next": start + len(batch)})
             if half_way and 2 * writer.rows > len(texts):
-                half_way.set()
+                half_way.send(True)
 
 
 def train_probe(folder: Path) -> None:
@@ -76,10 +76,10 @@ def train_probe(folder: Path) -> None:
 
 def main(model_name: str, folder: Path) -> None:
     context = multiprocessing.get_context("spawn")
-    half_way = context.Event()
+    news, half_way = context.Pipe()
     job = context.Process(target=embed_all, args=(model_name, folder, half_way))
     job.start()
-    while not half_way.wait(0.1):
+    while not news.poll(0.1):
         if job.exitcode is not None:
             sys.exit(job.exitcode)
     job.kill()

@@ -66,7 +66,7 @@ add_folder(formats COLD USES array random)
 add_folder(device COLD USES base LIBRARIES opencl_headers)
 add_folder(ranks COLD USES device HEADERS ranks LIBRARIES ${CMAKE_DL_LIBS})
 add_folder(report COLD USES base)
-add_folder(verbs USES formats ranks report HEADERS compare digest load save writer)
+add_folder(verbs USES formats ranks report HEADERS batches compare digest load save writer)
 
 # The tools. The core knows none of them, and none knows another.
 add_folder(tools/corpus USES verbs HEADERS corpus recipe)

@@ -2,6 +2,7 @@
 
 #include "shardwise/array.hpp"
 #include "shardwise/array_set.hpp"
+#include "shardwise/batches.hpp"
 #include "shardwise/compare.hpp"
 #include "shardwise/corpus.hpp"
 #include "shardwise/device.hpp"

@@ -12,6 +12,7 @@ import typing as _typing
 from . import _native, corpus
 from ._array import Array, Shard
 from ._array_set import ArraySet
+from ._batches import Batches
 from ._capture import capture
 from ._compare import Comparison, assert_close, compare
 from ._compare_models import compare_models
@@ -32,6 +33,7 @@ __all__ = [
     "ArraySet",
     "BackendInfo",
     "BackendUnavailable",
+    "Batches",
     "Comparison",
     "DeviceArray",
     "DeviceInfo",

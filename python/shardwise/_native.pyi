@@ -227,10 +227,44 @@ class Corpus:
     def plot(self, path: bytes, rows: Sequence[int], overwrite: bool, /) -> list[int]: ...
 
 class Schedule:
-    def __init__(self, samples: int | None, batch_size: int, position: int, /) -> None: ...
-    def end(self, ranks: int, /) -> int: ...
+    def __init__(
+        self, samples: int | None, batch_size: int, position: int, first: int, /
+    ) -> None: ...
     def steps_left(self, ranks: int, /) -> int: ...
     def first_sample(self, index: int, rank: int, ranks: int, /) -> int: ...
+
+class BatchOptions:
+    def __init__(
+        self,
+        batch_size: int,
+        window: int | None,
+        stride: int | None,
+        weights: Sequence[float],
+        start: Sequence[int],
+        seed: int,
+        shuffle: bool,
+        epochs: int | None,
+        drop_last: bool,
+        first_epoch: int,
+        position: int,
+        rank: int,
+        world_size: int,
+        /,
+    ) -> None: ...
+
+class Batches:
+    def __init__(self, sources: Sequence[ArraySet], options: BatchOptions, /) -> None: ...
+    @property
+    def size(self) -> int: ...
+    def drawn(self, step: int, /) -> list[int]: ...
+
+class BatchReader:
+    def __init__(self, batches: Batches, /) -> None: ...
+    def read(self, index: int, ahead: bool, threads: int, /) -> list[tuple[list[int], Memory]]: ...
+    def read_onto(
+        self, device: Device, index: int, ahead: bool, threads: int, /
+    ) -> list[DeviceArray]: ...
+    def stop(self) -> None: ...
 
 class _Sampler:
     @property

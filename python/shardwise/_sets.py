@@ -123,7 +123,7 @@ def torch_maker(type_name: str) -> Maker:
     return make
 
 
-class _Loader:
+class Loader:
     """Where and in what form arrays are wanted. It refuses before any file is read."""
 
     def __init__(self, framework: object, backend: object, mmap: object, progress: object) -> None:
@@ -142,19 +142,22 @@ class _Loader:
             )
         self.device = None if request == _backends.CPU else request.open()
 
-    def makers(self, arrays: _native.ArraySet) -> dict[str, Maker]:
+    def makers(self, type_names: Iterable[str]) -> dict[str, Maker]:
         """By type. A type that the framework lacks is reported here."""
         maker = torch_maker if self.torch else _numpy_maker
         if self.device and not self.torch:
             return {}
-        return {name: maker(name) for name in arrays.type_names()}
+        return {name: maker(name) for name in type_names}
+
+    def on_device(self, handles: Iterable[_native.DeviceArray]) -> list[Any]:
+        loaded = [DeviceArray._make(handle) for handle in handles]
+        return [self.torch.from_dlpack(array) for array in loaded] if self.torch else loaded
 
     def load(self, arrays: _native.ArraySet, threads: int) -> list[Any]:
-        makers = self.makers(arrays)
+        makers = self.makers(arrays.type_names())
         if self.device:
             handles = _native.load_set_onto(arrays, self.device, threads, self.progress)
-            loaded = [DeviceArray._make(handle) for handle in handles]
-            return [self.torch.from_dlpack(array) for array in loaded] if self.torch else loaded
+            return self.on_device(handles)
         if self.mmap:
             specs, memories = _native.map_set(arrays, self.torch is None, threads)
         else:
@@ -193,7 +196,7 @@ def load_set(
 
     The other arguments are those of `open_set`.
     """
-    loader = _Loader(framework, backend, mmap, progress)
+    loader = Loader(framework, backend, mmap, progress)
     selection = _selection.parse(only, ignore, rename, transpose, dtype, allow_overflow)
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
     arrays = opener.chosen(source, selection)
@@ -212,7 +215,7 @@ def _batches(arrays: _native.ArraySet, count: int) -> Iterator[_native.ArraySet]
     yield arrays.part(begin, count)
 
 
-def _reading_ahead(arrays: _native.ArraySet, loader: _Loader, threads: int) -> Iterator[Any]:
+def _reading_ahead(arrays: _native.ArraySet, loader: Loader, threads: int) -> Iterator[Any]:
     batches = _batches(arrays, len(arrays.names()))
 
     def load(batch: _native.ArraySet) -> list[tuple[str, Any]]:
@@ -254,9 +257,9 @@ def iter_set(
 
     It reads 32 MiB ahead, or one array if that is larger. The arguments are those of `load_set`.
     """
-    loader = _Loader(framework, backend, mmap, False)
+    loader = Loader(framework, backend, mmap, False)
     selection = _selection.parse(only, ignore, rename, transpose, dtype, allow_overflow)
     opener = _members.Opener.of(threads, verify, stored_as, allow_gaps)
     arrays = opener.chosen(source, selection)
-    loader.makers(arrays)
+    loader.makers(arrays.type_names())
     return _reading_ahead(arrays, loader, opener.threads)

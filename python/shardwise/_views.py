@@ -132,6 +132,13 @@ class Views:
         return self._array._under(options, self._array._threads)
 
 
+def as_array(data: Any, threads: int | None = None) -> Array:
+    """A source, opened; or the caller's memory, not copied."""
+    if _verbs.is_source(data):
+        return _verbs.open(data, threads=threads)
+    return _InMemory(data)._as_array()
+
+
 def _parts_of(arrays: object) -> list[Array]:
     is_one = _arguments.is_path(arrays) or isinstance(arrays, Array | Provider | Mapping)
     if is_one or not isinstance(arrays, Iterable):
@@ -139,10 +146,7 @@ def _parts_of(arrays: object) -> list[Array]:
             f"arrays must be a list of arrays or sources, not {_arguments.type_name(arrays)}. To "
             "join the files of one source, open it with axis= or stack=True."
         )
-    parts = [
-        _verbs.open(item) if _verbs.is_source(item) else _InMemory(item)._as_array()
-        for item in arrays
-    ]
+    parts = [as_array(item) for item in arrays]
     if not parts:
         raise InvalidError("arrays is empty. It must have at least one array.")
     wanted = parts[0]._handle.dtype.name

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -29,6 +30,7 @@ namespace shardwise::python {
 namespace nb = nanobind;
 
 void bind_array(nb::module_& module);
+void bind_batches(nb::module_& module);
 void bind_compare(nb::module_& module);
 void bind_corpus(nb::module_& module);
 void bind_device(nb::module_& module);
@@ -77,6 +79,13 @@ auto to_numpy(std::vector<Value> values) {
   const nb::capsule owner(held, [](void* p) noexcept { delete static_cast<decltype(held)>(p); });
   return nb::ndarray<nb::numpy, Value, nb::ndim<1>>(held->data(), {held->size()}, owner);
 }
+
+/// Memory that NumPy takes through the buffer protocol, which costs far less than an array would.
+struct Memory {
+  std::shared_ptr<std::byte> data;
+  std::uint64_t size;
+  bool is_read_only;
+};
 
 /// Every DeviceArray that Python gets passes through here. When it is dropped, a large one gives
 /// its memory back, since PyTorch has no way to ask for it.

@@ -166,11 +166,6 @@ void bind_corpus(nb::module_& module) {
       .def("array", &Corpus::array)
       .def("plot", plot);
 
-  nb::class_<corpus::Schedule>(module, "Schedule")
-      .def(nb::init<std::optional<std::uint64_t>, std::uint64_t, std::uint64_t>())
-      .def("end", &corpus::Schedule::end)
-      .def("steps_left", &corpus::Schedule::steps_left)
-      .def("first_sample", &corpus::Schedule::first_sample);
   bind_sampler<corpus::Windows>(module, "Windows")
       .def(nb::init<Corpus, std::uint64_t, std::uint64_t>())
       .def_prop_ro("epoch_size", &corpus::Windows::epoch_size);

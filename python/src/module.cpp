@@ -98,6 +98,7 @@ NB_MODULE(_native, module) {
   module.attr("version") = nanobind::str(version.data(), version.size());
   nanobind::register_exception_translator(python::translate);
   python::bind_array(module);
+  python::bind_batches(module);
   python::bind_compare(module);
   python::bind_corpus(module);
   python::bind_device(module);

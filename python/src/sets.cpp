@@ -85,13 +85,6 @@ ArraySet part_of_set(const ArraySet& set, std::size_t begin, std::size_t end) {
   return {std::move(arrays), set.label()};
 }
 
-/// Memory that NumPy takes through the buffer protocol, which costs far less than an array would.
-struct Memory {
-  std::shared_ptr<std::byte> data;
-  std::uint64_t size;
-  bool is_read_only;
-};
-
 int export_memory(PyObject* self, Py_buffer* view, int flags) {
   const Memory& memory = *nb::inst_ptr<Memory>(self);
   return PyBuffer_FillInfo(view, self, memory.data.get(), static_cast<Py_ssize_t>(memory.size),

@@ -19,7 +19,7 @@ from helpers import Command
 RELEASES = sorted((Path(__file__).parent / "data").glob("released-*"))
 PROTOCOLS = {"__array__", "__bool__", "__dlpack__", "__dlpack_device__", "__enter__", "__exit__"}
 PROTOCOLS |= {"__getitem__", "__iter__", "__len__"}
-CONSTRUCTED = {sw.Recorder, sw.corpus.Recipe, sw.corpus.Stream, sw.corpus.Windows}
+CONSTRUCTED = {sw.Batches, sw.Recorder, sw.corpus.Recipe, sw.corpus.Stream, sw.corpus.Windows}
 Parameter = inspect.Parameter
 
 

@@ -125,6 +125,17 @@ def test_a_forecaster_learns_from_the_stream(tmp_path):
 
 
 @pytest.mark.large
+def test_a_language_model_learns_from_a_mixture_whose_weights_change(tmp_path):
+    text = printed_by("language_model.py", tmp_path)
+    first, *_, last = map(float, re.findall(r"loss (\S+)", text))
+    assert last < 0.6 * first
+    assert re.findall(r"(\d+) windows of prose and (\d+)", text) == [
+        ("1344", "576"),
+        ("1728", "2112"),
+    ]
+
+
+@pytest.mark.large
 def test_the_layer_with_the_wrong_weight_is_named_first(tmp_path):
     verdict = printed_by("diverging_layer.py", tmp_path).splitlines()[0]
     assert re.fullmatch(r"FAIL: .* the first being '9\.linear1'\.", verdict)

@@ -13,17 +13,10 @@
 #include "shardwise/load.hpp"
 #include "tools/corpus/shard_rows.hpp"
 #include "tools/corpus/synth/generator.hpp"
+#include "verbs/batches/shuffle.hpp"
 
 namespace shardwise::corpus {
 namespace {
-
-/// Output `number` of SplitMix64 seeded with `key`. No two numbers give the same output.
-constexpr std::uint64_t splitmix(std::uint64_t key, std::uint64_t number) {
-  std::uint64_t x = key + (number + 1) * 0x9E3779B97F4A7C15;
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
 
 // These outputs of the seed are the keys for each purpose.
 constexpr std::uint64_t for_order = 0;
@@ -64,23 +57,6 @@ void add_sample(Samples& samples, std::uint64_t row, std::uint64_t start, float 
 }
 
 }  // namespace
-
-std::uint64_t Schedule::end(std::uint64_t ranks) const {
-  // Sample numbers must fit an int64.
-  return std::min(samples.value_or(max_size), max_size) / batch_size / ranks;
-}
-
-std::uint64_t Schedule::steps_left(std::uint64_t ranks) const {
-  const std::uint64_t steps = end(ranks);
-  if (steps == 0) {
-    fail(
-        "One step takes {} samples (batch_size x world_size), but there are only {}. Use smaller "
-        "batches or more epochs.",
-        checked_multiply(batch_size, ranks), samples.value_or(max_size));
-  }
-  if (position > steps) fail("position must be at most {}, not {}.", steps, position);
-  return steps - position;
-}
 
 Windows::Windows(Corpus corpus, std::uint64_t width, std::uint64_t seed)
     : corpus_(std::move(corpus)), width_(width), seed_(seed) {

@@ -8,31 +8,10 @@
 
 #include "shardwise/corpus.hpp"
 
-// Batches for training. Samples are numbered 0, 1, 2, ..., and each is a pure function of the seed
-// and its number. So any worker can make any batch, and to resume is to choose the first step.
-// Users resume by this order, so it is frozen.
+// The corpus's samples for training, which a `Schedule` deals out. Each is a pure function of the
+// seed and its number. Users resume by this order, so it is frozen.
 
 namespace shardwise::corpus {
-
-/// Which samples each rank takes at each step. Every batch is full.
-struct Schedule {
-  /// Empty for no end.
-  std::optional<std::uint64_t> samples;
-  std::uint64_t batch_size = 1;
-  /// The first step to take.
-  std::uint64_t position = 0;
-
-  /// How many steps there are from 0 on.
-  [[nodiscard]] std::uint64_t end(std::uint64_t ranks) const;
-  /// How many there are from `position` on. Throws if it is past the end, or if no step can be
-  /// made.
-  [[nodiscard]] std::uint64_t steps_left(std::uint64_t ranks) const;
-  /// Of the batch that `rank` takes `index` steps after `position`.
-  [[nodiscard]] std::uint64_t first_sample(std::uint64_t index, std::uint64_t rank,
-                                           std::uint64_t ranks) const {
-    return ((position + index) * ranks + rank) * batch_size;
-  }
-};
 
 /// Where the windows of a batch come from.
 struct Samples {

@@ -243,7 +243,7 @@ def test_a_worker_uses_one_thread_unless_told(torch, monkeypatch):
         )
         return next(iter(loader))
 
-    monkeypatch.setattr(sw.corpus.Stream, "_make", lambda _self, _first, threads: threads)
+    monkeypatch.setattr(sw.corpus._batches._Share, "read", lambda *arguments: arguments[-1])
     assert [threads_used(0), threads_used(1), threads_used(1, threads=3)] == [0, 1, 3]
 
 
