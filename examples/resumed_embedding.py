@@ -67,7 +67,7 @@ def train_probe(folder: Path) -> None:
     optimizer = torch.optim.Adam(probe.parameters(), 0.01)
     for batch in sw.Batches(training, batch_size=64, epochs=20, framework="torch"):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(probe(batch["x"]), batch["y"]).backward()  # type: ignore[no-untyped-call]
+        torch.nn.functional.cross_entropy(probe(batch["x"]), batch["y"]).backward()
         optimizer.step()
     x, y = (torch.from_numpy(arrays[name][1::2]) for name in ("x", "y"))
     right = (probe(x).argmax(1) == y).float().mean()

@@ -56,6 +56,10 @@ class Batches {
   [[nodiscard]] std::vector<Array> at(std::uint64_t index) const;
   /// How many samples each source has given to all ranks before `step`, with `start`.
   [[nodiscard]] std::vector<std::uint64_t> drawn(std::uint64_t step) const;
+  /// A checksum is tested once one process has read all of its shard, which ranks and dropped
+  /// samples prevent. So if this batch ends a pass over a source, or is the last and ends most of a
+  /// pass, this tests the rank's share of that source's shards, unless that is over `most_bytes`.
+  void verify(std::uint64_t index, std::uint64_t most_bytes, const Execution& execution = {}) const;
 
  private:
   struct State;
@@ -72,7 +76,7 @@ class BatchReader {
   ~BatchReader() { stop(); }
 
   /// Loads `batches.at(index)`, and with `ahead` starts on those after it. An error comes only from
-  /// the batch that has it.
+  /// the batch that has it. It calls `Batches::verify`, except that a first read stays quick.
   std::vector<LoadedArray> read(std::uint64_t index, bool ahead = true,
                                 const Execution& execution = {});
   /// Ends the thread and drops what it has read, until the next `read`. Any thread may call it.
@@ -83,6 +87,7 @@ class BatchReader {
 
   Batches batches_;
   std::shared_ptr<Spares> spares_;
+  bool has_read_ = false;
   std::shared_ptr<Run> run_;  ///< Guarded by `fork_safe_mutex<BatchReader>`.
 };
 

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from . import _arguments, _members, _memory, _native, _sets, _views
 from ._array import Array
 from ._epoch import Start
-from ._errors import InvalidError, WrongTypeError
+from ._errors import InvalidError, NotFoundError, WrongTypeError
 from ._ranks import Place, Ranks
 from ._steps import Steps
 from ._verbs import Data
@@ -18,16 +19,16 @@ BatchSource: TypeAlias = "Data | Mapping[Any, Any]"
 
 _readers: "weakref.WeakSet[_native.BatchReader]" = weakref.WeakSet()
 
+_abandoned: list[_native.BatchReader] = []
+
 
 def _stop_readers() -> None:
     for reader in list(_readers):
         reader.stop()
 
 
-# A reader's thread may be calling pyarrow or Zarr, whose locks a forked child would inherit, and
-# which cannot run while the interpreter shuts down.
+# A reader's thread may be calling pyarrow or Zarr, whose locks a forked child would inherit.
 os.register_at_fork(before=_stop_readers)
-atexit.register(_stop_readers)
 
 
 class _Source(NamedTuple):
@@ -42,7 +43,7 @@ class _Source(NamedTuple):
         if _arguments.names_files(data):
             try:
                 return cls(label, _views.as_array(data, threads))
-            except InvalidError:
+            except (InvalidError, NotFoundError):
                 # This fails in the same way, unless the only trouble is that there are several.
                 _members.Opener.of(threads, True).set(role, data, prefers_array=True)
             data = _sets.open_set(data, threads=threads)
@@ -100,9 +101,21 @@ class _Share:
         self._makers = [makers[name] for name in types if makers]
         self._loader = loader
         self._reader = _native.BatchReader(batches)
+        self._user = threading.get_ident()
         _readers.add(self._reader)
+        _abandoned.clear()
+        # The last hook runs first, and this must come before the one that shuts Zarr down.
+        atexit.unregister(_stop_readers)
+        atexit.register(_stop_readers)
+
+    def __del__(self) -> None:
+        # Dropping a reader waits for its thread. The collector may be running on a thread that
+        # this one is waiting for, such as Zarr's, so it is left for the next loop to drop.
+        if hasattr(self, "_user") and self._user != threading.get_ident():
+            _abandoned.append(self._reader)
 
     def read(self, index: int, ahead: bool, threads: int, /) -> Any:
+        self._user = threading.get_ident()
         if device := self._loader.device:
             arrays = self._loader.on_device(self._reader.read_onto(device, index, ahead, threads))
         else:

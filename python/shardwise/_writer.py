@@ -44,6 +44,17 @@ def _as_json(state: object) -> str:
     return text
 
 
+def _require_values(place: str, value: object) -> None:
+    """Elsewhere, strings name files. In a batch they are more likely labels."""
+    if value is None or (isinstance(value, list | tuple) and not value):
+        raise WrongTypeError(f"{place} is {value!r}, and not an array.")
+    if _arguments.names_files(value):
+        raise WrongTypeError(
+            f"{place} is text, and not an array. To store strings, give every batch one width, as "
+            'in np.array(labels, "U32"). To append what files hold, pass shardwise.open(files).'
+        )
+
+
 class Writer:
     """Appends rows to a folder as they arrive, in bounded memory.
 
@@ -92,15 +103,16 @@ class Writer:
             return self._native.rows
 
     def append(self, batch: _verbs.Data | Mapping[str, _verbs.Data]) -> None:
-        """Adds one array, or a dict of arrays with as many rows each. Its memory is then free again.
+        """Adds one array, or a dict of arrays with as many rows each. You may then reuse them.
 
         The first batch fixes the names, the types and the shapes of rows. One that differs is
         refused, and changes nothing.
         """
-        if _members.is_set(batch) and not _members.is_stream(batch):
+        if not _members.is_set(batch):
+            _require_values("batch", batch)
+        elif not _members.is_stream(batch):
             for leaf in _members.leaves("batch", batch):
-                if leaf.value is None or isinstance(leaf.value, str):
-                    raise WrongTypeError(f"{leaf.place} is {leaf.value!r}, and not an array.")
+                _require_values(leaf.place, leaf.value)
         arrays = self._opener.set("batch", batch, prefers_array=True)
         with self._lock:
             self._native.append(arrays)

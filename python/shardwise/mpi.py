@@ -133,7 +133,7 @@ def save(
         if _members.is_set(rows):
             raise WrongTypeError("rows must be one array. Save each of several in its own folder.")
         opener = _members.Opener.of(threads, True)
-        array = opener._array(rows)
+        array = opener._array(np.empty(0) if isinstance(rows, list) and not rows else rows)
         _native.check_communicator(MPI.COMM_SELF.py2f())
 
     shards, digest, hidden = _native.save_on_ranks(

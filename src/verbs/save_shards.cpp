@@ -1,5 +1,7 @@
 // An array as a folder of shards. One process is the case of one rank.
 
+#include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include "base/arithmetic.hpp"
@@ -78,6 +80,7 @@ struct Destination {
     stale = replaced_files(folder);
     refuse_to_replace(folder, stale, options.overwrite);
     hidden = find_hidden_arrays(folder, spec, options.overwrite);
+    std::ranges::move(find_hidden_names(folder, options.overwrite), std::back_inserter(hidden));
     publication.begin();
   }
 
@@ -86,22 +89,33 @@ struct Destination {
   std::vector<std::string> hidden;
 };
 
-/// The same rows keep a `Writer`'s state when they are resharded, or its job would add them again.
-void keep_state(Manifest& manifest, const Array& array, const std::string& folder) {
-  const std::vector<ShardInfo> sources = array.impl().shards();
-  std::vector<std::string> places{folder};
-  if (!sources.empty() && !is_address(sources.front().name))
-    places.push_back(os::parent(sources.front().name));
-  for (const std::string& place : places) {
-    try {
-      auto old = manifest_in(place);
-      if (!old || old->digest != manifest.digest) continue;
-      if (!manifest.state) manifest.state = std::move(old->state);
-      if (&place == places.data()) manifest.array_name = std::move(old->array_name);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::invalid) throw;  // A damaged manifest may be replaced.
-    }
+/// Empty if there is none, or it is damaged, as one that is being replaced may be.
+std::optional<Manifest> sound_manifest_in(const std::string& folder) {
+  try {
+    return manifest_in(folder);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;
+    return std::nullopt;
   }
+}
+
+/// Rows that are resharded or cast keep a `Writer`'s state, or its job would add them again. A
+/// named array that is replaced by as many rows stays one of its group.
+void keep_state(Manifest& manifest, const Array& array, const std::string& folder) {
+  const auto has_as_many_rows = [&](const std::optional<Manifest>& other) {
+    return other && other->spec.rows() == manifest.spec.rows();
+  };
+  if (auto old = sound_manifest_in(folder);
+      has_as_many_rows(old) && (!old->array_name.empty() || old->digest == manifest.digest)) {
+    manifest.state = std::move(old->state);
+    manifest.array_name = std::move(old->array_name);
+    return;
+  }
+  const std::vector<ShardInfo> files = array.impl().shards();
+  if (files.empty() || is_address(files.front().name)) return;
+  auto source = sound_manifest_in(os::parent(files.front().name));
+  if (has_as_many_rows(source) && source->find(os::file_name(files.front().name)))
+    manifest.state = std::move(source->state);
 }
 
 void write_own_shards(const Array& array, const Manifest& manifest, ShardRange own,

@@ -159,6 +159,7 @@ SetWriter::SetWriter(std::string path, const SaveOptions& options)
             "with a slash for a folder.");
   }
   finish_writing(publication_.emplace(path_, os::Publication::Unclosed::allow), options_.execution);
+  find_hidden_names(path_, options_.overwrite);
   survey_folder();
 }
 

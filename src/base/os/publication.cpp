@@ -153,6 +153,11 @@ bool is_reserved(const std::string& folder) {
 
 }  // namespace
 
+std::string folder_above(const std::string& folder) {
+  const std::string real = join(folder, "../");
+  return is_same_file(parent(folder), real) ? parent(folder) : real;
+}
+
 Publication::Publication(std::string folder, Unclosed unclosed)
     : Publication(std::move(folder), unclosed, false) {}
 
@@ -170,7 +175,7 @@ Publication::Publication(std::string folder, Unclosed unclosed, bool may_be_rese
     clear_stage();
     if (unclosed == Unclosed::refuse && status(join(rows_folder(folder_), journal_name)))
       refuse_unclosed(folder_, folder_);
-    if (!may_be_reserved && is_reserved(folder_)) refuse_unclosed(folder_, join(folder_, ".."));
+    if (!may_be_reserved && is_reserved(folder_)) refuse_unclosed(folder_, folder_above(folder_));
   } catch (...) {
     release();
     throw;
@@ -196,8 +201,10 @@ void Publication::lock() {
       if (error.kind() != ErrorKind::not_found || status(folder_)) throw;
     }
   }
-  fail_on(ErrorKind::io, folder_, "is being written by another process.\nTry again later.{}",
-          lock_.advice());
+  fail_on(
+      ErrorKind::io, folder_,
+      "is being written by another process, or by a Writer that is still open.\nTry again later.{}",
+      lock_.advice());
 }
 
 void Publication::release() noexcept {

@@ -24,6 +24,9 @@ inline constexpr std::string_view stage_name = ".shardwise-stage";
 inline constexpr std::string_view rows_folder_name = ".shardwise-rows";
 inline std::string rows_folder(std::string_view root) { return join(root, rows_folder_name); }
 
+/// The folder that really holds this one, as simply as it can be written.
+std::string folder_above(const std::string& folder);
+
 /// Where a staged file is to go. Empty for a path that is not in a stage.
 inline std::optional<std::string> installed_path(std::string_view path) {
   const std::string folder = parent(path);

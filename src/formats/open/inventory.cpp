@@ -58,6 +58,20 @@ bool Inventory::is_current() const {
   return now && now->token == growth->token;
 }
 
+void Inventory::read_sidecars(bool has_meta) {
+  if (auto text = folder->read(manifest_name)) {
+    manifest = parse_manifest(name_of(manifest_name), std::move(*text));
+  } else if (has_meta) {
+    try {
+      if (auto meta = folder->read(sample_meta_name))
+        sample = parse_sample_meta(name_of(sample_meta_name), std::move(*meta));
+    } catch (const Error& error) {
+      sample_problem = error.what();
+    }
+  }
+  if (has_meta && !sample) others.emplace_back(sample_meta_name);
+}
+
 void Inventory::take() {
   if (!place.is_remote()) std::tie(growth, growing_array) = growth_of(path);
   const bool hides_shards =
@@ -76,20 +90,11 @@ void Inventory::take() {
                                                : others;
     kind.push_back(file);
   }
-  if (hides_shards) {
-    has_meta = false;
-    if (growing_array) manifest = growth->arrays[*growing_array].manifest;
-  } else if (auto text = folder->read(manifest_name)) {
-    manifest = parse_manifest(name_of(manifest_name), std::move(*text));
-  } else if (has_meta) {
-    try {
-      if (auto meta = folder->read(sample_meta_name))
-        sample = parse_sample_meta(name_of(sample_meta_name), std::move(*meta));
-    } catch (const Error& error) {
-      sample_problem = error.what();
-    }
+  if (!hides_shards) {
+    read_sidecars(has_meta);
+  } else if (growing_array) {
+    manifest = growth->arrays[*growing_array].manifest;
   }
-  if (has_meta && !sample) others.emplace_back(sample_meta_name);
 
   // With no sidecar to go by, shard_09 may be followed by shard_0a.
   if (!numbered.empty() && (loose.empty() || manifest || sample)) {

@@ -60,6 +60,7 @@ struct Inventory {
   [[nodiscard]] std::string source_of(const Series& series) const;
 
  private:
+  void read_sidecars(bool has_meta);
   /// The manifest's identity, and whether there is a journal. A Writer changes no key shard.
   [[nodiscard]] std::pair<std::optional<os::Identity>, bool> versions() const;
 

@@ -194,6 +194,18 @@ void gather_all(Members& members, const Inventory& inventory) {
   gather_tree(members, inventory, {});
 }
 
+/// A `Writer`'s named array goes by the name of its folder alone.
+void gather_subfolder(Members& members, const Inventory& inner, const std::string& name) {
+  if (!inner.manifest || inner.manifest->array_name.empty())
+    return members.add_folder(inner, name + '/');
+  Choice choice;
+  members.opener().choose({Location::Kind::folder, inner.path}, choice);
+  Dataset dataset =
+      join_choice(members.opener(), std::move(choice), {.stored_as = StoredAs::void_only});
+  members.add(name, dataset.array);
+  for (auto& [file, reason] : dataset.left_out) members.leave_out(file, reason);
+}
+
 }  // namespace
 
 void leave_out_beside(const Inventory& inventory, const Series* chosen, Choice& choice) {
@@ -251,14 +263,7 @@ void gather_tree(Members& members, const Inventory& inventory,
                            [&] { members.add_file(name, open_in(inventory, name)); });
   }
   members.for_each_subfolder(inventory, [&](const Inventory& inner, const std::string& name) {
-    if (!inner.manifest || inner.manifest->array_name.empty())
-      return members.add_folder(inner, name + '/');
-    Choice choice;
-    members.opener().choose({Location::Kind::folder, inner.path}, choice);
-    Dataset dataset =
-        join_choice(members.opener(), std::move(choice), {.stored_as = StoredAs::void_only});
-    members.add(name, dataset.array);
-    for (auto& [file, reason] : dataset.left_out) members.leave_out(file, reason);
+    gather_subfolder(members, inner, name);
   });
 }
 

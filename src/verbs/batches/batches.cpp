@@ -7,11 +7,13 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "ranks/collective.hpp"
 #include "shardwise/views.hpp"
 #include "verbs/batches/mixture.hpp"
 #include "verbs/batches/samples.hpp"
 #include "verbs/batches/schedule.hpp"
 #include "verbs/batches/shuffle.hpp"
+#include "verbs/deferred_checks.hpp"
 
 namespace shardwise {
 namespace {
@@ -27,6 +29,7 @@ BatchOptions checked_batch_options(BatchOptions options, std::size_t sources) {
     fail("stride is the distance between windows, so it needs window=.");
   if (options.rank >= options.world_size)
     fail("rank must be less than world_size, {}, not {}.", options.world_size, options.rank);
+  if (options.world_size > UINT32_MAX) fail("world_size must be less than 2**32.");
   if (options.weights.empty() && sources == 1) options.weights = {1};
   if (options.start.empty()) options.start.resize(sources);
   for (const auto& [name, count] :
@@ -47,6 +50,10 @@ struct Batches::State {
         mixture(options.weights),
         schedule{{}, options.batch_size, options.position, 0, options.drop_last} {
     schedule.first = samples_in(options.first_epoch);
+    if (options.first_epoch > 0 && schedule.first == 0) {
+      fail("By start=, a source is past epoch {} already. Use either start or set_epoch.",
+           options.first_epoch);
+    }
     if (options.epochs) {
       const std::uint64_t last =
           std::min(options.first_epoch, max_size) + std::min(*options.epochs, max_size);
@@ -112,6 +119,26 @@ std::vector<Array> Batches::at(std::uint64_t index) const {
   batch.reserve(state_->table.columns.size());
   for (const Array& column : state_->table.columns) batch.push_back(take(column, rows));
   return batch;
+}
+
+void Batches::verify(std::uint64_t index, std::uint64_t most_bytes,
+                     const Execution& execution) const {
+  const auto& [options, table, mixture, schedule, steps] = *state_;
+  if (std::ranges::all_of(table.checked, &std::vector<Array>::empty)) return;
+  const std::vector<std::uint64_t> before = drawn(options.position + index);
+  const std::vector<std::uint64_t> after = drawn(options.position + index + 1);
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    const std::uint64_t samples = table.sources[i].size();
+    const bool ends_pass = after[i] / samples > before[i] / samples;
+    const bool ends_most = index + 1 == steps && after[i] % samples >= samples / 2;
+    if (!mixture.uses(i) || !(ends_pass || ends_most)) continue;
+    for (const Array& array : table.checked[i]) {
+      const RowRange own = ranks::share_of(array.spec().rows(), static_cast<unsigned>(options.rank),
+                                           static_cast<unsigned>(options.world_size));
+      if (!own.empty() && array.spec().bytes() / options.world_size <= most_bytes)
+        finish_checks(array, own, execution);
+    }
+  }
 }
 
 std::vector<std::uint64_t> Batches::drawn(std::uint64_t step) const {

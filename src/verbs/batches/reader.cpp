@@ -185,6 +185,8 @@ BatchReader::BatchReader(Batches batches)
 
 std::vector<LoadedArray> BatchReader::read(std::uint64_t index, bool ahead,
                                            const Execution& execution) {
+  if (index < batches_.size())
+    batches_.verify(index, std::exchange(has_read_, true) ? max_size : 64 * MiB, execution);
   std::unique_lock lock(os::fork_safe_mutex<BatchReader>());
   std::shared_ptr<Run> run = run_;
   lock.unlock();

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -68,6 +69,12 @@ std::vector<Array> aligned_arrays(const ArraySet& source, const ArraySet& first)
   return ordered;
 }
 
+bool has_checksums(const Array& array) {
+  std::vector<CheckedRange> found;
+  if (array.spec().elements() > 0) array.impl().find_checks(array.impl().all(), found);
+  return !found.empty();
+}
+
 void require_mixable(const Array::Impl& own, const Array::Impl& first) {
   if (own.spec().dtype != first.spec().dtype) {
     fail_on(own.name(), "has dtype {}, but {} has {}.\nTo mix them, open both with one dtype=.",
@@ -89,6 +96,7 @@ SampleTable sample_table(const std::vector<ArraySet>& sources, const BatchOption
   std::uint64_t rows = 0;
   for (const ArraySet& source : sources) {
     const std::vector<Array> arrays = aligned_arrays(source, sources.front());
+    std::ranges::copy_if(arrays, std::back_inserter(table.checked.emplace_back()), has_checksums);
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       parts[i].push_back(as_samples(arrays[i], options));
       require_mixable(parts[i].back().impl(), parts[i].front().impl());

@@ -13,6 +13,8 @@ struct SampleTable {
   std::vector<Array> columns;
   /// Which rows belong to each source. None is empty.
   std::vector<RowRange> sources;
+  /// For each source, its arrays that have checksums, before they were cut into samples.
+  std::vector<std::vector<Array>> checked;
 };
 
 /// Throws if the sources do not fit together, or if one has no sample.

@@ -5,6 +5,7 @@
 #include "verbs/writer/finish.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <span>
 
 #include "base/fail.hpp"
@@ -12,6 +13,7 @@
 #include "base/os/path.hpp"
 #include "formats/growth.hpp"
 #include "formats/npy.hpp"
+#include "formats/place.hpp"
 #include "formats/shard_names.hpp"
 #include "verbs/shard_writer.hpp"
 
@@ -127,6 +129,35 @@ std::optional<Manifest> manifest_in(const std::string& folder) {
   auto text = os::FolderView(folder, key_shard_name).read(std::string(manifest_name));
   if (!text) return std::nullopt;
   return parse_manifest(os::join(folder, manifest_name), std::move(*text));
+}
+
+std::vector<std::string> named_arrays(const std::string& root) {
+  std::vector<std::string> names;
+  const Places places;
+  for (std::string& name : places.of(root).folder(root, key_shard_name)->folders()) {
+    try {
+      const auto manifest = manifest_in(os::join(root, name));
+      if (manifest && manifest->array_name == name) names.push_back(std::move(name));
+    } catch (const Error& error) {
+      if (error.error_number() != EACCES) throw;  // Such as lost+found.
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<std::string> find_hidden_names(const std::string& root, bool overwrite) {
+  std::vector<std::string> hidden;
+  try {
+    for (const std::string& name : named_arrays(root)) hidden.push_back(os::join(root, name));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid) throw;  // Damage in a subfolder stops no save here.
+  }
+  if (hidden.empty() || overwrite) return hidden;
+  fail_on(ErrorKind::exists, hidden.front(),
+          "is a Writer's array, and files beside it would hide it from loads of the folder.\nWrite "
+          "to another folder. To write here all the same, pass --overwrite (overwrite=True), which "
+          "leaves it in place.");
 }
 
 void finish_writing(os::Publication& root, const Execution& execution) {

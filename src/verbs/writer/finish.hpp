@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/os/publication.hpp"
 #include "formats/manifest.hpp"
@@ -18,5 +19,10 @@ void finish_writing(os::Publication& root, const Execution& execution);
 
 /// That of a local folder, as it is once any commit that has begun is carried out.
 std::optional<Manifest> manifest_in(const std::string& folder);
+
+/// The subfolders that a Writer of this folder has published, in order.
+std::vector<std::string> named_arrays(const std::string& root);
+/// Their paths, for a save that would hide them. Unless `overwrite` is set, any is an error.
+std::vector<std::string> find_hidden_names(const std::string& root, bool overwrite);
 
 }  // namespace shardwise

@@ -1,7 +1,6 @@
 #include "shardwise/writer.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <deque>
 #include <optional>
 
@@ -10,7 +9,6 @@
 #include "base/os/path.hpp"
 #include "base/os/workers.hpp"
 #include "base/text.hpp"
-#include "formats/place.hpp"
 #include "formats/shard_names.hpp"
 #include "verbs/archive_writer.hpp"
 #include "verbs/set_writer.hpp"
@@ -35,18 +33,8 @@ std::string writers_folder(const std::string& folder, const WriterOptions& optio
 
 /// The names of a writer's arrays in a folder. The folder's own array has the empty one.
 std::vector<std::string> saved_names(const std::string& root) {
-  std::vector<std::string> names;
-  if (!published_files(root).empty()) names.emplace_back();
-  const Places places;
-  for (std::string& name : places.of(root).folder(root, key_shard_name)->folders()) {
-    try {
-      const auto manifest = manifest_in(os::join(root, name));
-      if (manifest && manifest->array_name == name) names.push_back(std::move(name));
-    } catch (const Error& error) {
-      if (error.error_number() != EACCES) throw;  // Such as lost+found.
-    }
-  }
-  std::ranges::sort(names);
+  std::vector<std::string> names = named_arrays(root);
+  if (!published_files(root).empty()) names.insert(names.begin(), std::string());
   return names;
 }
 
@@ -229,7 +217,7 @@ class Writer::Impl {
       if (name.empty() && !manifest->array_name.empty() &&
           os::is_same_file(os::join(os::join(home, ".."), manifest->array_name), home)) {
         fail_on(home, "is one of several arrays that grow together.\nOpen a Writer on {}.",
-                os::join(home, ".."));
+                os::folder_above(home));
       }
       const std::string own_state = manifest->state.value_or(std::string(empty_state));
       if (!growth_.arrays.empty() && (manifest->spec.rows() != rows() || own_state != state())) {
@@ -275,7 +263,12 @@ class Writer::Impl {
       GrowingArray& array = defined.emplace_back(GrowingArray{names[i], {{}, spec}});
       array.manifest.cuts = {0};
       reserve(names[i], [&] {
-        refuse_to_replace(home, replaced_files(home), overwrite_);
+        if (!overwrite_ && !replaced_files(home).empty()) {
+          fail_on(ErrorKind::exists, home,
+                  "exists already, with shards that no Writer of {} made.\nMove them away, or use "
+                  "another name.",
+                  growth_.root);
+        }
         find_hidden_arrays(home, spec, overwrite_);
         if (names[i].empty()) return;
         if (const auto old = manifest_in(home)) array.old_digest = old->digest;
@@ -291,8 +284,8 @@ class Writer::Impl {
     for (const GrowingArray& own : growth_.arrays) {
       const auto found = std::ranges::find(names, own.name);
       if (found == names.end() || names.size() != growth_.arrays.size()) {
-        std::vector<std::string> held;
-        for (const GrowingArray& one : growth_.arrays) held.push_back(one.name);
+        std::vector<std::string> held(growth_.arrays.size());
+        std::ranges::transform(growth_.arrays, held.begin(), &GrowingArray::name);
         fail_on(growth_.root, "holds {}, but the batch has {}.", describe_names(held),
                 describe_names(names));
       }

@@ -213,7 +213,7 @@ def test_ranks_save_their_rows_as_one_folder(tmp_path):
     for number, cuts in enumerate([[10, 8000], [0, 7], [9001, 9001], [5000, 5000]]):
         out = tmp_path / str(number)
         mine = np.split(whole, cuts)[world.rank]
-        report = sw.mpi.save(out, mine if len(mine) else np.empty(0), shard_bytes=200_000)
+        report = sw.mpi.save(out, mine if len(mine) else [], shard_bytes=200_000)
         assert report.digest == sw.digest(whole) == sw.digest(out)
         assert_same(numpy_load(out), whole)
         assert_same(sw.load(out, mmap=True), whole)

@@ -383,3 +383,46 @@ def test_batches_go_to_the_device_that_is_named():
     check_device("rocm")
     with pytest.raises(sw.BackendUnavailable):
         sw.Batches("absent/", batch_size=8, backend="cuda:2")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"window": 7}, {"epochs": None}, {"world_size": 2}, {"world_size": 3, "epochs": None}],
+)
+@pytest.mark.parametrize("shard", [0, 3])
+def test_a_pass_over_damaged_shards_does_not_end_quietly(tmp_path, options, shard):
+    sw.save(tmp_path, np.ones((4001, 64), "f4"), num_shards=4)
+    flip_bit(tmp_path / f"shard_000{shard}.npy", 100_000)
+    options = {"world_size": 1, **options}
+
+    def one_pass_on_each_rank():
+        for rank in range(options["world_size"]):
+            batches = sw.Batches(tmp_path, batch_size=96, rank=rank, **options)
+            list(itertools.islice(batches, 4001 // 96 // options["world_size"] + 1))
+
+    with refused(f"shard_000{shard}.npy", "checksum", kind=sw.Error):
+        one_pass_on_each_rank()
+
+
+def test_an_epoch_that_start_has_passed_is_refused():
+    batches = sw.Batches(np.arange(20), batch_size=2, start=[70], epochs=None)
+    batches.set_epoch(1)
+    with refused("start", "set_epoch"):
+        next(iter(batches))
+
+
+ABANDONS_LOOPS = """
+import shardwise as sw
+import zarr
+
+array = zarr.create_array(zarr.storage.MemoryStore(), shape=(9000, 8), chunks=(500, 8), dtype="f4")
+array[:] = 1
+for _ in range(15):
+    cycle = [iter(sw.Batches(array, batch_size=64))]
+    cycle.append(cycle)
+    next(cycle[0])
+"""
+
+
+def test_loops_over_zarr_that_are_abandoned_hang_neither_the_collector_nor_the_exit():
+    run(ABANDONS_LOOPS)

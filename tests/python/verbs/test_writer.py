@@ -216,6 +216,7 @@ def test_the_journal_does_not_keep_every_state(tmp_path):
         ({"x": X[:5], "../y": Y[:5]}, ["cannot name"]),
         (X[:5], ["no name"]),
         ({}, ["no arrays"]),
+        ({"x": X[:2], "y": ["good", "bad"]}, ["batch['y']", "is text"]),
     ],
 )
 def test_a_wrong_batch_is_refused_and_changes_nothing(tmp_path, batch, fragments):
@@ -357,7 +358,13 @@ def test_resharding_keeps_the_state_and_the_names(tmp_path, command):
         writer.append({"x": X, "y": Y})
         writer.state["next"] = 7
     command("reshard", tmp_path / "run/x", tmp_path / "run/x", "--num-shards", 3, "--overwrite")
-    command("reshard", tmp_path / "run/y", tmp_path / "y", "--num-shards", 3)
+    sw.save(tmp_path / "run/y", Y[::-1], overwrite=True)
+    with refused("hide", kind=FileExistsError):
+        sw.save(tmp_path / "run", X)
+    with refused("hide", kind=FileExistsError):
+        sw.save(tmp_path / "run", {"z": X})
+    assert sorted(next(iter(sw.Batches(tmp_path / "run", batch_size=2)))) == ["x", "y"]
+    command("reshard", tmp_path / "run/y", tmp_path / "y", "--dtype", "int32")
     with sw.Writer(tmp_path / "run", append=True) as writer:
         assert writer.state == {"next": 7}
         writer.append({"x": X, "y": Y})

@@ -121,9 +121,10 @@ std::optional<std::vector<std::uint64_t>> pair_sketches(const std::vector<RowSke
 
 }  // namespace
 
-std::optional<std::vector<std::uint64_t>> guess_row_order(const Array& actual, const Array& expected,
-                                                         const Tolerance& tolerance,
-                                                         const Execution& execution) {
+std::optional<std::vector<std::uint64_t>> guess_row_order(const Array& actual,
+                                                          const Array& expected,
+                                                          const Tolerance& tolerance,
+                                                          const Execution& execution) {
   const auto width = static_cast<double>(actual.impl().row_elements());
   auto order =
       pair_sketches(sketch_rows(actual, execution), sketch_rows(expected, execution),
