@@ -73,8 +73,8 @@ ShardPlan plan_shards(const std::vector<ArraySpec>& parts, const SaveOptions& op
 }
 
 /// What the root holds from before the first rank writes until after the last has stopped.
-struct Destination {
-  Destination(const std::string& folder, const ArraySpec& spec, const SaveOptions& options)
+struct ShardFolder {
+  ShardFolder(const std::string& folder, const ArraySpec& spec, const SaveOptions& options)
       : publication(folder, os::Publication::Unclosed::allow) {
     finish_writing(publication, options.execution);
     stale = replaced_files(folder);
@@ -141,7 +141,7 @@ void write_own_shards(const Array& array, const Manifest& manifest, ShardRange o
 
 SaveReport save(const Array& own_rows, const std::string& folder, const Ranks& ranks,
                 const SaveOptions& options) {
-  std::optional<Destination> destination;
+  std::optional<ShardFolder> destination;
   SaveReport report;
   ranks::together(ranks, [&] {
     if (names_one_file(folder))
