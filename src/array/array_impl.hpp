@@ -102,6 +102,9 @@ class Array::Impl {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::vector<ShardInfo> shards() const { return {}; }
   [[nodiscard]] virtual Access access(ElementRange /*range*/) const { return {}; }
+  /// Whether `access` opens files, which may be damaged, so that only wanted ranges may be asked of
+  /// it.
+  [[nodiscard]] virtual bool opens_late() const { return false; }
   /// The elements, if they are already in memory.
   [[nodiscard]] virtual const std::byte* data() const { return nullptr; }
   /// These positions of each axis, which ascend and are not empty, from an array that can give them
@@ -146,6 +149,7 @@ class Derived : public Array::Impl {
 
   [[nodiscard]] std::string name() const final { return base().name(); }
   [[nodiscard]] std::vector<ShardInfo> shards() const final { return base().shards(); }
+  [[nodiscard]] bool opens_late() const final { return base().opens_late(); }
   [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override = 0;
   /// A view that moves elements must override this.
   void find_checks(ElementRange range, std::vector<CheckedRange>& found) const override {

@@ -88,6 +88,7 @@ std::optional<Latency> latency_of_like_files(std::span<const Array> parts) {
   std::optional<Latency> latency;
   for (const Array& part : parts) {
     if (part.impl().all().empty()) continue;
+    if (part.impl().opens_late()) return std::nullopt;
     const Access one = part.impl().access(part.impl().all());
     const bool is_plain = one.files == 1 && one.sequential.empty() && one.batch_rows == 0 &&
                           !one.computed && one.effort == 1 && one.latency.waiting_reads == 0;
@@ -112,6 +113,10 @@ class Joined : public Array::Impl {
     starts_.push_back(0);
     for (const Array& part : parts_)
       starts_.push_back(starts_.back() + part.spec().shape[axis] * inner_);
+  }
+
+  [[nodiscard]] bool opens_late() const final {
+    return std::ranges::any_of(parts_, [](const Array& part) { return part.impl().opens_late(); });
   }
 
   [[nodiscard]] std::string name() const final {

@@ -130,6 +130,7 @@ class LazyChunk final : public Array::Impl {
     if (is_remote()) return {.files = 1, .latency = zip_->latency()};
     return opened({}).access(range);
   }
+  [[nodiscard]] bool opens_late() const override { return true; }
 
   [[nodiscard]] std::optional<Array> relaxed(Leniency leniency) const override {
     if (!leniency.drops_checks) return std::nullopt;
