@@ -270,7 +270,10 @@ Workspace::Workspace(const std::string& folder, const Cohort& cohort, bool overw
   // A refusal leaves nothing behind in a folder that no sweep has had.
   if (!os::status(path_of(lock_file))) std::ignore = inspect_folder(folder, manifest);
   os::make_folders(folder_);
-  if (!lock_.try_take()) {
+  // If a sweep was killed just as it started a program, that child holds the lock for a moment.
+  for (auto pause = std::chrono::milliseconds(1); !lock_.try_take(); pause *= 2) {
+    std::this_thread::sleep_for(pause);
+    if (pause.count() < 512) continue;
     fail_on(ErrorKind::io, folder,
             "is in use by another sweep.\nWait for it, or choose another --output.{}",
             lock_.advice());
