@@ -26,20 +26,21 @@ Operation draw_operation(double product_probability, Draws& draws) {
 
 /// f(d) at every lag.
 template <class Function>
-std::vector<double> tabulate(std::size_t length, const Function& function) {
-  std::vector<double> table(length);
+std::vector<double> tabulate(std::size_t length, std::size_t count, const Function& function) {
+  std::vector<double> table(count);
   const int last = static_cast<int>(length) - 1;
-  for (int lag = 0; lag <= last; ++lag) table[lag] = function(static_cast<double>(lag) / last);
+  for (int lag = 0; lag < static_cast<int>(count); ++lag)
+    table[lag] = function(static_cast<double>(lag) / last);
   return table;
 }
 
 /// (1 + first r + second r^2) exp(-r), with r = rate d.
-std::vector<double> matern(std::size_t length, double rate, double first, double second,
-                           const Draws& functions) {
-  std::vector<double> table = tabulate(length, [=](double d) { return -rate * d; });
+std::vector<double> matern(std::size_t length, std::size_t count, double rate, double first,
+                           double second, const Draws& functions) {
+  std::vector<double> table = tabulate(length, count, [=](double d) { return -rate * d; });
   std::vector<double> decay = table;
   functions.exp(decay);
-  for (std::size_t lag = 0; lag < length; ++lag) {
+  for (std::size_t lag = 0; lag < count; ++lag) {
     const double r = -table[lag];
     table[lag] = (1 + first * r + second * (r * r)) * decay[lag];
   }
@@ -48,13 +49,14 @@ std::vector<double> matern(std::size_t length, double rate, double first, double
 
 /// The phase is kept in fixed point, where whole cycles drop out exactly. Rounding an angle of
 /// thousands of radians would add noise that makes a long row's covariance indefinite.
-std::vector<double> periodic(std::size_t length, double period, const Draws& functions) {
+std::vector<double> periodic(std::size_t length, std::size_t count, double period,
+                             const Draws& functions) {
   const auto size = static_cast<double>(length);
   const double cycles_per_lag = size / (period * (size - 1));
   const auto step =
       static_cast<std::uint64_t>((cycles_per_lag - std::floor(cycles_per_lag)) * 0x1p64);
-  std::vector<double> table(length);
-  for (std::uint64_t lag = 0; lag < length; ++lag) {
+  std::vector<double> table(count);
+  for (std::uint64_t lag = 0; lag < count; ++lag) {
     const auto phase = static_cast<std::int64_t>(lag * step);
     table[lag] = static_cast<double>(phase) * (std::numbers::pi * 0x1p-64);
   }
@@ -127,20 +129,16 @@ constexpr double relative_floor = 1e-9;
 constexpr int most_retries = 5;
 
 GpPart draw_part(Term term, double jitter, std::size_t length, Draws& draws) {
-  GpPart part{.x = std::vector<double>(length)};
-  if (term.needs_recursion() && term.lags[0] != 0) {
-    part.column = std::move(term.lags);
-    part.variance = part.column[0];
-    part.floor = std::max(relative_floor * part.variance, jitter);
-    part.column[0] += part.floor;
-    part.z.resize(length);
-    draws.normal(1, part.z);
-    return part;
+  if (!term.needs_recursion() || term.lags[0] == 0) {
+    return {.x = draw_level_and_noise(term, jitter, length, draws)};
   }
-  double level = 0;
-  if (term.constant != 0) draws.normal(std::sqrt(term.constant), {&level, 1});
-  if (const double white = term.white + jitter; white != 0) draws.normal(std::sqrt(white), part.x);
-  for (double& value : part.x) value += level;
+  GpPart part{.x = std::vector<double>(length)};
+  part.column = std::move(term.lags);
+  part.variance = part.column[0];
+  part.floor = std::max(relative_floor * part.variance, jitter);
+  part.column[0] += part.floor;
+  part.z.resize(length);
+  draws.normal(1, part.z);
   return part;
 }
 
@@ -178,33 +176,38 @@ std::string describe(const Composition& composition, std::span<const Kernel> ban
   return composition.trend ? text + ", with a trend" : text;
 }
 
-std::vector<double> lag_table(const Kernel& kernel, std::size_t length, const Draws& functions) {
+std::vector<double> lag_table(const Kernel& kernel, std::size_t length, std::size_t count,
+                              const Draws& functions) {
   const double parameter = kernel.parameter;
   switch (kernel.kind) {
     case KernelKind::rbf: {
-      auto table =
-          tabulate(length, [=](double d) { return -(d * d) / (2 * (parameter * parameter)); });
+      auto table = tabulate(length, count,
+                            [=](double d) { return -(d * d) / (2 * (parameter * parameter)); });
       functions.exp(table);
       return table;
     }
     case KernelKind::rational_quadratic: {
-      auto table = tabulate(length, [=](double d) { return 1 + d * d / (2 * parameter); });
+      auto table = tabulate(length, count, [=](double d) { return 1 + d * d / (2 * parameter); });
       functions.log(table);
       for (double& value : table) value *= -parameter;
       functions.exp(table);
       return table;
     }
     case KernelKind::matern12:
-      return matern(length, 1 / parameter, 0, 0, functions);
+      return matern(length, count, 1 / parameter, 0, 0, functions);
     case KernelKind::matern32:
-      return matern(length, std::numbers::sqrt3 / parameter, 1, 0, functions);
+      return matern(length, count, std::numbers::sqrt3 / parameter, 1, 0, functions);
     case KernelKind::matern52:
-      return matern(length, std::sqrt(5.0) / parameter, 1, 1.0 / 3, functions);
+      return matern(length, count, std::sqrt(5.0) / parameter, 1, 1.0 / 3, functions);
     case KernelKind::periodic:
-      return periodic(length, parameter, functions);
+      return periodic(length, count, parameter, functions);
     default:
       fail("the {} kernel has no table of lags.", name_of(kernel));
   }
+}
+
+std::vector<double> lag_table(const Kernel& kernel, std::size_t length, const Draws& functions) {
+  return lag_table(kernel, length, length, functions);
 }
 
 std::vector<Term> fold(const Composition& composition, std::span<const Kernel> bank,
@@ -232,6 +235,16 @@ std::vector<Term> fold(const Composition& composition, std::span<const Kernel> b
   return terms;
 }
 
+std::vector<double> draw_level_and_noise(const Term& term, double jitter, std::size_t length,
+                                         Draws& draws) {
+  std::vector<double> x(length);
+  double level = 0;
+  if (term.constant != 0) draws.normal(std::sqrt(term.constant), {&level, 1});
+  if (const double white = term.white + jitter; white != 0) draws.normal(std::sqrt(white), x);
+  for (double& value : x) value += level;
+  return x;
+}
+
 std::vector<GpPart> draw_parts(std::vector<Term> terms, double jitter, std::size_t length,
                                Draws& draws) {
   std::vector<GpPart> parts;
@@ -242,10 +255,14 @@ std::vector<GpPart> draw_parts(std::vector<Term> terms, double jitter, std::size
   return parts;
 }
 
-void raise_floor(GpPart& part) {
-  if (part.retries++ == most_retries) {
+void check_retries(int retries) {
+  if (retries == most_retries) {
     fail("its covariance is not finite and positive definite. Use less extreme kernels.");
   }
+}
+
+void raise_floor(GpPart& part) {
+  check_retries(part.retries++);
   part.floor *= 10;
   part.column[0] = part.variance + part.floor;
 }

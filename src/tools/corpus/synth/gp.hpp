@@ -42,8 +42,12 @@ std::string describe(const Composition& composition, std::span<const Kernel> ban
 /// False for the constant, white and linear kernels, which `fold` handles by itself.
 constexpr bool has_lag_table(KernelKind kind) { return kind > KernelKind::linear; }
 
-/// The kernel at d = i / (length - 1), for each i below `length`. It must have a table. This draws
+/// The kernel at d = i / (length - 1), for each i below `count`. It must have a table. This draws
 /// nothing, and uses only the elementary functions of `functions`.
+std::vector<double> lag_table(const Kernel& kernel, std::size_t length, std::size_t count,
+                              const Draws& functions);
+
+/// The lags within a row.
 std::vector<double> lag_table(const Kernel& kernel, std::size_t length, const Draws& functions);
 
 /// One S_m, without any jitter.
@@ -84,12 +88,18 @@ struct GpPart {
   int retries = 0;
 };
 
+/// The x of a term that needs no recursion, with white noise of variance `jitter` added.
+std::vector<double> draw_level_and_noise(const Term& term, double jitter, std::size_t length,
+                                         Draws& draws);
+
 /// Makes all of the row's normal draws. `jitter` is white noise for the term with m = 0.
 std::vector<GpPart> draw_parts(std::vector<Term> terms, double jitter, std::size_t length,
                                Draws& draws);
 
-/// After a failed recursion: raises the floor tenfold and keeps z. It throws rather than let the
-/// floor drown the kernel.
+/// Throws if a floor that has been raised tenfold so many times would drown the kernel next time.
+void check_retries(int retries);
+
+/// After a failed recursion: raises the floor tenfold and keeps z. It calls `check_retries`.
 void raise_floor(GpPart& part);
 
 /// Finds x, if it is not known, raising the floor while the recursion fails.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "tools/corpus/synth/families.hpp"
 #include "tools/corpus/synth/generator.hpp"
 #include "tools/corpus/synth/gp.hpp"
+#include "tools/corpus/synth/lazy_table.hpp"
 #include "tools/corpus/synth/parameters.hpp"
 
 namespace shardwise::corpus {
@@ -21,24 +21,6 @@ namespace {
 /// Up to this, the float32 sum of squares that normalises a row cannot overflow. The limits on a
 /// recipe's parameters should keep every value below it.
 constexpr float largest_value = 1e16F;
-
-/// A table that is computed on first use. It has no lock that a fork could leave held: threads that
-/// race compute the same table, and all but one discard theirs.
-class LazyTable {
- public:
-  ~LazyTable() { delete table_.load(); }
-
-  template <class Compute>
-  std::span<const double> get(const Compute& compute) const {
-    const std::vector<double>* known = table_.load();
-    if (known != nullptr) return *known;
-    auto made = std::make_unique<const std::vector<double>>(compute());
-    return table_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
-  }
-
- private:
-  mutable std::atomic<const std::vector<double>*> table_ = nullptr;
-};
 
 Blueprint blueprint_of(const Parameters& parameters, std::uint64_t shard) {
   if (shard > std::numeric_limits<std::uint32_t>::max()) {
