@@ -11,7 +11,7 @@ from bench.harness import Benchmark, BenchmarkError, Result, Settings
 from bench.python import engines
 from bench.ranks import mpi
 from bench.storage import remote
-from bench.tools import corpus, mlp, sweep
+from bench.tools import corpus, forecasting, mlp, sweep
 from bench.verbs import (
     batches,
     checkpoints,
@@ -33,6 +33,7 @@ SUITES: dict[str, list[Benchmark]] = {
     "gathers": gathers.BENCHMARKS,
     "batches": batches.BENCHMARKS,
     "corpus": corpus.BENCHMARKS,
+    "forecasting": forecasting.BENCHMARKS,
     "devices": devices.BENCHMARKS,
     "scans": scans.BENCHMARKS,
     "compare": compare.BENCHMARKS,

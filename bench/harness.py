@@ -67,6 +67,8 @@ class Figure:
     unit: str
     at_least: float | None = None
     at_most: float | None = None
+    spread: float | None = None
+    """The standard deviation of the runs whose mean is `value`."""
 
     @property
     def met(self) -> bool | None:

@@ -28,6 +28,8 @@ def _format_timing(timing: Timing) -> str:
 
 def _format_figure(figure: Figure) -> str:
     line = f"{figure.label:<{LABEL_WIDTH}}{figure.value:8.2f} {figure.unit}"
+    if figure.spread is not None:
+        line += f" ± {figure.spread:.2f}"
     if figure.met is None:
         return line
     target = f">= {figure.at_least:g}" if figure.at_most is None else f"<= {figure.at_most:g}"

@@ -105,7 +105,7 @@ void add_corpus_commands(std::vector<Command>& commands) {
        "Generate a shard of synthetic time series, or resume one",
        {"shardwise corpus build --shard 3",
         "shardwise corpus build --recipe tinycast --max-series 32"},
-       {{Kind::option, "--recipe", "default, kernelsynth, tinycast or a TOML file", "R"},
+       {{Kind::option, "--recipe", "pretrain, default, kernelsynth, tinycast or a TOML file", "R"},
         {Kind::option, "--shard", "Which shard (default: 0)", "N"},
         {Kind::option, "--out", "The folder (default: corpus{length}_{shard})", "D"},
         {Kind::option, "--max-series", "Stop after this many rows: an exact prefix", "N"},

@@ -100,7 +100,9 @@ Outcome run_demo(const Arguments& arguments, const Execution& execution) {
   outcome.text = write_outcome(shards, sample, written).text + outcome.text + "\n";
 
   const std::string series = workspace / "corpus";
-  const auto recipe = corpus::Recipe(corpus::RecipeOptions{.series = corpus_rows}).on(device);
+  const char* name =
+      device.backend() == Backend::cpu ? "pretrain" : "default";  // Version 2 needs the CPU.
+  const auto recipe = corpus::Recipe({.recipe = name, .series = corpus_rows}).on(device);
   add_step(outcome, "corpus_build",
            build_outcome(recipe, corpus::build(recipe, series, {.execution = execution})));
   // On the CPU, so that rows made on a device are checked against another maker.

@@ -16,9 +16,9 @@ CONTEXT, HORIZON, STEPS = 192, 16, 300
 
 
 def stream(shard: int, batch_size: int) -> sw.corpus.Stream:
-    # A row's cost grows with the square of its length, so it is not much longer than the window.
+    # Each window is cut from a new row, so the rows are not much longer than it.
     return sw.corpus.Stream(
-        batch_size=batch_size, window=CONTEXT + HORIZON, length=512, shard=shard
+        recipe="pretrain", batch_size=batch_size, window=CONTEXT + HORIZON, length=512, shard=shard
     )
 
 

@@ -1,6 +1,7 @@
 """Generating the time-series corpus, beside NumPy and LAPACK on the same cores."""
 
 import ctypes
+import importlib.util
 import shutil
 import subprocess
 import sys
@@ -173,10 +174,59 @@ def gp_lengths(settings: Settings) -> Result:
     return Result("gp rows of the default recipe", timings, [*map(cost, per_row)])
 
 
-def whole_shard(settings: Settings) -> Result:
-    """The time and the peak memory of `shardwise corpus build`."""
+def gp_versions(settings: Settings) -> Result:
+    """Version 2's Gaussian-process rows against version 1's, on one thread."""
+    timings, figures = [], []
+    for length, rows, target in [(4096, 512, 8), (16_384, 128, 25), (65_536, 32, 100)]:
+        count, counted = settings.scaled(rows), []
+        for version in (2, 1):
+            recipe = sw.corpus.Recipe(
+                {"base": "default", "version": version}, family="gp", length=length
+            )
+            name = f"version {version} at {length:,}"
+            counted.append((generating(name, recipe, count, threads=1), count))
+        whole, per_row = race_per_row(counted, settings.rounds(3))
+        timings += whole
+        figures += [*map(cost, per_row), speedup(*per_row, at_least=target)]
+    return Result("gp rows of the default recipe, on one thread", timings, figures)
+
+
+def synforecast_ets(engine: str, count: int, length: int) -> Contender:
+    """Additive Holt-Winters, its default. Whole numbers for times spare it a calendar."""
+    from synforecast.generators import ETSGenerator
+
+    generator = ETSGenerator(min_length=length, max_length=length, freq=1, seed=0, engine=engine)
+    return Contender(
+        f"synforecast's ETS, {engine}",
+        lambda: generator.generate(count, n_jobs=1),
+        lambda table: is_varied(table["y"].to_numpy().reshape(count, length)),
+    )
+
+
+def pretrain_rows(settings: Settings) -> Result:
+    """The pretrain recipe on one thread, short and long, against synforecast's ETS generator."""
+    engines = ["pandas", "polars"] if importlib.util.find_spec("synforecast") else []
+    values = settings.scaled(1 << 23)
+    figures = []
+    for length in (1024, 4096, 16_384, 65_536):
+        count, recipe = values // length, sw.corpus.Recipe("pretrain", length=length)
+        contenders = [
+            generating("pretrain", recipe, count, threads=1),
+            *(synforecast_ets(engine, count, length) for engine in engines),
+        ]
+        timings = race(contenders, settings.rounds(5), nbytes=None)
+        found = [Figure(t.name, values / t.median / 1e6, "million values/s") for t in timings]
+        if engines:
+            found.append(speedup(*timings, at_least=2))
+        figures += [replace(figure, label=f"{length:,}: {figure.label}") for figure in found]
+    note = "" if engines else "; synforecast is not installed"
+    return Result(f"{values:,} values at each length, on one thread{note}", figures=figures)
+
+
+def build_shard(settings: Settings, recipe: str) -> Result:
     folder, count = settings.folder / "shard", settings.scaled(62_500)
     build = [str(COMMAND), "corpus", "build", "--out", str(folder), "--max-series", str(count)]
+    build += ["--recipe", recipe]
     start = time.perf_counter()
     run = subprocess.run([sys.executable, "-c", PEAK_KIB, *build], capture_output=True, text=True)
     seconds = time.perf_counter() - start
@@ -189,7 +239,26 @@ def whole_shard(settings: Settings) -> Result:
         Figure("time, in one run", seconds, "s"),
         Figure("peak resident memory", int(run.stdout) / 1024, "MiB", at_most=256),
     ]
-    return Result(f"{count:,} rows of the default recipe, written durably", figures=figures)
+    return Result(f"{count:,} rows of the {recipe} recipe, written durably", figures=figures)
 
 
-BENCHMARKS: list[Benchmark] = [gp_rows, spikes_rows, tsi_rows, gp_lengths, whole_shard]
+def whole_shard(settings: Settings) -> Result:
+    """The time and the peak memory of `shardwise corpus build`."""
+    return build_shard(settings, "default")
+
+
+def pretrain_shard(settings: Settings) -> Result:
+    """The same for the pretrain recipe."""
+    return build_shard(settings, "pretrain")
+
+
+BENCHMARKS: list[Benchmark] = [
+    gp_rows,
+    spikes_rows,
+    tsi_rows,
+    gp_lengths,
+    gp_versions,
+    pretrain_rows,
+    whole_shard,
+    pretrain_shard,
+]

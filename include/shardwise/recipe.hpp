@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,13 +13,15 @@
 
 namespace shardwise::corpus {
 
-enum class Family : std::uint8_t { gp, spikes, tsi };
+/// Those from `calendar` on need a recipe of version 2.
+enum class Family : std::uint8_t { gp, spikes, tsi, calendar, ets, sarima, ou };
+inline constexpr std::size_t family_count = 7;
 
 std::string_view family_name(Family family);
 Family parse_family(std::string_view name);
 
 struct RecipeOptions {
-  /// "default", "kernelsynth", "tinycast", or the path of a TOML file.
+  /// "pretrain", "default", "kernelsynth", "tinycast", or the path of a TOML file.
   std::string recipe = "default";
   std::uint64_t shard = 0;
   /// These replace the recipe's own values. "tinycast" refuses any but its own.
@@ -27,6 +30,8 @@ struct RecipeOptions {
   std::optional<std::uint64_t> series{};
   /// Draw every row from this family.
   std::optional<Family> family{};
+  /// In place of `recipe`: the keys of a TOML file, as a JSON object.
+  std::optional<std::string> table{};
 };
 
 class DeviceSolver;
@@ -40,7 +45,7 @@ class Recipe {
   explicit Recipe(std::shared_ptr<const Generator> generator) : generator_(std::move(generator)) {}
 
   /// The same recipe, with the recursions of its gp rows run on `device`, to the same bits. A
-  /// device without float64 is refused, and so is "tinycast".
+  /// device without float64 is refused, and so are "tinycast" and version 2.
   [[nodiscard]] Recipe on(const Device& device) const;
   [[nodiscard]] Device device() const;
   /// Of the memory in which those recursions are run.

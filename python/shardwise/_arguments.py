@@ -1,10 +1,11 @@
 """Checks of plain arguments, so that a mistake is named before it reaches the extension."""
 
+import json
 import math
 import numbers
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -174,3 +175,33 @@ def row_numbers(rows: Any) -> list[int]:
             "For the first n rows, pass range(n)."
         )
     return [_exact("A row number", row) for row in rows]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
+        return value.tolist()
+    raise TypeError(f"it holds a {type_name(value)}")
+
+
+def _require_text_keys(value: object) -> None:
+    """JSON would turn the others into text, and they would not be found again."""
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"it has the key {key!r}, which is not a string")
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            _require_text_keys(item)
+
+
+def json_text(name: str, given: object) -> str:
+    """A dict as JSON. NumPy's numbers and arrays become Python's."""
+    if not isinstance(given, Mapping):
+        raise WrongTypeError(f"{name} must be a dict, not {type_name(given)}.")
+    try:
+        text = json.dumps(dict(given), default=_plain)
+        _require_text_keys(dict(given))
+    except (TypeError, ValueError) as error:
+        raise WrongTypeError(f"{name} cannot be saved as JSON: {error}.") from None
+    return text

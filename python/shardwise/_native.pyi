@@ -185,6 +185,7 @@ class Recipe:
         length: int | None,
         series: int | None,
         family: bytes | None,
+        table: str | None,
         /,
     ) -> Recipe: ...
     @staticmethod

@@ -9,39 +9,8 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from . import _arguments, _members, _native, _verbs
 from ._errors import Error, InvalidError, WrongTypeError
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
-        return value.tolist()
-    raise TypeError(f"it holds a {_arguments.type_name(value)}")
-
-
-def _require_text_keys(value: object) -> None:
-    """JSON would turn the others into text, and a resumed job would not find them."""
-    if isinstance(value, dict):
-        for key in value:
-            if not isinstance(key, str):
-                raise TypeError(f"it has the key {key!r}, which is not a string")
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            _require_text_keys(item)
-
-
-def _as_json(state: object) -> str:
-    if not isinstance(state, Mapping):
-        raise WrongTypeError(f"state must be a dict, not {_arguments.type_name(state)}.")
-    try:
-        text = json.dumps(dict(state), default=_plain)
-        _require_text_keys(dict(state))
-    except (TypeError, ValueError) as error:
-        raise WrongTypeError(f"state cannot be saved as JSON: {error}.") from None
-    return text
 
 
 def _require_values(place: str, value: object) -> None:
@@ -120,7 +89,7 @@ class Writer:
     def commit(self, state: Mapping[str, Any] | None = None) -> None:
         """Makes the rows and the state durable, together. A `state` replaces the whole last one."""
         with self._lock:
-            text = _as_json(self.state if state is None else state)
+            text = _arguments.json_text("state", self.state if state is None else state)
             if state is not None:  # First, or Ctrl-C could leave the old one for `close` to commit.
                 self.state = json.loads(text)
             self._native.commit(text)

@@ -36,9 +36,10 @@ nb::list cuda_normals(std::uint64_t multiprocessors, std::uint64_t threads, std:
 
 Recipe make_recipe(const nb::bytes& name, std::uint64_t shard, std::optional<std::uint64_t> seed,
                    std::optional<std::uint64_t> length, std::optional<std::uint64_t> series,
-                   const std::optional<nb::bytes>& family) {
+                   const std::optional<nb::bytes>& family, std::optional<std::string> table) {
   corpus::RecipeOptions options{
       .recipe = from_bytes(name), .shard = shard, .seed = seed, .length = length, .series = series};
+  options.table = std::move(table);
   if (family) options.family = corpus::parse_family(from_bytes(*family));
   const Work work;
   return Recipe(options);

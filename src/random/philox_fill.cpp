@@ -29,7 +29,7 @@ using namespace simd::HWY_NAMESPACE;
 constexpr std::size_t lanes = hn::MaxLanes(RealTag());
 /// Each stage is one long chain of dependent operations. Running it on several vectors before the
 /// next stage lets the processor overlap them.
-constexpr std::size_t vectors = 8;
+constexpr std::size_t vectors = 4;
 constexpr std::size_t batch_size = 2 * lanes * vectors;
 
 struct Blocks {

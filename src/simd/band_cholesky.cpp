@@ -37,29 +37,24 @@ struct alignas(fronts * sizeof(double)) Quad : std::array<double, fronts> {};
 /// Entry i of column k is in row k + i.
 using Column = std::array<Quad, band_width>;
 
-/// The factor's diagonal is not needed again, so entry 0 holds the column's normal instead.
-struct FactorColumn {
-  Column entries;
-  Quad result;
-};
-
 struct Factor {
   Column g;
   Quad floor;
-  /// Column k is at k % band_width and again `band_width` further, so that the columns before any
-  /// one are at fixed distances from it.
-  std::array<FactorColumn, 2 * band_width> ring;
+  /// The diagonal is not needed again, so entry 0 holds the column's normal instead.
+  std::array<Column, band_width> last_columns;
+  std::array<Quad, band_width> last_results;
 
-  FactorColumn* column(std::size_t k) { return &ring[band_width + k % band_width]; }
+  /// The columns before the first are 0.
+  Column& column(std::size_t k) { return last_columns[k % band_width]; }
+  Quad& result(std::size_t k) { return last_results[k % band_width]; }
 };
 
 HWY_INLINE Vector load(const Quad& quad, std::size_t front) {
   return hn::Load(Tag(), quad.data() + front);
 }
 
-HWY_INLINE void store_entry(Vector value, FactorColumn* column, std::size_t i, std::size_t front) {
-  hn::Store(value, Tag(), column->entries[i].data() + front);
-  hn::Store(value, Tag(), (column - band_width)->entries[i].data() + front);
+HWY_INLINE void store(Vector value, Quad& quad, std::size_t front) {
+  hn::Store(value, Tag(), quad.data() + front);
 }
 
 /// Makes the compiler compute a value here. GCC otherwise loads far ahead, and runs out of
@@ -70,32 +65,36 @@ HWY_INLINE void pin([[maybe_unused]] Vector& vector) {
 #endif
 }
 
-/// A column is found in two halves, since a whole one would not fit in the registers.
-constexpr std::size_t half = band_width / 2;
-using Half = std::array<Vector, half>;
+/// A whole column would not fit in the registers. Its first entries are found apart, and the rest
+/// while the diagonal's square root and reciprocal are on their way.
+constexpr std::size_t early = 8;
 
-/// Entries `first` onwards of the matrix's column, less what the factor's earlier columns explain.
-/// The first half also adds those columns' shares to `result`.
-template <std::size_t first, bool has_extra>
-HWY_INLINE Half remainder(const Factor& factor, const FactorColumn* column, const double* spectrum,
-                          const Column* extra, std::size_t front, Vector& result) {
-  Half sums;
-#pragma GCC unroll 8
-  for (std::size_t i = first; i < first + half; ++i) {
+/// Entries `first` up to `end` of the matrix's column, less what the factor's earlier columns
+/// explain. The pass that finds the diagonal also adds those columns' shares to `result`.
+template <std::size_t first, std::size_t end, bool has_extra>
+HWY_INLINE std::array<Vector, end - first> remainder(Factor& factor, std::size_t k,
+                                                     const double* spectrum, const Column* extra,
+                                                     std::size_t front, Vector& result) {
+  std::array<Vector, end - first> sums;
+#pragma GCC unroll 16
+  for (std::size_t i = first; i < end; ++i) {
     Vector& sum = sums[i - first];
     sum = hn::LoadDup128(Tag(), spectrum + 2 * i + front % 2) * load(factor.g[i], front);
     if (i == 0) sum = sum + load(factor.floor, front);
     if constexpr (has_extra) sum = sum + load((*extra)[i], front);
+    pin(sum);
   }
   // The newest column comes last, when it has had time to be finished.
 #pragma GCC unroll 16
   for (std::size_t back = band_width - 1 - first; back > 0; --back) {
-    const Column& earlier = (column - back)->entries;
-    const Vector weight = load(earlier[back], front);
-#pragma GCC unroll 8
-    for (std::size_t i = first; i < first + half; ++i) {
+    const Column& earlier = factor.column(k - back);
+    Vector weight = load(earlier[back], front);
+    pin(weight);
+#pragma GCC unroll 16
+    for (std::size_t i = first; i < end; ++i) {
       if (back + i >= band_width) continue;
-      sums[i - first] = sums[i - first] - weight * load(earlier[back + i], front);
+      sums[i - first] =
+          sums[i - first] - weight * (i == 0 ? weight : load(earlier[back + i], front));
       pin(sums[i - first]);
     }
     if (first == 0) {
@@ -112,22 +111,24 @@ template <bool has_extra>
 HWY_INLINE bool take_step(Factor& factor, std::size_t k, const double* spectrum, const double* z,
                           const Column* extra) {
   const Tag d;
-  FactorColumn* column = factor.column(k);
+  Column& column = factor.column(k);
   spectrum += 2 * (2 * k + 1);
   for (std::size_t front = 0; front < fronts; front += lanes) {
     Vector result = hn::Zero(d);
-    const Half near = remainder<0, has_extra>(factor, column, spectrum, extra, front, result);
+    const auto near = remainder<0, early, has_extra>(factor, k, spectrum, extra, front, result);
     if (!hn::AllTrue(d, hn::Gt(near[0], hn::Zero(d)))) return false;
     const Vector diagonal = hn::Sqrt(near[0]);
-    const Vector inverse = hn::Set(d, 1) / diagonal;
+    Vector inverse = hn::Set(d, 1) / diagonal;
+    pin(inverse);
     const Vector normal = hn::LoadU(d, z + front);
-    hn::Store(result + diagonal * normal, d, column->result.data() + front);
-    store_entry(normal, column, 0, front);
+    store(result + diagonal * normal, factor.result(k), front);
+    store(normal, column[0], front);
 
-    const Half far = remainder<half, has_extra>(factor, column, spectrum, extra, front, result);
+    const auto far =
+        remainder<early, band_width, has_extra>(factor, k, spectrum, extra, front, result);
 #pragma GCC unroll 16
     for (std::size_t i = 1; i < band_width; ++i) {
-      store_entry((i < half ? near[i] : far[i - half]) * inverse, column, i, front);
+      store((i < early ? near[i] : far[i - early]) * inverse, column[i], front);
     }
   }
   return true;
@@ -151,16 +152,16 @@ Column corner(const BandPair& matrices, std::size_t k) {
 
 /// For each front, minus what the opposite one has explained of the middle block, which starts at
 /// `next`. Entries below that block are left at 0: nothing in it depends on them.
-std::array<Column, band_width> explained_by_opposite(const FactorColumn* next) {
+std::array<Column, band_width> explained_by_opposite(Factor& factor, std::size_t next) {
   std::array<Column, band_width> extras{};
   for (std::size_t row = 0; row < band_width; ++row) {
     for (std::size_t k = 0; k <= row; ++k) {
       Quad sum{};
       for (std::size_t back = 1; row + back < band_width; ++back) {
-        const Column& earlier = (next - back)->entries;
+        const Column& earlier = factor.column(next - back);
         for (std::size_t front = 0; front < fronts; front += lanes) {
           const Vector product = load(earlier[row + back], front) * load(earlier[k + back], front);
-          hn::Store(load(sum, front) - product, Tag(), sum.data() + front);
+          store(load(sum, front) - product, sum, front);
         }
       }
       extras[band_width - 1 - row][row - k] = {{sum[1], sum[0], sum[3], sum[2]}};
@@ -180,26 +181,26 @@ bool factorise(const BandPair& matrices, std::span<const double> z, std::span<do
 
   for (std::size_t k = 0; k < middle; ++k) {
     const double* normals = &z[fronts * k];
-    if (!(k < half ? take_step_with(corner(matrices, k), factor, k, spectrum, normals)
-                   : take_step<false>(factor, k, spectrum, normals, nullptr))) {
+    if (!(k < band_width / 2 ? take_step_with(corner(matrices, k), factor, k, spectrum, normals)
+                             : take_step<false>(factor, k, spectrum, normals, nullptr))) {
       return false;
     }
-    const Quad& result = factor.column(k)->result;
+    const Quad& result = factor.result(k);
     plus[k] = result[0];
     plus[last - k] = result[1];
     minus[k] = result[2];
     minus[last - k] = result[3];
   }
 
-  const auto extras = explained_by_opposite(factor.column(middle));
+  const auto extras = explained_by_opposite(factor, middle);
   for (std::size_t i = 0; i < band_width; ++i) {
     const std::size_t at = fronts * middle + 2 * i;
     const Quad normals{{z[at], 0, z[at + 1], 0}};
     if (!take_step_with(extras[i], factor, middle + i, spectrum, normals.data())) return false;
   }
   for (std::size_t k = middle; k < middle + band_width; ++k) {
-    const Quad& result = factor.column(k)->result;
-    const Quad& opposite = factor.column(last - k)->result;
+    const Quad& result = factor.result(k);
+    const Quad& opposite = factor.result(last - k);
     plus[k] = result[0] + opposite[1];
     minus[k] = result[2] + opposite[3];
   }

@@ -5,6 +5,7 @@
 
 #include "simd/fft.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -174,6 +175,14 @@ double least_angle(std::int64_t quarters, std::int64_t period) {
   return static_cast<double>(least) / static_cast<double>(period) * (std::numbers::pi / 2);
 }
 
+/// 1 if no pass can split a transform of this size.
+std::size_t radix_for(std::size_t size) {
+  for (const std::size_t radix : {4, 2, 3, 5}) {
+    if (size % radix == 0) return radix;
+  }
+  return 1;
+}
+
 std::vector<double> twiddles_of(std::size_t radix, std::size_t rest) {
   std::vector<double> twiddles((rest + 3) / 4 * 8 * (radix - 1));
   for (std::size_t k = 1; k < radix; ++k) {
@@ -203,11 +212,19 @@ Phases phases(std::int64_t first, std::int64_t step, std::int64_t period, std::s
   return result;
 }
 
+std::size_t Fft::size_for(std::size_t least) {
+  for (std::size_t size = std::max<std::size_t>((least + 15) / 16 * 16, 16);; size += 16) {
+    std::size_t rest = size;
+    while (radix_for(rest) != 1) rest /= radix_for(rest);
+    if (rest == 1) return size;
+  }
+}
+
 Fft::Fft(std::size_t size) {
+  if (size != size_for(size)) fail("there is no FFT of size {}.", size);
   std::size_t stride = 1;
   for (std::size_t rest = size; rest != 1;) {
-    const std::size_t radix = rest % 4 == 0 ? 4 : rest % 2 == 0 ? 2 : rest;
-    if (size == 0 || size % 16 != 0 || radix > 5) fail("there is no FFT of size {}.", size);
+    const std::size_t radix = radix_for(rest);
     rest /= radix;
     passes_.push_back({radix, stride, rest, twiddles_of(radix, rest)});
     stride *= radix;

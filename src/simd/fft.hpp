@@ -25,7 +25,10 @@ struct ComplexSpan {
 
 class Fft {
  public:
-  /// The size is 2^k, 3 2^k or 5 2^k, with k at least 4.
+  /// The least size from `least` up that is a multiple of 16 and has no prime factor above 5.
+  static std::size_t size_for(std::size_t least);
+
+  /// The size must be one that `size_for` gives.
   explicit Fft(std::size_t size);
 
   /// X[k] = sum over j of x[j] exp(2 pi i j k / size), for the first `size` values of `data`. Each

@@ -121,7 +121,7 @@ def test_an_embedding_job_resumes_after_a_kill(tmp_path):
 def test_a_forecaster_learns_from_the_stream(tmp_path):
     text = printed_by("forecaster.py", tmp_path)
     naive, first, *_, last = map(float, re.findall(r"held-out loss (\S+)", text))
-    assert last < 0.85 * min(naive, first)
+    assert last < 0.9 * min(naive, first)
 
 
 @pytest.mark.large

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from .. import _arguments, _backends, _dask, _native, _rows
 from .._array import Provider
 from .._errors import BadIndexError, InvalidError, OutOfMemoryError, WrongTypeError
 
-Family: TypeAlias = Literal["gp", "spikes", "tsi"]
+Family: TypeAlias = Literal["gp", "spikes", "tsi", "calendar", "ets", "sarima", "ou"]
 
 
 def _check_rows(lowest: int, highest: int, last_row: int) -> None:
@@ -29,7 +29,8 @@ class Recipe(Provider, _backends.Placed):
     shared by threads, inherited through a fork, and pickled; a pickle needs no TOML file.
 
     Args:
-        recipe: "default", "kernelsynth", "tinycast", or the path of a TOML file.
+        recipe: "pretrain", "default", "kernelsynth", "tinycast", the path of a TOML file, or a
+            dict with such a file's keys.
         length: Values in a row. This, `seed` and `series` replace the recipe's own.
         seed: From 0 to 2**64 - 1.
         shard: Shards of one seed are independent of each other.
@@ -45,7 +46,7 @@ class Recipe(Provider, _backends.Placed):
 
     def __init__(
         self,
-        recipe: _arguments.PathLike = "default",
+        recipe: _arguments.PathLike | Mapping[str, Any] = "default",
         *,
         length: int | None = None,
         seed: int | None = None,
@@ -56,16 +57,17 @@ class Recipe(Provider, _backends.Placed):
         backend: str | None = None,
     ) -> None:
         if not isinstance(family, str | None):
-            raise WrongTypeError(f"family must be 'gp', 'spikes', 'tsi' or None, not {family!r}.")
+            raise WrongTypeError(f"family must be a name such as 'gp', or None, not {family!r}.")
         self._threads = _arguments.thread_count(threads)
         device = _backends.open(backend)  # First, so that it refuses before a TOML file is read.
         self._handle = _native.Recipe.make(
-            _arguments.path("recipe", recipe),
+            b"" if isinstance(recipe, Mapping) else _arguments.path("recipe", recipe),
             _arguments.integer("shard", shard),
             _arguments.optional_integer("seed", seed),
             _arguments.optional_integer("length", length),
             _arguments.optional_integer("series", series),
             None if family is None else family.encode(errors="backslashreplace"),
+            _arguments.json_text("recipe", recipe) if isinstance(recipe, Mapping) else None,
         ).on(device)
 
     def _on(self, backend: str) -> Recipe:
@@ -92,7 +94,7 @@ class Recipe(Provider, _backends.Placed):
     chunks = _dask.WholeRows()
 
     def family(self, row: int) -> str:
-        """One of "gp", "spikes" and "tsi". As in `generate`, the row may be past the shard."""
+        """Such as "gp" or "ets". As in `generate`, the row may be past the shard."""
         return self._handle.family(self._row(row))
 
     def formula(self, row: int) -> str:
@@ -139,7 +141,7 @@ class Recipe(Provider, _backends.Placed):
         self._handle = _native.Recipe.from_record(record).on(_backends.open(backend))
 
 
-RecipeLike: TypeAlias = _arguments.PathLike | Recipe
+RecipeLike: TypeAlias = _arguments.PathLike | Mapping[str, Any] | Recipe
 
 
 def resolve(recipe: RecipeLike, backend: str | None, **settings: Any) -> Recipe:
@@ -188,7 +190,7 @@ def generate(
     Args:
         rows: A range or a sequence of row numbers, up to 2**63. "tinycast" has only the rows of its
             plan, and one that fails to factorise is NaN.
-        recipe: "default", "kernelsynth", "tinycast", the path of a TOML file, or a `Recipe`.
+        recipe: A `Recipe`, or what makes one: a name such as "pretrain", a path or a dict.
         length: Values in a row. By default, the recipe's own.
         seed: By default, the recipe's own.
         shard: By default, 0.

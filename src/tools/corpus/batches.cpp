@@ -129,7 +129,7 @@ Samples Stream::read(std::uint64_t first, std::span<float> out, const Execution&
   Samples samples;
   for (std::uint64_t i = 0; i < count; ++i) {
     const std::span row = whole.subspan(i * length, length);
-    if (normalises_) normalise_row(row, rows);
+    if (normalises_) normalise_row(row, recipe_, false);
     const std::uint64_t start = draw_start(key, first + i, length, width_);
     if (cuts) std::ranges::copy(row.subspan(start, width_), &out[i * width_]);
     add_sample(samples, first + i, start, recipe_.scale_factor(first + i));

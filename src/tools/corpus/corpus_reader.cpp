@@ -211,7 +211,8 @@ std::string Corpus::family(std::uint64_t row) const {
   const auto [shard, local] = state_->find(row);
   if (shard.label_ids.empty()) return {};
   const std::string& label = shard.labels[shard.label_ids[local]];
-  for (const Family family : {Family::gp, Family::spikes, Family::tsi}) {
+  for (std::size_t i = 0; i < family_count; ++i) {
+    const auto family = static_cast<Family>(i);
     if (label == label_of(family, static_cast<std::uint64_t>(shard.lengths[local]))) {
       return std::string(family_name(family));
     }

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "formats/place.hpp"
 #include "report/markup.hpp"
+#include "tools/corpus/synth/families/families.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -23,15 +24,17 @@ constexpr std::size_t caption_height = 36;
 constexpr std::size_t panel_width = axis_width + plot_width + margin;
 constexpr std::size_t panel_height = caption_height + plot_height + margin;
 
-/// The first rows, but with two of each rarer family if the corpus has them anywhere.
+/// The first rows, but with one and then two of each rarer family if the corpus has them anywhere.
 std::vector<std::uint64_t> choose_rows(const Corpus& corpus) {
   constexpr std::uint64_t most_probes = 4096;
-  constexpr std::size_t of_each = 2;
   const std::uint64_t stride = divide_up(corpus.size(), most_probes) | 1;
-  std::map<std::string, std::size_t> seen;
   std::vector<std::uint64_t> rows;
-  for (std::uint64_t row = 0; row < corpus.size() && rows.size() < default_panels; row += stride) {
-    if (++seen[corpus.family(row)] <= of_each) rows.push_back(row);
+  for (const std::size_t turn : {1, 2}) {
+    std::map<std::string, std::size_t> seen;
+    for (std::uint64_t row = 0; row < corpus.size() && rows.size() < default_panels;
+         row += stride) {
+      if (++seen[corpus.family(row)] == turn) rows.push_back(row);
+    }
   }
   for (std::uint64_t row = 0; row < corpus.size() && rows.size() < default_panels; ++row) {
     if (std::ranges::find(rows, row) == rows.end()) rows.push_back(row);
@@ -40,12 +43,9 @@ std::vector<std::uint64_t> choose_rows(const Corpus& corpus) {
   return rows;
 }
 
-/// From Okabe and Ito's palette, which colour-blind readers can tell apart.
 std::string_view colour_of(const std::string& family) {
-  return family == "gp"       ? "#0072b2"
-         : family == "spikes" ? "#d55e00"
-         : family == "tsi"    ? "#009e73"
-                              : "#555555";
+  const auto found = std::ranges::find(families(), family, &FamilyInfo::name);
+  return found == families().end() ? "#555555" : found->colour;
 }
 
 /// Each column of pixels keeps its lowest and highest value, in their order, so no spike is lost.
@@ -88,7 +88,7 @@ Markup panel(const Corpus& corpus, std::uint64_t row) {
   }
 
   const std::string formula = corpus.formula(row);
-  constexpr std::size_t characters_that_fit = 100;
+  constexpr std::size_t characters_that_fit = 86;
   Markup svg = Markup::of(
       R"(<text y="-22"><tspan font-weight="bold" fill="{}">{}</tspan> row {}, {} values, scale factor {:.3g}</text>)"
       R"(<text y="-7" font-size="11"{}>{}</text><rect width="{}" height="{}" fill="#f6f8fa"/>)",

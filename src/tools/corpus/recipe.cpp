@@ -11,7 +11,6 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/os/workers.hpp"
-#include "base/text.hpp"
 #include "tools/corpus/record.hpp"
 #include "tools/corpus/synth/device_solver.hpp"
 #include "tools/corpus/synth/generator.hpp"
@@ -67,8 +66,11 @@ class GeneratedRows final : public Array::Impl {
   }
 
   [[nodiscard]] Access access(ElementRange /*range*/) const override {
-    // The recursion behind a gp row takes time in proportion to the square of its length.
-    return {.batch_rows = batch_rows(), .computed = true, .effort = 16 + row_elements() / 8};
+    // The recursion behind a gp row of version 1 takes time in proportion to its length squared.
+    const bool is_linear = generator_->blueprint().version == synth_version_2;
+    return {.batch_rows = batch_rows(),
+            .computed = true,
+            .effort = is_linear ? 128 : 16 + row_elements() / 8};
   }
 
  private:
@@ -106,25 +108,18 @@ void require_row(const Generator& generator, std::uint64_t row) {
 
 }  // namespace
 
-std::string_view family_name(Family family) {
-  constexpr std::array<std::string_view, 3> names{"gp", "spikes", "tsi"};
-  return names.at(static_cast<std::size_t>(family));
-}
-
-Family parse_family(std::string_view name) {
-  for (const Family family : {Family::gp, Family::spikes, Family::tsi}) {
-    if (name == family_name(family)) return family;
-  }
-  fail("the family {} is not known. There are gp, spikes and tsi.", excerpt(name));
-}
-
 Recipe::Recipe(const RecipeOptions& options)
-    : generator_(options.recipe == tinycast_name ? make_tinycast(options) : make_synth(options)) {}
+    : generator_(options.recipe == tinycast_name && !options.table ? make_tinycast(options)
+                                                                   : make_synth(options)) {}
 
 Recipe Recipe::on(const Device& device) const {
   Recipe moved(generator_);
   if (device.backend() == Backend::cpu) return moved;
   if (!generator_->blueprint().exact) fail("the {} recipe runs on the cpu back end alone.", name());
+  if (generator_->blueprint().version == synth_version_2) {
+    fail("the {} recipe is of version 2, which runs on the cpu back end alone, and not on {}.",
+         name(), device.name());
+  }
   moved.solver_ = std::make_shared<DeviceSolver>(device, length());
   return moved;
 }

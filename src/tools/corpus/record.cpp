@@ -44,10 +44,10 @@ Json::Object recipe_record(const Generator& generator) {
 
 std::shared_ptr<const Generator> generator_from_record(const Json& record) {
   const std::string& version = record.at("version").as_string();
-  if (version == synth_version) return synth_from_record(record);
+  if (version == synth_version || version == synth_version_2) return synth_from_record(record);
   if (version != tinycast_version) {
-    fail("its recipe version {} is not known. This shardwise knows {} and {}.", excerpt(version),
-         synth_version, tinycast_version);
+    fail("its recipe version {} is not known. This shardwise knows {}, {} and {}.",
+         excerpt(version), synth_version, synth_version_2, tinycast_version);
   }
   return make_tinycast({.recipe = std::string(tinycast_name),
                         .shard = record.at("shard").as_unsigned(),

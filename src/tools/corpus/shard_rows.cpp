@@ -1,10 +1,15 @@
 #include "tools/corpus/shard_rows.hpp"
 
+#include <algorithm>
+#include <numbers>
+
 #include "base/arithmetic.hpp"
 #include "base/os/workers.hpp"
 #include "base/packing.hpp"
 #include "ranks/collective.hpp"
 #include "simd/cast.hpp"
+#include "tools/corpus/synth/generator.hpp"
+#include "tools/corpus/synth/stages.hpp"
 #include "verbs/tiles.hpp"
 
 namespace shardwise::corpus {
@@ -24,8 +29,28 @@ NormalisedRows generate_share(const Recipe& recipe, RowRange batch, const Ranks&
                               const Execution& execution) {
   const RowRange share = ranks::share_of(batch.size(), ranks.rank(), ranks.size());
   if (share.empty()) return {};
-  return normalise(recipe.rows(RowRange{batch.begin + share.begin, batch.begin + share.end}),
-                   execution);
+  return normalise(
+      recipe, recipe.rows(RowRange{batch.begin + share.begin, batch.begin + share.end}), execution);
+}
+
+bool is_count(float value) {
+  return value >= 0 && value <= largest_count &&
+         value == static_cast<float>(static_cast<int>(value));
+}
+
+/// With a round mean and a power of two, float16 holds every count exactly. It holds zero exactly
+/// too, so nothing above zero comes back below it.
+Moments<float> rounded_for_storage(std::span<const float> values, Moments<float> plain) {
+  const bool are_counts = std::ranges::all_of(values, is_count);
+  if (!are_counts) {
+    const float lowest = std::ranges::min(values);
+    if (lowest < 0 || lowest > plain.mean / 1024) return plain;
+  }
+  const float deviation =
+      std::ldexp(1.0F, std::ilogb(plain.deviation * std::numbers::sqrt2_v<float>));
+  const float last_digit = std::ldexp(1.0F, std::ilogb(std::max(plain.mean, deviation)) - 10);
+  const float unit = are_counts ? 1 : last_digit;
+  return {std::floor(plain.mean / unit + 0.5F) * unit, deviation};
 }
 
 template <class T>
@@ -36,17 +61,20 @@ void append(std::vector<T>& column, Unpacker& in) {
 
 }  // namespace
 
-Moments<float> normalise_row(std::span<float> values, const Array& recipe) {
-  auto [mean, deviation] = moments<float>(values);
-  if (!std::isnan(values.front()) && !std::isfinite(deviation)) {
-    fail_on(recipe.impl().name(), "makes values too large for their variance to fit float32.");
+Moments<float> normalise_row(std::span<float> values, const Recipe& recipe, bool is_stored) {
+  Moments<float> found = moments<float>(values);
+  if (!std::isnan(values.front()) && !std::isfinite(found.deviation)) {
+    fail("the {} recipe makes values too large for their variance to fit float32.", recipe.name());
   }
-  if (!(deviation > 0)) deviation = 1;  // So that a constant row comes back exactly.
+  if (!(found.deviation > 0)) found.deviation = 1;  // So that a constant row comes back exactly.
+  if (is_stored && recipe.generator().blueprint().keeps_counts)
+    found = rounded_for_storage(values, found);
+  const auto [mean, deviation] = found;
   for (float& value : values) value = (value - mean) / deviation;
-  return {mean, deviation};
+  return found;
 }
 
-NormalisedRows normalise(const Array& rows, const Execution& execution) {
+NormalisedRows normalise(const Recipe& recipe, const Array& rows, const Execution& execution) {
   const Array::Impl& source = rows.impl();
   const std::uint64_t count = source.spec().rows();
   const std::uint64_t length = source.row_elements();
@@ -54,7 +82,7 @@ NormalisedRows normalise(const Array& rows, const Execution& execution) {
                         std::vector<float>(count)};
 
   const auto store_row = [&](std::uint64_t row, std::span<float> values) {
-    const auto [mean, deviation] = normalise_row(values, rows);
+    const auto [mean, deviation] = normalise_row(values, recipe, true);
     std::ignore = simd::cast(Scalar::float32, std::as_bytes(values).data(), Scalar::float16,
                              reinterpret_cast<std::byte*>(&result.payload[row * length]), length);
     result.means[row] = mean;

@@ -12,7 +12,7 @@
 #include "shardwise/execution.hpp"
 #include "shardwise/ranks.hpp"
 #include "shardwise/recipe.hpp"
-#include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/moments.hpp"
 
 // Making a recipe's rows as a shard stores them, for building and for verifying.
 
@@ -33,9 +33,10 @@ struct NormalisedRows {
 };
 
 /// Replaces `values`, a row of `recipe`, by `(values - mean) / deviation`, and returns those two.
-Moments<float> normalise_row(std::span<float> values, const Array& recipe);
-/// Generates and normalises a recipe's rows in parallel.
-NormalisedRows normalise(const Array& rows, const Execution& execution);
+/// For a row that `is_stored`, they may be rounded.
+Moments<float> normalise_row(std::span<float> values, const Recipe& recipe, bool is_stored);
+/// Generates and normalises `rows`, which are the recipe's, in parallel.
+NormalisedRows normalise(const Recipe& recipe, const Array& rows, const Execution& execution);
 
 /// Divides work on many rows into batches of bounded size, which grow until one takes a second.
 class BatchSizer {

@@ -83,7 +83,7 @@ class PayloadCheck {
       std::vector<Half> stored(positions.size() * recipe_.length());
       load_into(take(payload, positions), std::as_writable_bytes(std::span(stored)),
                 {options_.execution.threads});
-      const NormalisedRows fresh = normalise(recipe_.rows(rows), batches.execution());
+      const NormalisedRows fresh = normalise(recipe_, recipe_.rows(rows), batches.execution());
       // Once another row turns out to be lost, the rest of the batch is out of step.
       const std::uint64_t lost_before = lost_;
       for (std::size_t i = 0; i < positions.size() && lost_ == lost_before; ++i, ++done) {
@@ -107,7 +107,8 @@ class PayloadCheck {
       // Only gp rows are ever lost. In a prefix, with no count to go by, only doubtful ones may be.
       const std::uint64_t skipped = row_at(position, lost - 1);
       if (past_gp_rows_ || (is_prefix_ && doubtful_rows_up_to(skipped) < lost - lost_)) return;
-      const NormalisedRows fresh = normalise(recipe_.rows(RowRange{skipped + 1, skipped + 2}), {1});
+      const NormalisedRows fresh =
+          normalise(recipe_, recipe_.rows(RowRange{skipped + 1, skipped + 2}), {1});
       if (RowResult moved = compare(position, values, skipped + 1, fresh, 0); moved.matches()) {
         result = std::move(moved);
         lost_ = lost;

@@ -33,8 +33,9 @@ class Draws {
   virtual void sin(std::span<double> values) const = 0;
 };
 
-/// What a row's draws are for. The first three are the values of `Family`.
-enum class Purpose : std::uint8_t { gp, spikes, tsi, scale_factor };
+/// What a row's draws are for. In version 1, the first three are the values of `Family`. In version
+/// 2, each family has a seed of its own, and two purposes.
+enum class Purpose : std::uint8_t { gp, spikes, tsi, scale_factor, family = 0, stages = 1 };
 
 /// The draws of one row of a frozen recipe. The key is the seed, and the counter is
 ///

@@ -25,6 +25,8 @@ struct Blueprint {
   /// Whether every bit is promised on every machine.
   bool exact = true;
   bool has_gp_rows = true;
+  /// Whether counts, and a floor at zero, are stored so that they come back exactly.
+  bool keeps_counts = false;
 };
 
 /// What makes a recipe's rows. Every function is thread-safe, and is given only valid row numbers.
@@ -61,9 +63,10 @@ class Generator {
   Blueprint blueprint_;
 };
 
-// The recipes whose bytes are frozen: "default", "kernelsynth" and users' own.
+// The recipes whose bytes are frozen: "pretrain", "default", "kernelsynth" and users' own.
 
 inline constexpr std::string_view synth_version = "shardwise-synth/v1";
+inline constexpr std::string_view synth_version_2 = "shardwise-synth/v2";
 
 /// `options.recipe` is a built-in name other than "tinycast", or the path of a TOML file.
 std::shared_ptr<const Generator> make_synth(const RecipeOptions& options);

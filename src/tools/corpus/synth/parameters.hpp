@@ -29,6 +29,46 @@ struct Counts {
   bool operator==(const Counts&) const = default;
 };
 
+/// What recipes may ask for. They keep every row finite, in float32 and through its normalisation.
+namespace limits {
+inline constexpr Range probability{0, 1};
+inline constexpr Range level{-1e6, 1e6};
+inline constexpr Range magnitude{0, 1e6};
+inline constexpr Range positive{1e-6, 1e6};
+inline constexpr Range period{2, 1e9};
+inline constexpr Range share{0, 10};
+inline constexpr Range rate{1e-6, 1};
+inline constexpr Range steps{1, 1e6};
+/// For the factor of an autoregression.
+inline constexpr Range stable{-0.999, 0.999};
+}  // namespace limits
+
+/// A key of version 2, which the family or stage that reads it declares.
+struct Setting {
+  std::string_view key;
+  Range value;
+  Range allowed;
+  /// Otherwise it is one number, which both ends of `value` hold.
+  bool is_range;
+  bool operator==(const Setting&) const = default;
+};
+
+constexpr Setting ranged(std::string_view key, double low, double high, Range allowed) {
+  return {key, {low, high}, allowed, true};
+}
+constexpr Setting chance(std::string_view key, double value) {
+  return {key, {value, value}, limits::probability, false};
+}
+
+struct Settings {
+  std::string_view table;
+  std::vector<Setting> keys;
+  bool operator==(const Settings&) const = default;
+};
+
+/// Every table of version 2, with its defaults.
+std::vector<Settings> default_tables();
+
 enum class KernelKind : std::uint8_t {
   constant,            ///< c
   white,               ///< v where t = t', and 0 elsewhere
@@ -53,6 +93,8 @@ struct Kernel {
 };
 
 std::vector<double> default_periods();
+/// The same, with the commonest in real data four times.
+std::vector<double> default_season_periods();
 /// TinyCast's 38 kernels, in its order.
 std::vector<Kernel> default_bank();
 
@@ -99,16 +141,19 @@ struct TsiParameters {
   bool operator==(const TsiParameters&) const = default;
 };
 
+inline constexpr std::size_t families_of_version_1 = 3;
+
 struct Parameters {
   static constexpr std::uint64_t min_length = 16;
   static constexpr std::uint64_t max_length = 65'536;
 
   std::string name = "default";
+  std::uint64_t version = 1;
   std::uint64_t seed = 0;
   std::uint64_t length = 4096;
   std::uint64_t series = 62'500;
   /// Weights by `Family`. Their sum is positive, but need not be 1.
-  std::array<double, 3> mix{0.7, 0.15, 0.15};
+  std::array<double, family_count> mix{0.7, 0.15, 0.15};
   /// If given, every row is of this family, whatever the mix.
   std::optional<Family> family{};
   /// Of tsi's seasons, in steps. The bank has its own.
@@ -118,11 +163,18 @@ struct Parameters {
   GpParameters gp{};
   SpikesParameters spikes{};
   TsiParameters tsi{};
+  // Version 1 has none of these.
+  std::vector<double> season_periods = default_season_periods();
+  std::vector<Settings> tables = default_tables();
   bool operator==(const Parameters&) const = default;
 };
 
-/// A built-in recipe other than "tinycast", or a TOML file, with the options' overrides. Validated.
+/// A built-in recipe other than "tinycast", a TOML file or a table, with the options' overrides.
+/// Validated.
 Parameters resolve_parameters(const RecipeOptions& options);
+
+/// Throws if the family is newer than the recipe.
+void require_family(const Parameters& parameters, Family family);
 
 /// The key "parameters" of recipe.json: all but the name, seed, length and number of series.
 Json::Object parameters_record(const Parameters& parameters);
@@ -144,6 +196,6 @@ void read_table(const Json& table, Parameters& parameters);
 Json::Object write_table(Parameters parameters);
 
 /// Throws unless `value`, which `key` names, is a whole number within the limits.
-std::uint64_t read_count(const Json& value, std::string_view key, Counts limits);
+std::uint64_t read_count(const Json& value, std::string_view key, Counts allowed);
 
 }  // namespace shardwise::corpus

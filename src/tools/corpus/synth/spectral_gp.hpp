@@ -21,7 +21,12 @@ class SpectralGp {
   [[nodiscard]] std::vector<double> draw(const Composition& composition, Draws& draws) const;
 
  private:
+  [[nodiscard]] std::vector<Term> fold_in_blocks(const Composition& composition, std::size_t count,
+                                                 const Draws& functions) const;
+
   GpParameters gp_;
+  /// The bank for lags that do not start at 0, where its white kernels vanish.
+  std::vector<Kernel> bank_past_zero_;
   std::size_t length_;
   Lazy<StationarySampler> sampler_;
   std::vector<LazyTable> lag_tables_;

@@ -9,11 +9,14 @@
 #include "simd/elementary.hpp"
 #include "tools/corpus/synth/device_solver.hpp"
 #include "tools/corpus/synth/draws.hpp"
-#include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/families/families.hpp"
 #include "tools/corpus/synth/generator.hpp"
 #include "tools/corpus/synth/gp.hpp"
+#include "tools/corpus/synth/interleaving.hpp"
 #include "tools/corpus/synth/lazy_table.hpp"
 #include "tools/corpus/synth/parameters.hpp"
+#include "tools/corpus/synth/spectral_gp.hpp"
+#include "tools/corpus/synth/stages.hpp"
 
 namespace shardwise::corpus {
 namespace {
@@ -28,13 +31,14 @@ Blueprint blueprint_of(const Parameters& parameters, std::uint64_t shard) {
   }
   return {
       .name = parameters.name,
-      .version = std::string(synth_version),
+      .version = std::string(parameters.version == 1 ? synth_version : synth_version_2),
       .shard = shard,
       .seed = parameters.seed,
       .length = parameters.length,
       .series = parameters.series,
       .last_row = std::uint64_t{1} << 63,
-      .has_gp_rows = parameters.family ? parameters.family == Family::gp : parameters.mix[0] > 0};
+      .has_gp_rows = parameters.family ? parameters.family == Family::gp : parameters.mix[0] > 0,
+      .keeps_counts = parameters.version > 1};
 }
 
 bool is_in_range(std::span<const float> row) {
@@ -62,6 +66,7 @@ class Synth final : public Generator {
         parameters_(std::move(parameters)),
         interleaving_(parameters_.mix),
         lag_tables_(parameters_.gp.bank.size()),
+        spectral_(parameters_.gp, parameters_.length),
         log_scale_factors_{parameters_.scale_factor.low, parameters_.scale_factor.high} {
     simd::log(log_scale_factors_);
   }
@@ -99,7 +104,7 @@ class Synth final : public Generator {
   }
 
   [[nodiscard]] std::string formula(std::uint64_t row) const override {
-    if (family(row) == Family::gp) {
+    if (parameters_.version == 1 && family(row) == Family::gp) {
       PhiloxDraws draws = draws_for(row, Purpose::gp);
       return describe(draw_composition(parameters_.gp, draws), parameters_.gp.bank);
     }
@@ -119,23 +124,34 @@ class Synth final : public Generator {
   [[nodiscard]] Json::Object record() const override { return parameters_record(parameters_); }
 
  private:
-  [[nodiscard]] PhiloxDraws draws_for(std::uint64_t row, Purpose purpose) const {
+  /// Each `variant` has random numbers of its own.
+  [[nodiscard]] PhiloxDraws draws_for(std::uint64_t row, Purpose purpose,
+                                      std::uint64_t variant = 0) const {
     // Otherwise row k of every length would be the same series, and corpora could not be mixed.
     const std::uint64_t key = parameters_.seed + 0x9E3779B97F4A7C15 * parameters_.length;
-    return {key, static_cast<std::uint32_t>(blueprint().shard), row, purpose};
+    return {variant == 0 ? key : splitmix(splitmix(key, 0), variant),
+            static_cast<std::uint32_t>(blueprint().shard), row, purpose};
   }
 
   void draw(std::uint64_t row, std::span<float> out, std::string* formula) const {
     const Family chosen = family(row);
+    if (parameters_.version > 1) return draw_and_observe(row, chosen, out, formula);
     PhiloxDraws draws = draws_for(row, static_cast<Purpose>(chosen));
-    switch (chosen) {
-      case Family::gp:
-        return draw_gp(draws, out);
-      case Family::spikes:
-        return draw_spikes(parameters_, draws, out, formula);
-      case Family::tsi:
-        return draw_tsi(parameters_, draws, out, formula);
-    }
+    if (chosen == Family::gp) return draw_gp(draws, out);
+    (chosen == Family::spikes ? draw_spikes<float> : draw_tsi<float>)(parameters_, draws, out,
+                                                                      formula);
+  }
+
+  void draw_and_observe(std::uint64_t row, Family chosen, std::span<float> out,
+                        std::string* formula) const {
+    const auto index = static_cast<std::size_t>(chosen);
+    const RowBuffer values(out.size());
+    PhiloxDraws for_family = draws_for(row, Purpose::family, index + 1);
+    const FamilyInfo& info = families()[index];
+    info.draw({parameters_, info.name, for_family, spectral_, values, formula});
+    PhiloxDraws for_stages = draws_for(row, Purpose::stages, index + 1);
+    observe({parameters_, "stages", for_stages, spectral_, values, formula});
+    std::ranges::transform(values, out.begin(), [](double x) { return static_cast<float>(x); });
   }
 
   template <class Fill>
@@ -171,6 +187,7 @@ class Synth final : public Generator {
   Parameters parameters_;
   Interleaving interleaving_;
   std::vector<LazyTable> lag_tables_;
+  SpectralGp spectral_;
   std::array<double, 2> log_scale_factors_;
 };
 
@@ -181,7 +198,11 @@ std::shared_ptr<const Generator> make_synth(const RecipeOptions& options) {
 }
 
 std::shared_ptr<const Generator> synth_from_record(const Json& record) {
-  return std::make_shared<Synth>(parameters_from_record(record), record.at("shard").as_unsigned());
+  auto synth =
+      std::make_shared<Synth>(parameters_from_record(record), record.at("shard").as_unsigned());
+  if (synth->blueprint().version != record.at("version").as_string())
+    fail(R"(its "version" is not that of its "parameters".)");
+  return synth;
 }
 
 }  // namespace shardwise::corpus

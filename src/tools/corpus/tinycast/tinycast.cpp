@@ -13,7 +13,7 @@
 #include "random/cuda_normals.hpp"
 #include "random/numpy_generator.hpp"
 #include "tools/corpus/synth/draws.hpp"
-#include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/families/families.hpp"
 #include "tools/corpus/synth/generator.hpp"
 #include "tools/corpus/synth/gp.hpp"
 #include "tools/corpus/synth/parameters.hpp"
@@ -206,7 +206,8 @@ class Tinycast final : public Generator {
       salts.emplace_back(family_name(families.at(i)), shard_.salts.at(i));
     }
     return {{"salt", salts},
-            {"mix", Json::List(parameters_.mix.begin(), parameters_.mix.end())},
+            {"mix",
+             Json::List(parameters_.mix.begin(), parameters_.mix.begin() + families_of_version_1)},
             {"chunk", chunk_rows},
             {"gp_batch", gp_batch}};
   }

@@ -1,4 +1,4 @@
-#include "tools/corpus/synth/families.hpp"
+#include "tools/corpus/synth/families/families.hpp"
 
 #include <gmock/gmock.h>
 

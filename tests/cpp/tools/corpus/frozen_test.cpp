@@ -1,5 +1,5 @@
-// The values of shardwise-synth/v1. If one of these tests fails, the change is wrong, or it belongs
-// in a new version: shards that people have built would no longer verify.
+// The values of shardwise-synth/v1 and v2. If one of these tests fails, the change is wrong, or it
+// belongs in a new version: shards that people have built would no longer verify.
 
 #include <gtest/gtest.h>
 
@@ -47,6 +47,23 @@ TEST(Frozen, KernelSynthRows) {
   expect_digest({.recipe = "kernelsynth"}, 60, "ceb8443e7d08544a32ef6ec806cd416e");
 }
 
+TEST(Frozen, PretrainRows) {
+  expect_digest({.recipe = "pretrain"}, 100, "5f4d477d52d31b973999650aacdc7818");
+  expect_digest({.recipe = "pretrain", .shard = 1, .length = 16}, 1000,
+                "8614fa788dcb8a457e8da2acb9009fd5");
+  expect_digest({.recipe = "pretrain", .seed = ~0ULL, .length = 203}, 1000,
+                "0a640eec5bc31b2ff4775a44d83c8583");
+  expect_digest({.length = 1001, .table = R"({"version": 2})"}, 100,
+                "4dde48f62cd21d4611c13f1867e22925");
+}
+
+TEST(Frozen, StoredCountsAndFloors) {
+  const Recipe recipe({.recipe = "pretrain", .length = 300});
+  const NormalisedRows stored = normalise(recipe, recipe.rows(test::frozen_rows(400)), {});
+  EXPECT_EQ(digest_of(stored.payload, Scalar::float16),
+            "xxh128-sum-v1:fde29d170c5b056b540a14668b2878f5");
+}
+
 TEST(Frozen, ARowOfTheGreatestLength) {
   EXPECT_EQ(digest(Recipe({.length = 65'536, .family = Family::gp}).rows(RowRange{0, 1})),
             "xxh128-sum-v1:4e004aead2e7e714a9c73b8e8ba8de22");
@@ -56,7 +73,7 @@ TEST(Frozen, StoredValuesAndScaleFactors) {
   const std::vector<std::uint64_t> rows = test::frozen_rows(200);
   test::for_each_simd_target([&] {
     const Recipe recipe({.length = 300});
-    const NormalisedRows stored = normalise(recipe.rows(rows), {});
+    const NormalisedRows stored = normalise(recipe, recipe.rows(rows), {});
     EXPECT_EQ(digest_of(stored.payload, Scalar::float16),
               "xxh128-sum-v1:0a60a3426f3257ebde5fa67d7766e712");
 

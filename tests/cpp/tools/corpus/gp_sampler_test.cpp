@@ -2,10 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <cmath>
-#include <numbers>
 #include <vector>
 
+#include "gp_covariance.hpp"
 #include "shardwise/error.hpp"
 #include "simd/schur.hpp"
 #include "tools/corpus/synth/draws.hpp"
@@ -16,69 +15,6 @@ namespace {
 using Values = std::vector<double>;
 constexpr int sampled_length = 37;
 
-/// Normal draws that are all 0, but for a 1 at one place in the sequence.
-class UnitVector final : public Draws {
- public:
-  explicit UnitVector(int place) : before_one_(place) {}
-  [[nodiscard]] bool was_reached() const { return before_one_ < 0; }
-
-  void normal(double scale, std::span<double> out) override {
-    for (double& value : out) value = before_one_-- == 0 ? scale : 0;
-  }
-  double uniform(double, double) override { unexpected(); }
-  std::uint64_t integer(std::uint64_t, std::uint64_t) override { unexpected(); }
-  std::vector<std::uint64_t> choose(std::uint64_t, std::uint64_t) override { unexpected(); }
-  void laplace(double, std::span<double>) override { unexpected(); }
-  void exp(std::span<double>) const override { unexpected(); }
-  void log(std::span<double>) const override { unexpected(); }
-  void sin(std::span<double>) const override { unexpected(); }
-
- private:
-  [[noreturn]] static void unexpected() { throw std::logic_error("only normals are expected"); }
-  int before_one_;
-};
-
-double covariance_at(const Kernel& kernel, double t, double other) {
-  const double d = std::abs(t - other);
-  const double p = kernel.parameter;
-  const double r = std::sqrt(kernel.kind == KernelKind::matern32 ? 3 : 5) * d / p;
-  switch (kernel.kind) {
-    case KernelKind::constant:
-      return p;
-    case KernelKind::white:
-      return d == 0 ? p : 0;
-    case KernelKind::linear:
-      return p * p + t * other;
-    case KernelKind::rbf:
-      return std::exp(-d * d / (2 * p * p));
-    case KernelKind::rational_quadratic:
-      return std::pow(1 + d * d / (2 * p), -p);
-    case KernelKind::matern12:
-      return std::exp(-d / p);
-    case KernelKind::matern32:
-      return (1 + r) * std::exp(-r);
-    case KernelKind::matern52:
-      return (1 + r + r * r / 3) * std::exp(-r);
-    case KernelKind::periodic:
-      break;
-  }
-  return std::exp(-2 * std::pow(std::sin(std::numbers::pi * d / (p / sampled_length)), 2));
-}
-
-double dense_covariance(const Composition& composition, const GpParameters& gp, int i, int j) {
-  const auto kernel = [&](std::size_t at) {
-    return covariance_at(gp.bank[composition.kernels[at]], i / (sampled_length - 1.0),
-                         j / (sampled_length - 1.0));
-  };
-  double value = kernel(0);
-  for (std::size_t at = 1; at < composition.kernels.size(); ++at) {
-    const bool adds = composition.operations[at - 1] == Operation::sum;
-    value = adds ? value + kernel(at) : value * kernel(at);
-  }
-  return value + (i == j ? gp.jitter : 0);
-}
-
-/// A row is A z for some matrix A, whose columns unit vectors reveal. Its covariance is A A'.
 Values sampled_covariance(const Composition& composition, const GpParameters& gp) {
   Values table;
   const std::vector<Term> terms = fold(composition, gp.bank, [&](std::size_t index) {
@@ -100,12 +36,13 @@ Values sampled_covariance(const Composition& composition, const GpParameters& gp
 
 void expect_exact_covariance(const Composition& composition, const GpParameters& gp) {
   const Values sampled = sampled_covariance(composition, gp);
-  const double largest = dense_covariance(composition, gp, sampled_length - 1, sampled_length - 1);
+  const double largest =
+      dense_covariance(composition, gp, sampled_length, sampled_length - 1, sampled_length - 1);
   for (int at = 0; at < sampled_length * sampled_length; ++at) {
     const int i = at / sampled_length;
     const int j = at % sampled_length;
     // The floors are white noise, so they may show on the diagonal alone.
-    ASSERT_NEAR(sampled[at], dense_covariance(composition, gp, i, j),
+    ASSERT_NEAR(sampled[at], dense_covariance(composition, gp, sampled_length, i, j),
                 (i == j ? 1.01e-9 : 1e-12) * largest)
         << describe(composition, gp.bank) << " at " << i << ", " << j;
   }

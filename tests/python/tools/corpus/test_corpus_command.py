@@ -316,8 +316,8 @@ def test_what_is_unknown_is_refused(shard, tmp_path, command):
     assert "not a corpus shard" in refusal("verify", tmp_path)
     assert "does not exist" in refusal("verify", tmp_path / "nowhere")
     assert "kernelsynth" in refusal("build", "--recipe", "nonesuch", "--out", tmp_path / "n")
-    edit_record(shard, version="shardwise-synth/v2")
-    assert "'shardwise-synth/v2' is not known" in refusal("verify", shard)
+    edit_record(shard, version="shardwise-synth/v3")
+    assert "'shardwise-synth/v3' is not known" in refusal("verify", shard)
     (shard / "recipe.json").unlink()
     assert "shard 9" in refusal("verify", shard, "--shard", 9)
     assert "taken to be TinyCast's" in command("corpus", "verify", shard, status=1).stdout

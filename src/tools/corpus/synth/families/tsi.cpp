@@ -1,4 +1,4 @@
-#include "tools/corpus/synth/families.hpp"
+// Positions are `int`, which unlike wider integers converts to double in any target's vectors.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,94 +6,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstddef>
-#include <memory>
 #include <numbers>
 #include <vector>
 
-#include "random/philox.hpp"
+#include "tools/corpus/synth/families/families.hpp"
+#include "tools/corpus/synth/moments.hpp"
 
 namespace shardwise::corpus {
 namespace {
 
-/// A power of ten, so that a mix written in decimals is exact.
-constexpr double resolution = 1e12;
-/// The period of the default mix, which whole groups therefore have exactly.
-constexpr std::uint64_t group_size = 20;
-
-/// Evenly spaced families repeat, so a reader of every fourth row might never meet one of them.
-/// Turning each group of rows by a random amount breaks the pattern and keeps the counts.
-std::uint64_t slot_of(std::uint64_t row) {
-  const std::uint64_t group = row / group_size;
-  const std::uint32_t turn =
-      philox4x32({static_cast<std::uint32_t>(group), static_cast<std::uint32_t>(group >> 32), 0, 0},
-                 {0xFFFFFFFF, 0xFFFFFFFF})[0];
-  return group * group_size + (row % group_size + turn) % group_size;
-}
-
-/// How many of the first `slots` go to a family that has `share` out of `total`.
-std::uint64_t taken(std::uint64_t slots, std::uint64_t share, std::uint64_t total) {
-  return static_cast<std::uint64_t>((__uint128_t{slots} * share + total / 2) / total);
-}
-
-template <class Real, class Term>
-Real pairwise_sum(std::span<const Real> values, Term term) {
-  constexpr std::size_t lanes = 8;
-  constexpr std::size_t longest_leaf = 128;
-  if (values.size() > longest_leaf) {
-    const std::size_t half = values.size() / 2 / lanes * lanes;
-    return pairwise_sum(values.first(half), term) + pairwise_sum(values.subspan(half), term);
-  }
-  Real sum = 0;
-  std::size_t i = 0;
-  if (values.size() >= lanes) {
-    std::array<Real, lanes> r{};
-    for (; i < lanes; ++i) r[i] = term(values[i]);
-    for (; i + lanes <= values.size(); i += lanes) {
-      for (std::size_t j = 0; j < lanes; ++j) r[j] += term(values[i + j]);
-    }
-    sum = ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));
-  }
-  for (; i < values.size(); ++i) sum += term(values[i]);
-  return sum;
-}
-
-// Each draw is a statement of its own, since C++ leaves the order within an expression open.
-// Positions are `int`, which unlike wider integers converts to double in any target's vectors.
-
 constexpr double two_pi = 2 * std::numbers::pi;
-
-double draw(Draws& draws, Range range) { return draws.uniform(range.low, range.high); }
-std::uint64_t draw(Draws& draws, Counts counts) {
-  return draws.integer(counts.least, counts.most + 1);
-}
-bool happens(Draws& draws, double probability) { return draws.uniform(0, 1) < probability; }
-double draw_sign(Draws& draws) { return draws.integer(0, 2) == 0 ? -1 : 1; }
-
-/// Uninitialised memory: clearing it would cost as much as a stage that uses it.
-class Scratch {
- public:
-  explicit Scratch(std::size_t size) : values_(std::allocator<double>().allocate(size), size) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { std::allocator<double>().deallocate(values_.data(), values_.size()); }
-
-  [[nodiscard]] std::span<double> values() const { return values_; }
-
- private:
-  std::span<double> values_;
-};
-
-/// NumPy's `linspace`, whose last value is exact unless it is also the first.
-void fill_ramp(std::span<double> ramp, double first, double last) {
-  if (ramp.empty()) return;
-  ramp.back() = last;
-  ramp.front() = first;
-  if (ramp.size() < 3) return;
-  const int steps = static_cast<int>(ramp.size()) - 1;
-  const double step = (last - first) / steps;
-  for (int i = 1; i < steps; ++i) ramp[i] = i * step + first;
-}
 
 /// The fractional part of a number from 0 to 2**31.
 double fraction(double value) { return value - static_cast<int>(value); }
@@ -239,82 +161,15 @@ class TsiRow {
 
   const TsiParameters& tsi_;
   Draws& draws_;
-  Scratch memory_;
-  int length_ = static_cast<int>(memory_.values().size() / 2);
-  std::span<double> row_ = memory_.values().first(length_);
-  std::span<double> work_ = memory_.values().last(length_);
+  RowBuffer memory_;
+  int length_ = static_cast<int>(memory_.size() / 2);
+  std::span<double> row_ = memory_.first(length_);
+  std::span<double> work_ = memory_.last(length_);
   bool described_;
   std::vector<std::string> parts_;
 };
 
 }  // namespace
-
-Interleaving::Interleaving(const std::array<double, 3>& mix) {
-  const double total = mix[0] + mix[1] + mix[2];
-  for (std::size_t i = 0; i < mix.size(); ++i) {
-    shares_[i] = static_cast<std::uint64_t>(std::round(mix[i] / total * resolution));
-  }
-}
-
-Family Interleaving::family(std::uint64_t row) const {
-  const auto [gp, spikes, tsi] = shares_;
-  const std::uint64_t slot = slot_of(row);
-  const std::uint64_t gp_before = taken(slot, gp, gp + spikes + tsi);
-  if (taken(slot + 1, gp, gp + spikes + tsi) > gp_before) return Family::gp;
-
-  const std::uint64_t others = slot - gp_before;
-  const bool is_spikes =
-      taken(others + 1, spikes, spikes + tsi) > taken(others, spikes, spikes + tsi);
-  return is_spikes ? Family::spikes : Family::tsi;
-}
-
-template <class Real>
-Moments<Real> moments(std::span<const Real> values) {
-  const auto count = static_cast<Real>(values.size());
-  const Real mean = (Real{0} + pairwise_sum(values, [](Real x) { return x; })) / count;
-  const Real squares = pairwise_sum(values, [mean](Real x) { return (x - mean) * (x - mean); });
-  return {mean, std::sqrt(squares / count)};
-}
-
-template Moments<float> moments(std::span<const float>);
-template Moments<double> moments(std::span<const double>);
-
-template <class Real>
-void draw_spikes(const Parameters& parameters, Draws& draws, std::span<Real> row,
-                 std::string* formula) {
-  const SpikesParameters& spikes = parameters.spikes;
-  const double baseline = draw(draws, spikes.baseline);
-  const Counts by_length{16, std::max<std::uint64_t>(17, row.size() / 8)};
-  const std::uint64_t period = draw(draws, spikes.period.value_or(by_length));
-  const Counts widths = spikes.width.value_or(Counts{4, period});
-  const std::uint64_t width =
-      draw(draws, Counts{std::min(widths.least, period), std::min(widths.most, period)});
-  const double height = draw(draws, spikes.height);
-  const double deviation = draw(draws, spikes.noise);
-  const double sign = draw_sign(draws);
-
-  const Scratch memory(row.size() + period);
-  const std::span<double> cycle = memory.values().last(period);
-  const std::span<double> pulse = cycle.first(width);
-  fill_ramp(pulse.first(width / 4), 0, height);
-  std::ranges::fill(pulse.subspan(width / 4, width / 2), height);
-  fill_ramp(pulse.subspan(width / 4 + width / 2), height, 0);
-  for (double& value : pulse) value = baseline + sign * value;
-  std::ranges::fill(cycle.subspan(width), baseline);
-
-  const std::span<double> noise = memory.values().first(row.size());
-  draws.normal(deviation, noise);
-  for (std::size_t start = 0; start < row.size(); start += period) {
-    const std::size_t count = std::min(cycle.size(), row.size() - start);
-    for (std::size_t i = 0; i < count; ++i) {
-      row[start + i] = static_cast<Real>(cycle[i] + noise[start + i]);
-    }
-  }
-  if (formula != nullptr) {
-    *formula = fmt::format("{} pulses(period {}, width {}) + normal noise({:.2g})",
-                           sign < 0 ? "downward" : "upward", period, width, deviation);
-  }
-}
 
 template <class Real>
 void draw_tsi(const Parameters& parameters, Draws& draws, std::span<Real> row,
@@ -330,8 +185,6 @@ void draw_tsi(const Parameters& parameters, Draws& draws, std::span<Real> row,
   if (formula != nullptr) *formula = sum.formula();
 }
 
-template void draw_spikes(const Parameters&, Draws&, std::span<float>, std::string*);
-template void draw_spikes(const Parameters&, Draws&, std::span<double>, std::string*);
 template void draw_tsi(const Parameters&, Draws&, std::span<float>, std::string*);
 template void draw_tsi(const Parameters&, Draws&, std::span<double>, std::string*);
 
