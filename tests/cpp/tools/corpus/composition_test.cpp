@@ -13,9 +13,9 @@ namespace {
 using enum KernelKind;
 using enum Operation;
 
-constexpr std::size_t length = 23;
+constexpr std::size_t folded_length = 23;
 
-double time_of(std::size_t index) { return static_cast<double>(index) / (length - 1); }
+double time_of(std::size_t index) { return static_cast<double>(index) / (folded_length - 1); }
 
 double kernel_at(const Kernel& kernel, double t, double u) {
   const double d = std::abs(t - u);
@@ -40,7 +40,7 @@ double kernel_at(const Kernel& kernel, double t, double u) {
     case matern52:
       return (1 + r5 + r5 * r5 / 3) * std::exp(-r5);
     default:
-      return std::exp(-2 * std::pow(std::sin(std::numbers::pi * d / (p / length)), 2));
+      return std::exp(-2 * std::pow(std::sin(std::numbers::pi * d / (p / folded_length)), 2));
   }
 }
 
@@ -58,7 +58,7 @@ std::vector<Term> folded(const Composition& composition, const std::vector<Kerne
   const test::StandardDraws functions;
   std::vector<double> table;
   return fold(composition, bank, [&](std::size_t index) {
-    table = lag_table(bank[index], length, functions);
+    table = lag_table(bank[index], folded_length, functions);
     return std::span<const double>(table);
   });
 }
@@ -86,7 +86,7 @@ TEST(Composition, FoldEqualsTheDenseCovariance) {
     const Composition composition = draw_composition(gp, draws);
     const std::vector<Term> terms = folded(composition, gp.bank);
     ASSERT_FALSE(terms.back().is_absent());
-    for (std::size_t i = 0; i < length; ++i) {
+    for (std::size_t i = 0; i < folded_length; ++i) {
       for (std::size_t j = 0; j <= i; ++j) {
         double entry = 0;
         for (std::size_t m = terms.size(); m-- > 0;) {
